@@ -1,0 +1,1 @@
+"""Stability proofs for switched systems, and a switched optimizer for PyTorch."""

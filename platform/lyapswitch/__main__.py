@@ -1,0 +1,5 @@
+import sys
+
+from lyapswitch.cli import main
+
+sys.exit(main())

@@ -1,0 +1,38 @@
+"""The `lyapswitch` command. Each subcommand is a module with `add_arguments(parser)` and `run(args) -> status`.
+
+Those modules import the heavy libraries inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from lyapswitch.errors import InputError
+
+COMMANDS: tuple[str, ...] = ()
+BAD_INPUT = 2
+FAILED = 3
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="lyapswitch", description="Stability of switched systems.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(arguments)
+    try:
+        return args.run(args)
+    except (InputError, OSError) as error:
+        print(f"lyapswitch: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("lyapswitch: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except Exception:  # Python's own status for this is 1, which here means "refuted"
+        sys.excepthook(*sys.exc_info())
+        return FAILED
