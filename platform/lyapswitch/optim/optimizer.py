@@ -1,0 +1,230 @@
+"""The `torch.optim.Optimizer` that puts a preset and the controller together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.optim.optimizer import ParamsT
+
+from lyapswitch.errors import InputError
+from lyapswitch.optim.auto import Auto
+from lyapswitch.optim.classic import CLASSIC_MODES, Classic, Mode
+from lyapswitch.optim.controller import Controller
+from lyapswitch.optim.model import SwitchedModel
+from lyapswitch.optim.preset import Preset
+from lyapswitch.optim.tensors import Parcel, make_slot, moment_dtype
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+
+
+class SwitchedOptimizer(torch.optim.Optimizer):
+    """An optimizer that picks each step's mode by the worst case of a fitted Lyapunov function.
+
+    With the default preset it is Adam with `lr` as a ceiling: a good rate trains as Adam does, and one that is too
+    high is brought down. The models are fitted, so V is a monitor and never a guarantee about the network.
+
+    Args:
+        params: parameters, or parameter groups.
+        lr: for "auto", the ceiling: no step is larger than Adam's at this rate. For "classic", the base rate η.
+        betas, eps: as in Adam.
+        weight_decay: decoupled, as in AdamW, and applied at the rate that the step really uses.
+        preset: "auto" switches the gain on Adam's direction and needs no loss. "classic" switches between SGD,
+            momentum, Adam and damping, and `step` needs the loss.
+        modes: classic only: three to five modes in place of `CLASSIC_MODES`.
+        mode: the name of one mode to run alone, with no switching and no fitting.
+        model: a model from `fit_model` or `SwitchedModel.load`, which is then never refitted. Without one, the
+            optimizer calibrates during training: "auto" for 50 steps, "classic" for 50 steps a mode.
+        history_size: how many of the latest steps `history` keeps.
+        average_loss: classic only: once `torch.distributed` is initialised, average the loss over all ranks so that
+            they choose alike. Turn it off if the ranks do not step together.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        *,
+        preset: Literal["auto", "classic"] = "auto",
+        modes: Sequence[Mode] | None = None,
+        mode: str | None = None,
+        model: SwitchedModel | None = None,
+        history_size: int = 10_000,
+        average_loss: bool = True,
+    ) -> None:
+        chosen = _make_preset(preset, modes)
+        if mode is not None and mode not in chosen.mode_names:
+            raise InputError(f"mode must be one of {list(chosen.mode_names)}, not {mode!r}")
+        if not isinstance(history_size, int) or history_size < 1:
+            raise InputError(f"history_size must be a positive integer, not {history_size!r}")
+        if model is not None:
+            _check_model(model, chosen)
+        pinned = None if mode is None else chosen.mode_names.index(mode)
+        self._controller = Controller(chosen, model, pinned, history_size)
+        self._average_loss = average_loss
+        self._pending: Parcel | None = None
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Add parameters, at any point in training, with their own `lr`, `betas`, `eps` or `weight_decay`."""
+        if isinstance(param_group, dict):
+            _check_options(self.defaults | param_group)
+        super().add_param_group(param_group)
+
+    def step(self, closure: Callable[[], Any] | None = None, *, loss: Tensor | float | None = None) -> Any:
+        """Take one step, and return the loss if there is one. A non-finite gradient makes the step do nothing.
+
+        Args:
+            closure: computes the gradients and returns the loss.
+            loss: the loss that the gradients came from. Only the classic preset reads it.
+        """
+        if closure is not None:
+            with torch.enable_grad():
+                returned = closure()
+            loss = loss if returned is None else returned
+        self._settle()
+        preset = self._controller.preset
+        with torch.no_grad():
+            members = ((parameter, group) for group in self.param_groups for parameter in group["params"])
+            slots = [
+                make_slot(position, parameter, parameter.grad, self.state[parameter], group)
+                for position, (parameter, group) in enumerate(members)
+                if parameter.grad is not None and parameter.numel()
+            ]
+            if slots:
+                shared = self._shared_loss(loss, slots[0].weights.device) if preset.needs_loss else None
+                self._pending = Parcel(preset.apply(slots, self._controller.queued, shared))
+        return loss
+
+    def _shared_loss(self, loss: Tensor | float | None, device: torch.device) -> Tensor:
+        if loss is None:
+            raise InputError("the classic preset needs the loss: call step(loss=loss) or step(closure)")
+        value = loss.detach() if isinstance(loss, Tensor) else torch.tensor(float(loss), dtype=torch.float64)
+        if value.numel() != 1:
+            raise InputError(f"loss must be a single number, not a tensor of shape {tuple(value.shape)}")
+        if self._average_loss and dist.is_available() and dist.is_initialized():
+            value = value.to(device, torch.float32) / dist.get_world_size()
+            dist.all_reduce(value)
+        return value.reshape(())
+
+    def _settle(self) -> None:
+        """Give the controller the last step's report. Doing so only when needed lets a GPU run ahead."""
+        if self._pending is None:
+            return
+        report, self._pending = self._pending.open(), None
+        observation = self._controller.preset.read(report, self._controller.queued)
+        if observation is None or not math.isfinite(sum(observation[0])):
+            self._controller.skip()
+        else:
+            self._controller.observe(*observation)
+
+    @property
+    def model(self) -> SwitchedModel | None:
+        """The model in use, or None until calibration has produced one."""
+        self._settle()
+        return self._controller.model
+
+    @property
+    def queued_mode(self) -> str:
+        """The mode that the next step will run."""
+        self._settle()
+        return self._controller.preset.mode_names[self._controller.queued]
+
+    def history(self) -> pd.DataFrame:
+        """The latest `history_size` steps, a row each.
+
+        Columns:
+            step: counted from 0.
+            mode: the mode that ran, which takes this row's z to the next row's.
+            phase, lyapunov: the cycle's phase i, and Vᵢ(z).
+            violation: whether V exceeds (1 − μ) times the previous state's V, plus μ.
+            covered: whether z lies within the fitted uncertainty of its prediction. Its mean is the coverage.
+            certified: whether the model's certificate passed the eigenvalue check.
+            skipped: whether a non-finite value kept the step out of the controller. Its z is then NaN.
+            rate: the learning rate used: a mean over the tensors for "auto", the first group's for "classic".
+            z_*: the state's coordinates.
+
+        `phase`, `lyapunov`, `violation` and `covered` are missing (NA) while there is no model.
+        """
+        self._settle()
+        return self._controller.log.frame()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Torch's usual state, with the controller's under "switched". It loads with `weights_only=True`."""
+        self._settle()
+        preset = self._controller.preset
+        switched = {
+            "format_version": FORMAT_VERSION,
+            "preset": preset.name,
+            "memory": preset.state_dict(),
+            "controller": self._controller.state_dict(),
+        }
+        return super().state_dict() | {"switched": switched}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Resume exactly where `state_dict` was taken. The optimizer must have the same preset and modes."""
+        self._settle()
+        switched, preset = state_dict.get("switched", {}), self._controller.preset
+        if switched.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"expected the state of a SwitchedOptimizer, format version {FORMAT_VERSION}, "
+                f"but found version {switched.get('format_version')!r}"
+            )
+        if switched["preset"] != preset.name:
+            raise InputError(f"the state was saved with preset='{switched['preset']}'; build the optimizer with that")
+        preset.load_state_dict(switched["memory"])
+        self._controller.load_state_dict(switched["controller"])
+        super().load_state_dict(state_dict)
+        # Torch casts the state to each parameter's dtype, which would round the moments of float16 parameters.
+        for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True):
+            for parameter, index in zip(group["params"], saved["params"], strict=True):
+                for key, value in state_dict["state"].get(index, {}).items():
+                    if isinstance(value, Tensor):
+                        dtype = torch.float32 if key == "step" else moment_dtype(parameter)
+                        self.state[parameter][key] = value.to(parameter.device, dtype, copy=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._settle()
+        own = {"_controller": self._controller, "_average_loss": self._average_loss, "_pending": None}
+        return super().__getstate__() | own
+
+
+def _make_preset(name: str, modes: Sequence[Mode] | None) -> Preset:
+    if name == "classic":
+        return Classic(CLASSIC_MODES if modes is None else modes)
+    if name != "auto":
+        raise InputError(f"preset must be 'auto' or 'classic', not {name!r}")
+    if modes is not None:
+        raise InputError("the auto preset has fixed modes; pass preset='classic' to give your own")
+    return Auto()
+
+
+def _check_model(model: SwitchedModel, preset: Preset) -> None:
+    if not isinstance(model, SwitchedModel):
+        raise InputError(f"model must come from fit_model or SwitchedModel.load, not be a {type(model).__name__}")
+    if tuple(model.modes) != preset.mode_names or len(model.scale) != len(preset.coordinates):
+        raise InputError(
+            f"the model has modes {list(model.modes)} and {len(model.scale)} coordinates, but the {preset.name} "
+            f"preset has {list(preset.mode_names)} and {len(preset.coordinates)}"
+        )
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    for name in ("lr", "eps", "weight_decay"):
+        value = options[name]
+        if isinstance(value, str) or not 0 <= value < math.inf:
+            raise InputError(f"{name} must be a finite number that is not negative, not {value!r}")
+    if options["eps"] == 0:
+        raise InputError("eps must be positive, or a gradient of zero would give a step of 0/0")
+    if len(options["betas"]) != 2 or not all(0 <= beta < 1 for beta in options["betas"]):
+        raise InputError(f"betas must be two numbers in [0, 1), not {options['betas']!r}")

@@ -1,0 +1,53 @@
+"""What a preset supplies to the controller: its modes, its state, and how its models are fitted."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lyapswitch.optim.affine import Array
+from lyapswitch.optim.model import SwitchedModel
+from lyapswitch.optim.tensors import Slot
+
+
+class Preset(ABC):
+    """A step has two halves. `apply` runs on the device and never waits for it; `read` runs on the host, later."""
+
+    name: ClassVar[str]
+    needs_loss: ClassVar[bool]
+    coordinates: tuple[str, ...]
+    mode_names: tuple[str, ...]
+    window: int
+    """How many of the latest steps `fit` is given."""
+
+    @abstractmethod
+    def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor:
+        """Update the parameters by `mode`, unless a gradient is not finite, and return a report for `read`."""
+
+    @abstractmethod
+    def read(self, report: Any, mode: int) -> tuple[list[float], float] | None:
+        """From the latest report, as lists: z and the learning rate used, or None if the step was skipped."""
+
+    @abstractmethod
+    def default_mode(self, z: Array | None, observed: int, calibrating: bool) -> int:
+        """The mode to run when there is no model, or no state yet."""
+
+    @abstractmethod
+    def fit_is_due(self, observed: int, model: SwitchedModel | None) -> bool:
+        """Whether to fit after this many steps."""
+
+    @abstractmethod
+    def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
+        """A model from consecutive states and the mode that ran from each."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """What the preset remembers, apart from the state of each parameter."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The inverse of `state_dict`."""

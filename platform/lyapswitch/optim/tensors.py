@@ -1,0 +1,115 @@
+"""The work on the device that both presets share. Nothing here makes the host wait, except `Parcel.open`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+
+class Slot(NamedTuple):
+    """A parameter that has a gradient in this step."""
+
+    position: int
+    """Its place among all of the optimizer's parameters."""
+    weights: Tensor
+    """The parameter, viewed as real numbers."""
+    gradient: Tensor
+    """Dense, contiguous and of the moments' dtype."""
+    state: dict[str, Any]
+    group: dict[str, Any]
+
+
+def moment_dtype(parameter: Tensor) -> torch.dtype:
+    """The dtype of a parameter's moments: its own, but for float16, in which squared gradients underflow."""
+    dtype = parameter.dtype.to_real()
+    return torch.float32 if dtype == torch.float16 else dtype
+
+
+def make_slot(position: int, parameter: Tensor, gradient: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Slot:
+    """Bring a gradient into the form that the fused kernel needs, and start the parameter's moments if it is new."""
+    if gradient.layout != torch.strided:
+        gradient = gradient.to_dense()
+    if parameter.is_complex():
+        parameter, gradient = torch.view_as_real(parameter), torch.view_as_real(gradient.resolve_conj())
+    if not state:
+        state["step"] = torch.zeros((), dtype=torch.float32, device=parameter.device)
+        state["exp_avg"] = parameter.new_zeros(parameter.shape, dtype=moment_dtype(parameter))
+        state["exp_avg_sq"] = torch.zeros_like(state["exp_avg"])
+    if gradient.dtype != state["exp_avg"].dtype:
+        gradient = gradient.to(state["exp_avg"].dtype)
+    return Slot(position, parameter, gradient.contiguous(), state, group)
+
+
+def gather(scalars: Sequence[Tensor]) -> Tensor:
+    """One vector of at least single precision, on the first scalar's device."""
+    device = scalars[0].device
+    vector = torch.stack([scalar if scalar.device == device else scalar.to(device) for scalar in scalars])
+    return vector if vector.element_size() >= 4 else vector.float()
+
+
+def adam_directions(slots: Sequence[Slot], skip: Tensor) -> list[Tensor]:
+    """Advance Adam's moments, and return the step that it would take at a rate of 1.
+
+    Where `skip`, a float32 scalar, is 1, the moments stay as they are and the steps are zero.
+    """
+    directions = [torch.zeros_like(slot.gradient) for slot in slots]
+    for start, stop in _same_group(slots):
+        group, members = slots[start].group, slots[start:stop]
+        adam(
+            directions[start:stop],
+            [slot.gradient for slot in members],
+            [slot.state["exp_avg"] for slot in members],
+            [slot.state["exp_avg_sq"] for slot in members],
+            [],
+            [slot.state["step"] for slot in members],
+            fused=True,
+            found_inf=skip,
+            amsgrad=False,
+            beta1=float(group["betas"][0]),
+            beta2=float(group["betas"][1]),
+            lr=1.0,
+            weight_decay=0.0,
+            eps=group["eps"],
+            maximize=False,
+        )
+    return directions
+
+
+def _same_group(slots: Sequence[Slot]) -> Iterator[tuple[int, int]]:
+    start = 0
+    for stop in range(1, len(slots) + 1):
+        if stop == len(slots) or slots[stop].group is not slots[start].group:
+            yield start, stop
+            start = stop
+
+
+def move(slot: Slot, direction: Tensor, rate: Tensor) -> None:
+    """Add `rate` times `direction` to the weights, after decoupled weight decay at that rate."""
+    if rate.device != direction.device:
+        rate = rate.to(direction.device)
+    if decay := slot.group["weight_decay"]:
+        slot.weights.mul_((1 - decay * rate).clamp_(min=0))
+    slot.weights.addcmul_(direction, rate)
+
+
+class Parcel:
+    """A tensor on its way to the host. Opened a step later, it has long arrived and the device's queue stays full."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._arrival = None
+        if tensor.is_cuda:
+            self._arrival = torch.cuda.Event()
+            stream = torch.cuda.current_stream(tensor.device)
+            tensor = tensor.to("cpu", non_blocking=True)
+            self._arrival.record(stream)
+        self._tensor = tensor
+
+    def open(self) -> Any:
+        """The values, as lists."""
+        if self._arrival is not None:
+            self._arrival.synchronize()
+        return self._tensor.tolist()
