@@ -21,7 +21,8 @@ MAX_CPUS = 1024
 @contextmanager
 def private_ray(cpus: int | None, **options: Any) -> Iterator[None]:
     if cpus is None:
-        cpus = min(utils.get_num_cpus(), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MAX_CPUS)
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MAX_CPUS
+        cpus = max(1, min(int(utils.get_num_cpus()), allowed))  # Ray knows a container's quota, but not the affinity
     elif not 1 <= cpus <= MAX_CPUS:
         raise InputError(f"the number of workers must be between 1 and {MAX_CPUS}, not {cpus}")
     driver = psutil.Process()
