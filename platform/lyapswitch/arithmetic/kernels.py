@@ -1,0 +1,41 @@
+"""Compiled entry points, cached on disk."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = ("expressions/graph.py", "arithmetic/*.py", "search/bounds.py", "search/branching.py")
+
+# Numba notices only changes to an entry point's own file. It does key its cache on what a function closes over, so each
+# entry point closes over this digest, and no kernel outlives a change to the arithmetic beneath it.
+DIGEST = hashlib.sha256(
+    b"".join(path.read_bytes() for pattern in _SOURCES for path in sorted(_PACKAGE.glob(pattern)))
+).hexdigest()[:15]
+
+
+class _Announcer(event.Listener):
+    """Says, once, why the first run is slow."""
+
+    said = False
+
+    def on_start(self, happening: event.Event) -> None:
+        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("lyapswitch.arithmetic"):
+            self.said = True
+            print("lyapswitch: compiling the verifier for this machine (once; about 15 s)", file=sys.stderr, flush=True)
+
+    def on_end(self, happening: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
+
+
+def kernel(make: Callable[[int], Callable[..., Any]]) -> Callable[..., Any]:
+    """Compile `make(digest)`, a function that mentions `digest`, as a cached entry point."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(make(int(DIGEST, 16)))

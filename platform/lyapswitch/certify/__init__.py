@@ -1,0 +1,1 @@
+"""Certifying a problem, checking a certificate, and verifying given candidates."""

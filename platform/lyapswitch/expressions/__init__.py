@@ -1,0 +1,1 @@
+"""Exact symbolic expressions: their graph, their text form, their calculus and conditions on them."""

@@ -1,0 +1,240 @@
+"""From the user's text to expressions and conditions. The text is parsed, never executed."""
+
+from __future__ import annotations
+
+import functools
+import re
+import unicodedata
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Literal, NamedTuple, NoReturn
+
+from lyapswitch.documents import Node, suggestion
+from lyapswitch.errors import InputError
+from lyapswitch.expressions.conditions import Condition, both, compare, either
+from lyapswitch.expressions.graph import PI, Expr, Op, apply, combine, linear_form, never_negative, number
+
+MAX_LENGTH = 100_000
+MAX_DEPTH = 100
+MAX_EXPONENT = 100
+MAX_BITS = 8192
+
+NAME = re.compile(r"[^\W\d]\w*")
+_TOKEN = re.compile(rf"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|{NAME.pattern}|\*\*|[<>=!]=|\S")
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "≤": "<=", "≥": ">="})
+_SIMPLE = {"sin": Op.SIN, "cos": Op.COS, "exp": Op.EXP, "tanh": Op.TANH}
+_FUNCTIONS = (*_SIMPLE, "tan", "log", "sqrt", "abs", "min", "max")
+_COMPARISONS = ("<", "<=", ">", ">=", "==")
+_HINTS = {
+    ",": "if that is a decimal comma, write a point instead",
+    "=": "write `==` to compare, and leave out any left-hand side",
+    "&": "write `and`",
+    "|": "write `or`, or abs(...)",
+    "!=": "write `a < b or a > b`",
+    "[": "group with round brackets",
+    ")": "it closes no bracket",
+}
+
+
+class Requirement(NamedTuple):
+    """What a part of the text needs in order to be defined. It is noted here because simplifying may drop the part."""
+
+    kind: Literal["nonzero", "positive", "nonnegative"]
+    expr: Expr
+    text: str
+    node: Node
+
+
+def normal(text: str) -> str:
+    """One spelling for names that look the same."""
+    return unicodedata.normalize("NFC", text).replace("\N{MICRO SIGN}", "μ").strip()
+
+
+class Parser:
+    """Reads texts over given names, and gathers in `requirements` what they need in order to be defined."""
+
+    def __init__(self, names: Mapping[str, Expr], smooth: bool = False) -> None:
+        self.names = {"pi": PI, "π": PI, **names}
+        self.smooth = smooth
+        self.requirements: list[Requirement] = []
+
+    def expression(self, node: Node) -> Expr:
+        value = self._read(node)
+        return value if isinstance(value, Expr) else node.fail("expected an expression, found a comparison")
+
+    def condition(self, node: Node) -> Condition:
+        value = self._read(node)
+        return node.fail("expected a comparison such as `x <= 1`") if isinstance(value, Expr) else value
+
+    def _read(self, node: Node) -> Expr | Condition:
+        if len(node.text()) > MAX_LENGTH:
+            node.fail(f"is longer than the limit of {MAX_LENGTH:,} characters")
+        self.node, self.text = node, normal(node.text()).translate(_TYPOGRAPHY)
+        self.matches = list(_TOKEN.finditer(self.text))
+        self.tokens = [*(match.group() for match in self.matches), ""]
+        self.position = self.depth = 0
+        try:
+            value = self._logic()
+            self._expect("")
+        except InputError as error:
+            node.fail(f"{error} (in `{self.text[:80]}{'...' * (len(self.text) > 80)}`)")
+        return value
+
+    def _take(self, *tokens: str) -> str | None:
+        if (token := self.tokens[self.position]) not in tokens:
+            return None
+        self.position += 1
+        return token
+
+    def _expect(self, token: str) -> None:
+        if self._take(token) is None:
+            self._unexpected()
+
+    def _unexpected(self) -> NoReturn:
+        token, before = self.tokens[self.position], self.tokens[self.position - 1]
+        if not token:
+            raise InputError("the text ends too early; is a bracket or a term missing?")
+        if before and (token[0].isalnum() or token[0] in "(._"):
+            raise InputError(f"an operator is missing before '{token}'; write {before}*{token} to multiply")
+        raise InputError(f"unexpected '{token}'" + (f"; {_HINTS[token]}" if token in _HINTS else ""))
+
+    def _logic(self) -> Expr | Condition:
+        groups = [[self._comparison()]]
+        while word := self._take("and", "or", "AND", "OR"):
+            groups += [[]] * (word.lower() == "or")
+            groups[-1].append(self._comparison())
+        if len(groups) == len(groups[0]) == 1:
+            return groups[0][0]
+        return either(both(map(_truth, group)) for group in groups)
+
+    def _comparison(self) -> Expr | Condition:
+        left, links = self._sum(), []
+        while sign := self._take(*_COMPARISONS):
+            right = self._sum()
+            gap = _value(right) - _value(left) if ">" in sign else _value(left) - _value(right)
+            links.append(compare(gap, "==" if sign == "==" else "<=" if "=" in sign else "<"))
+            left = right
+        return both(links) if links else left
+
+    def _sum(self) -> Expr | Condition:
+        terms = [(1, self._product())]
+        while sign := self._take("+", "-"):
+            terms.append((1 if sign == "+" else -1, self._product()))
+        return terms[0][1] if len(terms) == 1 else _modest(combine((sign, _value(term)) for sign, term in terms))
+
+    def _product(self) -> Expr | Condition:
+        start, left = self.position, self._signed()
+        while sign := self._take("*", "/"):
+            right = _value(self._signed())
+            if sign == "/":
+                self._require("nonzero", right, start)
+            left = _modest(_value(left) * right if sign == "*" else _value(left) / right)
+        return left
+
+    def _signed(self) -> Expr | Condition:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+        start = self.position
+        value: Expr | Condition
+        if sign := self._take("+", "-"):
+            value = _value(self._signed()) * (1 if sign == "+" else -1)
+        else:
+            value = self._primary()
+            if self._take("^", "**"):
+                value = _modest(self._power(_value(value), _value(self._signed()), start))
+        self.depth -= 1
+        return value
+
+    def _power(self, base: Expr, exponent: Expr, start: int) -> Expr:
+        if (p := exponent.rational) is None:
+            self._require("positive", base, start)
+            return apply(Op.EXP, exponent * apply(Op.LOG, base))
+        if abs(p) > MAX_EXPONENT:
+            raise InputError(f"an exponent is past the limit of {MAX_EXPONENT}")
+        if p.denominator != 1:
+            self._require("nonnegative" if p > 0 else "positive", base, start)
+        elif p < 0:
+            self._require("nonzero", base, start)
+        return base**p
+
+    def _primary(self) -> Expr | Condition:
+        start, token = self.position, self.tokens[self.position]
+        if self._take("("):
+            inner = self._logic()
+            self._expect(")")
+            return inner
+        if re.match(r"\.?[0-9]", token):
+            self.position += 1
+            if len(token) > 400 or abs(int(token.lower().partition("e")[2] or 0)) > 400:
+                raise InputError("a number is past the limit of 400 digits")
+            return _modest(number(Fraction(token)))
+        if not NAME.fullmatch(token):
+            self._unexpected()
+        self.position += 1
+        if token in _FUNCTIONS and self._take("("):
+            args = [_value(self._logic())]
+            while self._take(","):
+                args.append(_value(self._logic()))
+            self._expect(")")
+            return self._call(token, args, start)
+        if token in self.names:
+            return self.names[token]
+        if token in _FUNCTIONS:
+            raise InputError(f"write {token}(...), with brackets, and any power after them")
+        if self._take("("):
+            raise InputError(f"unknown function '{token}'; {suggestion('log' if token == 'ln' else token, _FUNCTIONS)}")
+        if token[-1] in "²³":
+            raise InputError(f"unknown name '{token}'; write a power with ^")
+        raise InputError(f"unknown name '{token}'; {suggestion(token, self.names)}")
+
+    def _call(self, name: str, args: list[Expr], start: int) -> Expr:
+        if self.smooth and name in ("abs", "min", "max"):
+            raise InputError(f"{name} is not smooth, and a candidate must be")
+        if name in ("min", "max"):
+            if not 2 <= len(args) <= 16:
+                raise InputError(f"{name} takes from 2 to 16 arguments")
+            sign = 1 if name == "max" else -1
+            extreme = functools.reduce(lambda a, b: (a + b + sign * apply(Op.ABS, a - b)) / 2, args)
+            return apply(Op.ABS, extreme) if sign > 0 and any(map(never_negative, args)) else extreme
+        if len(args) != 1:
+            raise InputError(f"{name} takes one argument; {_HINTS[',']}")
+        (arg,) = args
+        if name == "sqrt":
+            return self._power(arg, number(0.5), start)
+        if name == "tan":
+            self._require("nonzero", apply(Op.COS, arg), start)
+            return apply(Op.SIN, arg) / apply(Op.COS, arg)
+        if name == "log":
+            self._require("positive", arg, start)
+        return apply({**_SIMPLE, "log": Op.LOG, "abs": Op.ABS}[name], arg)
+
+    def _require(self, kind: Literal["nonzero", "positive", "nonnegative"], expr: Expr, start: int) -> None:
+        begin, end = self.matches[start].start(), self.matches[self.position - 1].end()
+        text = self.text[max(begin, end - 80) : end]
+        if (value := expr.rational) is not None:
+            if not {"nonzero": value != 0, "positive": value > 0, "nonnegative": value >= 0}[kind]:
+                raise InputError(f"`{text}` is undefined")
+        elif kind != "nonnegative" or not never_negative(expr):
+            self.requirements.append(Requirement(kind, expr, text, self.node))
+
+
+def _value(item: Expr | Condition) -> Expr:
+    if not isinstance(item, Expr):
+        raise InputError("a comparison stands where a number is needed")
+    return item
+
+
+def _truth(item: Expr | Condition) -> Condition:
+    if isinstance(item, Expr):
+        raise InputError("`and` and `or` join comparisons, such as `x > 0 and y > 0`")
+    return item
+
+
+def _modest(expr: Expr) -> Expr:
+    constant, terms = linear_form(expr)
+    for value in (constant, *terms.values()):
+        above, below = value.numerator.bit_length(), value.denominator.bit_length()
+        if max(above, below) > MAX_BITS or above - below > 1000:
+            raise InputError(f"a constant is past the limit of 1e300 in size or {MAX_BITS} bits in precision")
+    return expr

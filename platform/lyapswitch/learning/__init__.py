@@ -1,0 +1,1 @@
+"""Finding candidates that are likely to meet the clauses."""

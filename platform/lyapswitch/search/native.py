@@ -1,0 +1,46 @@
+"""The native verifier."""
+
+import time
+
+import numpy as np
+
+from lyapswitch.arithmetic.lanes import WIDTH
+from lyapswitch.arithmetic.tape import Tape
+from lyapswitch.obligations.queries import Query
+from lyapswitch.search import branching
+from lyapswitch.search.work import Answer, Finding, spans, weight
+
+SLICE = 0.02  # seconds in the kernel between looks at the clock
+LEVELS_A_SIDE = 52
+GLEANING = 1500  # boxes spent, after the first finding, on finding others
+
+
+class NativeEngine:
+    def __init__(self, query: Query) -> None:
+        self._tape = Tape([query.quantity, *(atom.expr for atom in query.atoms)], boxes=True)
+        self._equalities = np.array([False, *(atom.relation == "==" for atom in query.atoms)])
+        self._span = spans(query)
+        work = (len(self._tape.program[1]) + 10) * (len(self._span) + 2) ** 2
+        self._stride = max(WIDTH, min(GLEANING, 50_000_000 // work))
+
+    def explore(self, boxes: np.ndarray, seconds: float, budget: int) -> Answer:
+        n, tape = len(self._span), self._tape
+        levels = int(boxes[:, -2].max(initial=0)) + LEVELS_A_SIDE * n + 1
+        stack = np.empty((len(boxes) + (LEVELS_A_SIDE * n + 4) * 2 * WIDTH, 2 * n + 2))
+        stack[: len(boxes)] = boxes
+        closed, found = np.zeros(levels, np.int64), np.zeros((branching.CELLS, n + 1))
+        fixed = (*tape.program, tape.outputs, self._equalities, tape.memory(), self._span, stack)
+        top, seen, gleaning = len(boxes), 0, False
+        now = time.monotonic()
+        deadline = now + seconds
+        while top:
+            top, count = branching.explore(*fixed, top, min(self._stride, budget - seen), closed, found)
+            seen, before, now = seen + count, now, time.monotonic()
+            if count >= self._stride:
+                self._stride = max(WIDTH, min(4 * count, int(count * SLICE / (now - before + 1e-9))))
+            if not gleaning and top and found[:, n].any():
+                gleaning, budget = True, seen + max(GLEANING, seen // 2)
+            if not count or seen >= budget or now >= deadline:
+                break
+        findings = [Finding(row[:n], bool(row[n] == 2)) for row in found[found[:, n] > 0]]
+        return Answer(weight(closed), stack[:top].copy(), findings, seen)

@@ -1,0 +1,102 @@
+"""A share of a search, its answer, and the account that shows that the answers cover the whole.
+
+A box is a row: its low ends, its high ends (for `query.variables`), its depth and its cell. Halves share their cut
+exactly, and a box at depth d weighs 2^−d of a root, so exact sums of weights show that nothing was lost or doubled.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from lyapswitch.obligations.queries import Query
+
+MAX_DEPTH = 4096
+
+
+class Finding(NamedTuple):
+    """A point, by the query's variables. If not `sure`, the verifier could neither prove nor refute the query there."""
+
+    values: np.ndarray
+    sure: bool
+
+
+class Answer(NamedTuple):
+    """`closed` is the weight proved, `remaining` the boxes not yet decided, and `seen` the boxes looked at."""
+
+    closed: int
+    remaining: np.ndarray
+    findings: list[Finding]
+    seen: int
+
+
+class Engine(Protocol):
+    """A verifier at work on one query. Its class is called with the query, and is sent to the actors."""
+
+    def __init__(self, query: Query) -> None: ...
+
+    def explore(self, boxes: np.ndarray, seconds: float, budget: int) -> Answer:
+        """Work on the boxes for about `seconds`, or for about `budget` boxes if that comes first."""
+        ...
+
+
+def roots(query: Query) -> np.ndarray:
+    ends = query.boxes[:, :, query.variables].reshape(len(query.boxes), -1)
+    boxes = np.zeros((len(ends), ends.shape[1] + 2))
+    boxes[:, :-2], boxes[:, -1] = ends, np.arange(len(ends)) % 16
+    return boxes
+
+
+def spans(query: Query) -> np.ndarray:
+    """The whole width along each of the query's variables; never zero."""
+    return np.maximum(query.boxes[:, 1].max(axis=0) - query.boxes[:, 0].min(axis=0), 1e-280)[query.variables]
+
+
+def weight(counts: np.ndarray) -> int:
+    """The weight of `counts[d]` boxes at each depth d, a root weighing 2^MAX_DEPTH."""
+    return sum(int(counts[depth]) << (MAX_DEPTH - depth) for depth in counts.nonzero()[0].tolist())
+
+
+def weigh(boxes: np.ndarray) -> int:
+    return sum(1 << (MAX_DEPTH - int(depth)) for depth in boxes[:, -2].tolist())
+
+
+class CoverageError(RuntimeError):
+    """An answer does not account for the boxes that were handed out."""
+
+
+@dataclass(eq=False)
+class Search:
+    """The state of the search for one query. It is proved only when the closed weight is all that there is."""
+
+    query: Query
+    pending: np.ndarray = field(init=False)
+    closed: int = 0
+    seen: int = 0
+    findings: list[Finding] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.pending = roots(self.query)
+
+    @property
+    def whole(self) -> int:
+        return len(self.query.boxes) << MAX_DEPTH
+
+    @property
+    def proved(self) -> bool:
+        return self.closed == self.whole and not self.findings
+
+    @property
+    def open(self) -> bool:
+        return not self.proved and not self.findings
+
+    def record(self, given: np.ndarray, answer: Answer) -> None:
+        """Take in the answer for boxes that were removed from `pending`."""
+        if not answer.findings and answer.closed + weigh(answer.remaining) != weigh(given):
+            raise CoverageError("a verifier's answer does not cover the boxes that it was given")
+        self.closed += answer.closed
+        self.seen += answer.seen
+        self.findings += answer.findings
+        self.pending = np.concatenate([self.pending, answer.remaining])

@@ -1,0 +1,1 @@
+"""Switched systems: their parts, their files and their simulation."""

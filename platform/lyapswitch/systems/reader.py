@@ -1,0 +1,231 @@
+"""Reading and checking a problem's document."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+from lyapswitch.arithmetic.tape import approximate, bounds
+from lyapswitch.documents import Node, suggestion
+from lyapswitch.expressions.conditions import ALWAYS, Condition, contradictory
+from lyapswitch.expressions.exact import is_zero
+from lyapswitch.expressions.graph import ZERO, Expr, dot, variable
+from lyapswitch.expressions.parser import NAME, Parser, Requirement, normal
+from lyapswitch.systems.parts import Domain, Mode, Switch, Vector
+
+KEYS = ("states", "time", "parameters", "equilibrium", "domain", "exclude", "modes", "switching", "dwell", "goal")
+MAX_STATES = 32
+MAX_RANGES = 16
+MAX_MODES = 200
+MAX_SWITCHES = 5000
+MAX_DWELL_STEPS = 200
+SIZES = (1e-12, 1e12)
+_COMMA = "a decimal comma splits a number in two, so write a point"
+
+
+class Reader:
+    """Reads the document on construction. Each attribute is one of `Problem`'s."""
+
+    def __init__(self, document: Node) -> None:
+        keys = document.mapping(KEYS, required=("states", "domain", "modes"))
+        self.discrete = "time" in keys and keys["time"].choice(("continuous", "discrete")) == "discrete"
+        self.goal = keys["goal"].choice(("domain", "region")) if "goal" in keys else "domain"
+        self.states = self._states(keys["states"])
+        self.names: dict[str, Expr] = {}
+        self.ranges: dict[str, tuple[Expr, Expr]] = {}
+        if "parameters" in keys and keys["parameters"].value is not None:
+            self._parameters(keys["parameters"])
+        origin = (ZERO,) * len(self.states)
+        self.equilibrium = (
+            self._vector(keys["equilibrium"], self._constant, origin) if "equilibrium" in keys else origin
+        )
+        self.domain = self._domain(keys["domain"])
+        self.exclude = self._exclude(keys["exclude"]) if "exclude" in keys else self.domain.inradius / 100
+        self.dwell = self._dwell(keys["dwell"]) if "dwell" in keys else ZERO
+        self.position = tuple(variable(i) + centre for i, centre in enumerate(self.equilibrium))
+        self.names |= dict(zip(self.states, self.position, strict=True))
+        self.requirements: list[Requirement] = []  # of the conditions, which are read all over the domain
+        self.modes = self._modes(keys["modes"])
+        if "switching" not in keys and len(self.modes) > 1:
+            document.fail("'switching' is missing; with several modes, give a list of switches or `arbitrary`")
+        self.arbitrary = "switching" in keys and isinstance(keys["switching"].value, str)
+        self.switches = self._switches(keys["switching"]) if "switching" in keys else ()
+
+    def _name(self, text: str, node: Node) -> str:
+        if not NAME.fullmatch(name := normal(text)):
+            node.fail(f"'{name}' cannot be used in an expression; a name is a letter and then letters, digits or _")
+        return name
+
+    def _states(self, node: Node) -> tuple[str, ...]:
+        if not 1 <= len(node.items()) <= MAX_STATES:
+            node.fail(f"there must be at least one state, and the limit is {MAX_STATES}")
+        names = tuple(self._name(item.text(), item) for item in node.items())
+        for name in names:
+            if names.count(name) > 1:
+                node.fail(f"'{name}' is given twice; keep one")
+        return names
+
+    def _constant(self, node: Node) -> Expr:
+        parser = Parser(self.names)
+        value = parser.expression(node)
+        if value.free:
+            node.fail("must be a constant, and cannot depend on a parameter with a range")
+        for need in parser.requirements:
+            low, high = (math.nan, math.nan) if need.expr.free else bounds(need.expr)
+            if not (low > 0 or (high < 0 and need.kind == "nonzero")):
+                node.fail(f"`{need.text}` is undefined")
+        if not all(map(math.isfinite, bounds(value))):
+            node.fail("is too large for a double")
+        return value
+
+    def _interval(self, node: Node) -> tuple[Expr, Expr]:
+        if len(node.items()) != 2:
+            node.fail(f"expected [low, high], found {len(node.items())} values; {_COMMA}")
+        low, high = map(self._constant, node.items())
+        if low is not high and not bounds(high - low)[0] > 0:
+            node.fail("the low end is above the high end; write [low, high]")
+        return low, high
+
+    def _parameters(self, node: Node) -> None:
+        for key, child in node.mapping().items():
+            if (name := self._name(key, child)) in self.states or name in self.names:
+                child.fail(f"'{name}' is already the name of a state or a parameter; rename one")
+            if isinstance(child.value, list):
+                low, high = self._interval(child)
+                self.names[name] = low if low is high else variable(len(self.states) + len(self.ranges))
+                self.ranges |= {} if low is high else {name: (low, high)}
+            elif self.ranges:  # it may be an expression in those ranges, and then must be defined all over them
+                parser = Parser(self.names)
+                value = parser.expression(child)
+                self.names[name] = value if value.free and not parser.requirements else self._constant(child)
+            else:
+                self.names[name] = self._constant(child)
+            if len(self.ranges) > MAX_RANGES:
+                child.fail(f"the limit is {MAX_RANGES} parameters with a range")
+
+    def _by_state(self, node: Node, complete: bool) -> list[Node | None]:
+        """An entry for each state, from a mapping by name or a list in order."""
+        if isinstance(node.value, list):
+            if len(node.value) != len(self.states):
+                node.fail(f"expected {len(self.states)} values, one a state, found {len(node.value)}; {_COMMA}")
+            return list(node.value)
+        entries: dict[str, Node] = {}
+        for key, child in node.mapping().items():
+            if normal(key) not in self.states or normal(key) in entries:
+                child.fail(f"unknown or repeated state '{key}'; {suggestion(key, self.states)}")
+            entries[normal(key)] = child
+        for state in self.states:
+            if complete and state not in entries:
+                node.fail(f"the state '{state}' is missing; add a line `{state}: ...`")
+        return [entries.get(state) for state in self.states]
+
+    def _vector(self, node: Node, read: Callable[[Node], Expr], defaults: Vector | None = None) -> Vector:
+        entries = self._by_state(node, complete=defaults is None)
+        return tuple(read(entry) if entry else (defaults or ())[i] for i, entry in enumerate(entries))
+
+    def _size(self, value: Expr, node: Node, cause: str) -> None:
+        if not bounds(value)[0] > 0:
+            node.fail(cause)
+        if not SIZES[0] <= approximate(value) <= SIZES[1]:
+            node.fail(f"is past the limits of {SIZES[0]:g} to {SIZES[1]:g} in size; rescale")
+
+    def _domain(self, node: Node) -> Domain:
+        keys = node.mapping(("ball", "box"))
+        if len(keys) != 1:
+            node.fail("give either `ball: radius` or `box: {state: [low, high]}`")
+        if "ball" in keys:
+            radius = self._constant(keys["ball"])
+            self._size(radius, keys["ball"], "the radius must be positive")
+            return Domain((-radius,) * len(self.states), (radius,) * len(self.states), radius)
+        sides = []
+        for entry, centre in zip(filter(None, self._by_state(keys["box"], True)), self.equilibrium, strict=True):
+            low, high = self._interval(entry)
+            for gap in (centre - low, high - centre):
+                self._size(gap, entry, "the equilibrium must lie strictly inside the domain")
+            sides.append((low - centre, high - centre))
+        return Domain(*zip(*sides, strict=True))  # type: ignore[arg-type]
+
+    def _exclude(self, node: Node) -> Expr:
+        radius = self._constant(node)
+        self._size(radius, node, "the hole's radius must be positive")
+        if not bounds(radius)[1] < min(self.domain.inner_box[1].min(), -self.domain.inner_box[0].max()):
+            node.fail("the hole must lie strictly inside the domain; make `exclude` smaller")
+        return radius
+
+    def _dwell(self, node: Node) -> Expr | None:
+        if node.text().strip().lower() in ("minimize", "minimise") and node.text() not in self.names:
+            return None
+        self.names.setdefault("minimize", variable(0))  # so that a misspelling of it is recognised
+        dwell = self._constant(node)
+        self.names = {name: value for name, value in self.names.items() if value is not variable(0)}
+        if dwell is not ZERO:
+            self._size(dwell, node, "the dwell time cannot be negative")
+        steps = dwell.rational if dwell.rational is not None else Fraction(1, 2)
+        if self.discrete and (steps.denominator != 1 or steps > MAX_DWELL_STEPS):
+            node.fail(f"in discrete time this is a whole number of steps, and the limit is {MAX_DWELL_STEPS}")
+        return dwell
+
+    def _condition(self, node: Node) -> Condition:
+        parser = Parser(self.names)
+        condition = parser.condition(node)
+        if all(map(contradictory, condition)):
+            node.fail("the condition is empty: no point satisfies it; are its bounds the wrong way round?")
+        self.requirements += parser.requirements
+        return condition
+
+    def _shifted(self, image: Vector) -> Vector:
+        return tuple(part - centre for part, centre in zip(image, self.equilibrium, strict=True))
+
+    def _modes(self, node: Node) -> dict[str, Mode]:
+        if not 1 <= len(node.mapping()) <= MAX_MODES:
+            node.fail(f"there must be at least one mode, and the limit is {MAX_MODES}")
+        modes = {}
+        for name, child in node.mapping().items():
+            keys = child.mapping(("dynamics", "A", "where"))
+            if not name.isprintable():
+                child.fail("a mode's name must be printable text")
+            if ("A" in keys) == ("dynamics" in keys):
+                child.fail("give either `dynamics` or `A`")
+            parser = Parser(self.names)
+            field = (
+                self._linear(keys["A"], parser) if "A" in keys else self._vector(keys["dynamics"], parser.expression)
+            )
+            where = self._condition(keys["where"]) if "where" in keys else ALWAYS
+            if any(atom.expr.free >> len(self.states) for case in where for atom in case):
+                keys["where"].fail("cannot depend on a parameter with a range, which may change at any moment")
+            modes[name] = Mode(name, self._shifted(field) if self.discrete else field, where, (*parser.requirements,))
+        return modes
+
+    def _linear(self, node: Node, parser: Parser) -> Vector:
+        n = len(self.states)
+        shape = [len(row.items()) for row in node.items()]
+        if shape != [n] * n:
+            node.fail(f"expected {n} rows of {n} numbers, found rows of {shape[:40]}; {_COMMA}")
+        matrix = [[parser.expression(entry) for entry in row.items()] for row in node.items()]
+        for row, centre in zip(matrix, self.equilibrium, strict=True):
+            if not is_zero(dot(row, self.equilibrium) - (centre if self.discrete else ZERO)):
+                node.fail("with this equilibrium, `A` could mean A·x or A·(x − equilibrium); write `dynamics` instead")
+        return tuple(dot(row, self.position) for row in matrix)
+
+    def _switches(self, node: Node) -> tuple[Switch, ...]:
+        if self.arbitrary:
+            node.choice(("arbitrary",))
+            return tuple(itertools.starmap(Switch, itertools.permutations(self.modes, 2)))
+        if len(node.items()) > MAX_SWITCHES:
+            node.fail(f"the limit is {MAX_SWITCHES:,} switches")
+        switches = []
+        for item in node.items():
+            keys = item.mapping(("from", "to", "when", "reset"), required=("from", "to"))
+            source, target = keys["from"].text().strip(), keys["to"].text().strip()
+            for name, end in ((source, keys["from"]), (target, keys["to"])):
+                if name not in self.modes:
+                    end.fail(f"unknown mode '{name}'; {suggestion(name, self.modes)}")
+            guard = self._condition(keys["when"]) if "when" in keys else ALWAYS
+            parser = Parser(self.names)
+            image = self._vector(keys["reset"], parser.expression, self.position) if "reset" in keys else self.position
+            reset = None if image == self.position else self._shifted(image)
+            if reset or source != target or parser.requirements:
+                switches.append(Switch(source, target, guard, reset, (*parser.requirements,)))
+        return tuple(switches)
