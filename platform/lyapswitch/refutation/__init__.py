@@ -1,0 +1,6 @@
+"""Witnesses that a system does not converge: searches in floating point propose them, and separate checks confirm them."""
+
+from lyapswitch.refutation.search import find_witness
+from lyapswitch.refutation.witness import Witness
+
+__all__ = ["Witness", "find_witness"]

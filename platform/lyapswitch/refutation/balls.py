@@ -1,0 +1,72 @@
+"""Ball arithmetic, in which every comparison that comes out true is true. Only the confirmations import it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from types import SimpleNamespace
+from typing import Any
+
+from flint import arb, arb_mat, ctx, fmpq
+
+from lyapswitch.expressions.exact import interpret
+from lyapswitch.expressions.graph import Expr
+from lyapswitch.refutation.tangent import Matrix
+
+SQUARINGS = 80
+Equations = Callable[[list[arb]], tuple[list[arb], arb_mat]]
+
+
+def precision(bits: int = 256) -> Any:
+    return ctx.workprec(bits)
+
+
+def ball(value: Fraction) -> arb:
+    return arb(fmpq(value.numerator, value.denominator))
+
+
+def value(expr: Expr, point: Sequence[arb] = ()) -> arb:
+    library = SimpleNamespace(pi=arb.pi(), exp=arb.exp, log=arb.log, sin=arb.sin, cos=arb.cos, tanh=arb.tanh)
+    return interpret(expr, library, ball, lambda node: point[node.data])
+
+
+def matrix(entries: Matrix, point: Sequence[arb] = ()) -> arb_mat:
+    return arb_mat([[value(entry, point) for entry in row] for row in entries])
+
+
+def column(entries: Sequence[Any]) -> arb_mat:
+    return arb_mat([[entry] for entry in entries])
+
+
+def identity(n: int) -> arb_mat:
+    return arb_mat([[int(i == j) for j in range(n)] for i in range(n)])
+
+
+def expands(product: arb_mat) -> bool:
+    """True only if the spectral radius is over 1: otherwise no power of the matrix has a trace over n in size."""
+    for _ in range(SQUARINGS):
+        if abs(product.trace()) > product.nrows():
+            return True
+        product = product * product
+    return False
+
+
+def root(equations: Equations, guess: Sequence[float]) -> list[arb] | None:
+    """Tiny balls that surely hold a root near the guess, by Newton's method and then Krawczyk's test.
+
+    `equations` gives the values and the Jacobian over the balls that it is given.
+    """
+    centre = [arb(part) for part in guess]
+    try:
+        for _ in range(5):
+            values, slopes = equations(centre)
+            inverse = slopes.mid().inv().mid()
+            centre = (column(centre) - inverse * column(values)).mid().entries()
+    except ZeroDivisionError:
+        return None
+    radius = max(map(abs, guess)) * 2.0**-100
+    offsets = [arb(0, radius)] * len(centre)
+    box = [part + offset for part, offset in zip(centre, offsets, strict=True)]
+    contraction = identity(len(box)) - inverse * equations(box)[1]
+    moves = contraction * column(offsets) - inverse * column(equations(centre)[0])
+    return box if all(abs(move) < radius for move in moves.entries()) else None

@@ -1,0 +1,67 @@
+"""Growth that needs no help from the state: an unstable linearisation, or a cycle of switches run by the clock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lyapswitch.arithmetic.tape import Tape
+from lyapswitch.refutation.claim import Claim, Leg, lawful
+from lyapswitch.refutation.tangent import Tangent, floats
+from lyapswitch.systems.problem import Problem
+
+PROBE = 1e-6  # the step of the finite differences, as a share of the domain
+
+
+def rates(matrices: np.ndarray, discrete: bool) -> np.ndarray:
+    """How far the eigenvalues of each matrix reach past the edge of stability."""
+    values = np.linalg.eigvals(np.nan_to_num(matrices, posinf=0.0, neginf=0.0))
+    return np.abs(values).max(axis=-1) - 1 if discrete else values.real.max(axis=-1)
+
+
+def screen(problem: Problem, settings: np.ndarray) -> np.ndarray:
+    """For each row of parameter values, the worst of `rates` over the modes, by finite differences."""
+    n, steps = problem.n, PROBE * problem.domain.scale
+    points = np.zeros((len(settings), 2, n, problem.width))
+    points[..., :n] = [np.diag(steps), -np.diag(steps)]
+    points[..., n : n + settings.shape[1]] = settings[:, None, None]
+    tape = Tape([part for mode in problem.modes.values() for part in mode.field])
+    values = tape(points.reshape(-1, problem.width)).reshape(len(settings), 2, n, -1, n)
+    slopes = (values[:, 0] - values[:, 1]) / (2 * steps[:, None, None])
+    return rates(slopes.swapaxes(1, 2), problem.discrete).max(axis=1)
+
+
+def linearisations(tangent: Tangent) -> Iterator[Claim]:
+    for name in tangent.free_modes:
+        if rates(floats(tangent.fields[name]), tangent.problem.discrete) > 0:
+            yield Claim("linearisation", (Leg(name),))
+
+
+def confirm_linearisation(tangent: Tangent, claim: Claim) -> bool:
+    name = claim.legs[0].mode
+    if name not in tangent.free_modes:
+        return False
+    size = np.abs(floats(tangent.fields[name])).max()
+    leg = Leg(name, 1.0 if tangent.problem.discrete or not size else 1 / float(size))
+    return confirm_cycle(tangent, Claim("cycle", (leg,)))
+
+
+def confirm_cycle(tangent: Tangent, claim: Claim) -> bool:
+    """One turn of the cycle maps y to M·y + o(|y|), so x* is unstable if M has an eigenvalue outside the unit circle."""
+    from lyapswitch.refutation import balls
+
+    problem = tangent.problem
+    if not lawful(problem, claim.legs) or any(
+        leg.surface or leg.mode not in tangent.free_modes or leg.switch not in (None, *tangent.free_switches)
+        for leg in claim.legs
+    ):
+        return False
+    with balls.precision(2048):
+        product = balls.identity(problem.n)
+        for leg in claim.legs:
+            field = balls.matrix(tangent.fields[leg.mode])
+            product = (field ** int(leg.duration) if problem.discrete else (field * leg.duration).exp()) * product
+            if leg.switch is not None:
+                product = balls.matrix(tangent.resets[leg.switch]) * product
+        return balls.expands(product)

@@ -1,0 +1,120 @@
+"""The system as it looks from very near x*: linear fields and resets, and cones for guards and `where`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from lyapswitch.arithmetic.tape import approximate, bounds
+from lyapswitch.expressions.calculus import jacobian
+from lyapswitch.expressions.conditions import ALWAYS, NEVER, Atom, Condition, at, both, either, without
+from lyapswitch.expressions.expansion import NoExpansionError
+from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, dot, substitute, walk
+from lyapswitch.systems.parts import Switch, Vector
+from lyapswitch.systems.problem import Problem
+
+Matrix = list[list[Expr]]
+
+
+def floats(matrix: Matrix) -> np.ndarray:
+    return np.array([[approximate(entry) for entry in row] for row in matrix])
+
+
+def times(matrix: Matrix, vector: Sequence[Expr]) -> Vector:
+    return tuple(dot(row, vector) for row in matrix)
+
+
+def enabled(problem: Problem, switch: Switch) -> Condition:
+    """Where a switch may be taken, with strict inequalities kept strict."""
+    landing = problem.modes[switch.target].where
+    return both([switch.guard, at(landing, switch.reset) if switch.reset else landing])
+
+
+class Tangent:
+    """The tangent system of a problem whose parameters are all fixed."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def leading(self, expr: Expr) -> tuple[float, Expr] | None:
+        """(k, e₀) with e(r·u) = r^k (e₀(u) + o(1)) as r → 0, if there is such a form."""
+        try:
+            order, form = self.problem.expansion.leading(expr)
+            (limit,) = substitute([form], {self.problem.radius.data: ZERO})
+        except (NoExpansionError, ZeroDivisionError):
+            return None
+        return None if any(node.op is Op.UNKNOWN for node in walk([limit])) else (float(order), limit)
+
+    def matrix(self, image: Vector | None) -> Matrix | None:
+        """A with image(y) = A·y + O(|y|^k) for some k > 1, if there is one. No image is the identity."""
+        n, rows = self.problem.n, []
+        if image is not None and not self.problem.rests(image):
+            return None
+        for part in image or self.problem.y:
+            lead = (2.0, ZERO) if part is ZERO else self.leading(part)
+            if lead is None or lead[0] < 1:
+                return None
+            rows.append(jacobian([lead[1]], n) if lead[0] == 1 else [ZERO] * n)
+        return None if any(entry.free or np.isnan(approximate(entry)) for row in rows for entry in row) else rows
+
+    @cached_property
+    def fields(self) -> dict[str, Matrix]:
+        """The linearisation of each mode that has one."""
+        found = {name: self.matrix(mode.field) for name, mode in self.problem.modes.items()}
+        return {name: matrix for name, matrix in found.items() if matrix is not None}
+
+    @cached_property
+    def resets(self) -> dict[int, Matrix]:
+        """The linearised reset of each switch that has one, joins two of `fields`, and may be taken near x*."""
+        identity = [[ONE if i == j else ZERO for j in range(self.problem.n)] for i in range(self.problem.n)]
+        found = {
+            index: self.matrix(switch.reset) if switch.reset else identity
+            for index, switch in enumerate(self.problem.switches)
+            if switch.source in self.fields and switch.target in self.fields and self.near(switch.guard) != NEVER
+        }
+        return {index: matrix for index, matrix in found.items() if matrix is not None}
+
+    def _sign(self, expr: Expr) -> int:
+        """The sign at x*, or 0 if it is zero or in doubt."""
+        try:
+            low, high = bounds(self.problem.expansion.origin(expr))
+        except NoExpansionError:
+            return 0
+        return int(low > 0) - int(high < 0)
+
+    def near(self, condition: Condition) -> Condition:
+        """The condition near x*: only the atoms that are not settled there remain."""
+        cases = []
+        for case in condition:
+            signs = [self._sign(atom.expr) for atom in case]
+            if not any(sign > 0 or (sign and atom.relation == "==") for sign, atom in zip(signs, case, strict=True)):
+                cases.append((tuple(atom for sign, atom in zip(signs, case, strict=True) if not sign),))
+        return either(cases)
+
+    def all_round(self, condition: Condition) -> bool:
+        """Whether the condition holds on a whole neighbourhood of x*."""
+        near = self.near(condition)
+        return near == ALWAYS or (1 < len(near) <= 4 and without(ALWAYS, near) == NEVER)
+
+    def cone(self, condition: Condition) -> Condition:
+        """The condition near x*, with each atom replaced by its leading form."""
+        cases = []
+        for case in self.near(condition):
+            leads = [self.leading(atom.expr) for atom in case]
+            atoms = [Atom(lead[1], atom.relation) for atom, lead in zip(case, leads, strict=True) if lead and lead[0]]
+            cases += [(tuple(atoms),)] * (len(atoms) == len(case))
+        return either(cases)
+
+    @cached_property
+    def free_modes(self) -> list[str]:
+        """The modes with a linearisation that may stay active all round x*."""
+        return [name for name in self.fields if self.all_round(self.problem.modes[name].where)]
+
+    @cached_property
+    def free_switches(self) -> list[int]:
+        """The switches between free modes that may be taken all round x*."""
+        switches, free = self.problem.switches, set(self.free_modes)
+        joined = [i for i in self.resets if switches[i].source in free and switches[i].target in free]
+        return [i for i in joined if self.all_round(switches[i].guard)]

@@ -1,0 +1,128 @@
+"""A witness: a claim about a problem that can be saved, drawn and confirmed again."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lyapswitch import documents
+from lyapswitch.arithmetic.tape import bounds
+from lyapswitch.errors import InputError
+from lyapswitch.refutation import growth
+from lyapswitch.refutation.claim import Claim, Leg, constant
+from lyapswitch.refutation.tangent import Tangent
+from lyapswitch.systems.problem import Problem
+
+if TYPE_CHECKING:
+    from lyapswitch.systems.trajectory import Trajectory
+
+FORMAT, VERSION = "lyapswitch witness", 1
+MAX_LEGS = 200
+CONFIRMATIONS: dict[str, Callable[[Tangent, Claim], bool]] = {
+    "linearisation": growth.confirm_linearisation,
+    "cycle": growth.confirm_cycle,
+}
+
+
+def held(problem: Problem, parameters: Mapping[str, str]) -> Problem:
+    """The problem with each parameter that has a range held at its value."""
+    return problem.replace(parameters=dict(parameters)) if parameters else problem
+
+
+class Witness:
+    """Evidence that `problem` does not converge. `parameters` holds each one that has a range at a value, as text."""
+
+    def __init__(self, problem: Problem, claim: Claim, parameters: Mapping[str, str] | None = None) -> None:
+        self.problem, self.claim, self.parameters = problem, claim, dict(parameters or {})
+        self.kind = claim.kind
+
+    def __repr__(self) -> str:
+        return f"<Witness for {self.problem.name}: {self.kind}>"
+
+    @cached_property
+    def description(self) -> str:
+        return f"Mode '{self.claim.legs[0].mode}' has an unstable linearisation at the equilibrium."
+
+    @cached_property
+    def trajectory(self) -> Trajectory | None:
+        return None
+
+    def replay(self) -> bool:
+        """Confirm the witness from scratch, trusting nothing that the search computed."""
+        if self.parameters.keys() != self.problem.ranges.keys():
+            return False
+        for name, (low, high) in self.problem.ranges.items():
+            value = constant(self.parameters[name])
+            if not (bounds(value - low)[0] >= 0 and bounds(high - value)[0] >= 0):
+                return False
+        with np.errstate(all="ignore"):
+            return CONFIRMATIONS[self.kind](Tangent(held(self.problem, self.parameters)), self.claim)
+
+    def to_json(self) -> str:
+        content = {
+            "format": FORMAT,
+            "version": VERSION,
+            "kind": self.kind,
+            "description": self.description,
+            "parameters": self.parameters,
+            "legs": [leg._asdict() for leg in self.claim.legs],
+            "point": self.claim.point,
+            "name": self.problem.name,
+            "problem": self.problem.source,
+        }
+        return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+
+    def save(self, path: str | Path) -> None:
+        from lyapswitch.results.folder import Folder
+
+        Folder(Path(path).parent).write_bytes(Path(path).name, self.to_json().encode())
+
+    @classmethod
+    def load(cls, path: str | Path) -> Witness:
+        """The witness in a file, read as data. It is not trusted until `replay` confirms it."""
+        try:
+            content = json.loads(Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: is not JSON: {error}") from None
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise InputError(f"{path}: is not a witness; its `format` must be '{FORMAT}'")
+        if content.get("version") != VERSION:
+            raise InputError(f"{path}: has format version {content.get('version')}, and this release reads {VERSION}")
+        keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
+        problem = Problem(keys["problem"])
+        problem.name = str(content.get("name", problem.name))
+        if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
+            keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
+        if len(keys["point"].items()) not in (0, problem.n):
+            keys["point"].fail(f"expected {problem.n} numbers or none")
+        legs = tuple(_leg(problem, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
+        claim = Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(_number, keys["point"].items())))
+        return cls(problem, claim, {name: _number(node) for name, node in keys["parameters"].mapping().items()})
+
+
+def _number(node: documents.Node) -> str:
+    try:
+        finite = all(map(math.isfinite, bounds(constant(node.text()))))
+    except InputError:
+        finite = False
+    return node.text() if finite else node.fail("expected a number")
+
+
+def _leg(problem: Problem, node: documents.Node, raw: Any) -> Leg:
+    keys = node.mapping(Leg._fields, required=Leg._fields)
+    leg = Leg(*(raw.get(field) for field in Leg._fields))
+    if not isinstance(leg.mode, str) or leg.mode not in problem.modes:
+        keys["mode"].fail(f"unknown mode; {documents.suggestion(str(leg.mode), problem.modes)}")
+    if type(leg.duration) not in (int, float) or not 0 <= leg.duration < (1e4 if problem.discrete else 1e30):
+        keys["duration"].fail("expected a time, or a count of steps under 10,000")
+    if leg.switch is not None and (type(leg.switch) is not int or not 0 <= leg.switch < len(problem.switches)):
+        keys["switch"].fail("expected null or the index of one of the problem's switches")
+    return leg._replace(surface=bool(leg.surface))
