@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from lyapswitch.errors import InputError
+from lyapswitch.search.memory import SearchMemory
 from lyapswitch.search.native import NativeEngine
 from lyapswitch.search.work import Engine, Search
 
@@ -20,6 +21,10 @@ class OutOfTimeError(Exception):
 def engine_class(verifier: str) -> type[Engine]:
     if verifier == "native":
         return NativeEngine
+    if verifier == "dreal":
+        from lyapswitch.search.dreal import DrealEngine
+
+        return DrealEngine
     raise InputError(f"unknown verifier '{verifier}'; expected native or dreal")
 
 
@@ -37,9 +42,10 @@ class Dispatcher:
         address: str | None = None,
         deadline: float = math.inf,
         watch: Callable[[Search], None] = lambda search: None,
+        memory: SearchMemory | None = None,
     ) -> None:
         self.engine, self.workers, self.address = engine_class(verifier), workers, address
-        self.deadline, self.watch = deadline, watch
+        self.deadline, self.watch, self.memory = deadline, watch, memory
 
     def __enter__(self) -> Dispatcher:
         return self
@@ -53,6 +59,6 @@ class Dispatcher:
         while search.open and search.seen < limit:
             if (left := self.deadline - time.monotonic()) <= 0:
                 raise OutOfTimeError
-            given, search.pending = search.pending, search.pending[:0]
+            given = search.lend()
             search.record(given, engine.explore(given, min(TURN, left), limit - search.seen))
             self.watch(search)

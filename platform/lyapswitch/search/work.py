@@ -60,7 +60,7 @@ def weight(counts: np.ndarray) -> int:
 
 
 def weigh(boxes: np.ndarray) -> int:
-    return sum(1 << (MAX_DEPTH - int(depth)) for depth in boxes[:, -2].tolist())
+    return weight(np.bincount(boxes[:, -2].astype(np.intp)))
 
 
 class CoverageError(RuntimeError):
@@ -69,13 +69,18 @@ class CoverageError(RuntimeError):
 
 @dataclass(eq=False)
 class Search:
-    """The state of the search for one query. It is proved only when the closed weight is all that there is."""
+    """The state of the search for one query. It is proved only when the closed weight is all that there is.
+
+    Until there is a finding, every part of the domain is `closed`, `pending` or `lent`. Each method changes these in
+    one assignment, so that holds wherever Ctrl-C falls.
+    """
 
     query: Query
     pending: np.ndarray = field(init=False)
     closed: int = 0
     seen: int = 0
     findings: list[Finding] = field(default_factory=list)
+    lent: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.pending = roots(self.query)
@@ -86,17 +91,46 @@ class Search:
 
     @property
     def proved(self) -> bool:
-        return self.closed == self.whole and not self.findings
+        return self.closed == self.whole and not (self.findings or self.lent or len(self.pending))
 
     @property
     def open(self) -> bool:
         return not self.proved and not self.findings
 
+    @property
+    def undecided(self) -> np.ndarray:
+        return np.concatenate([self.pending, *self.lent.values()])
+
+    def lend(self, parts: int = 1) -> np.ndarray:
+        """Set aside one of that many like shares of the pending boxes, until it is recorded or recalled.
+
+        Engines start from the last box. The deepest come last, so boxes are closed before shallower ones are opened,
+        and their number stays bounded.
+        """
+        if not len(self.pending):
+            raise CoverageError("no box is left, yet the answers do not cover the domain")
+        given, rest = self.pending, self.pending[:0]
+        if parts > 1:
+            ordered = given[np.argsort(given[:, -2], kind="stable")]
+            given, rest = ordered[::parts].copy(), ordered[np.arange(len(ordered)) % parts > 0]
+        self.pending, self.lent = rest, self.lent | {id(given): given}
+        return given
+
     def record(self, given: np.ndarray, answer: Answer) -> None:
-        """Take in the answer for boxes that were removed from `pending`."""
+        """Take in the answer for boxes that `lend` returned."""
+        if id(given) not in self.lent:
+            raise CoverageError("an answer came for boxes that were not handed out")
         if not answer.findings and answer.closed + weigh(answer.remaining) != weigh(given):
             raise CoverageError("a verifier's answer does not cover the boxes that it was given")
-        self.closed += answer.closed
+        lent = self.lent.copy()
+        del lent[id(given)]
+        pending, findings = np.concatenate([self.pending, answer.remaining]), self.findings + answer.findings
+        self.pending, self.lent, self.closed, self.findings = pending, lent, self.closed + answer.closed, findings
         self.seen += answer.seen
-        self.findings += answer.findings
-        self.pending = np.concatenate([self.pending, answer.remaining])
+
+    def recall(self, given: np.ndarray | None = None) -> None:
+        """Make lent boxes, by default all of them, pending again."""
+        if given is not None:
+            self.record(given, Answer(0, given, [], 0))
+        elif self.lent:
+            self.pending, self.lent = self.undecided, {}
