@@ -23,6 +23,7 @@ class Function(ABC):
     """V(y, s), where y = x − x* and s is the clock. Its `inputs` are expressions for the n states and then for s."""
 
     _values: dict[Vector, Expr] = field(default_factory=dict, init=False, repr=False)
+    _rates: dict[tuple[Vector, Vector], Expr] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def clocked(self) -> bool:
@@ -40,6 +41,11 @@ class Function(ABC):
 
     def rate(self, inputs: Vector, direction: Vector) -> Expr:
         """dV/dt when the inputs, each a variable or a constant, change at the rates `direction`."""
+        if (inputs, direction) not in self._rates:
+            self._rates[inputs, direction] = self._build_rate(inputs, direction)
+        return self._rates[inputs, direction]
+
+    def _build_rate(self, inputs: Vector, direction: Vector) -> Expr:
         rates = {part.data: rate for part, rate in zip(inputs, direction, strict=True) if part.free}
         return derivative([self.value(inputs)], rates)[0]
 
@@ -107,7 +113,7 @@ def monomial_powers(states: int, degree: int) -> list[list[int]]:
 
 @dataclass(eq=False)
 class Network(Function):
-    """v(y, s) − v(0, s) for a tanh perceptron v whose last layer has one output. It reads y + `shift`, if that is set."""
+    """v(y, s) − v(0, s) for a tanh perceptron v with one output. It reads y + `shift`, if that is set."""
 
     weights: Sequence[np.ndarray]
     biases: Sequence[np.ndarray]
@@ -145,7 +151,7 @@ class Network(Function):
             signal = [affine(w, signal) * apply(Op.SECH2, z) for w, z in zip(weights.T, layer, strict=True)]
         return [affine(column, signal) for column in self.weights[0].T]
 
-    def rate(self, inputs: Vector, direction: Vector) -> Expr:
+    def _build_rate(self, inputs: Vector, direction: Vector) -> Expr:
         gradient = self._gradient(inputs)
         if self.clocked and direction[-1] is not ZERO:
             gradient[-1] = gradient[-1] - self._gradient((*[ZERO] * self.states, inputs[-1]))[-1]
@@ -167,3 +173,6 @@ class Symbolic(Function):
             substitute([self.expr], dict(enumerate(y)))[0] for y in (inputs[:-1], [ZERO] * len(inputs[:-1]))
         )
         return here - origin
+
+    def __str__(self) -> str:
+        return "given function"

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from lyapswitch.errors import InputError
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS = ("certify", "check")
 BAD_INPUT = 2
 FAILED = 3
 INTERRUPTED = 130

@@ -23,10 +23,14 @@ class Obligation:
     target: str | None = None
     neural: bool = field(default=False, compare=False)
 
-    def __str__(self) -> str:
+    @property
+    def scope(self) -> str:
         if self.target is not None:
-            return f"{self.condition} from '{self.mode}' to '{self.target}'"
-        return self.condition + f" in mode '{self.mode}'" * bool(self.mode)
+            return f" from '{self.mode}' to '{self.target}'"
+        return f" in mode '{self.mode}'" * bool(self.mode)
+
+    def __str__(self) -> str:
+        return self.condition + self.scope
 
 
 def evaluate(term: Term, functions: Sequence[Function]) -> Expr:
@@ -35,7 +39,7 @@ def evaluate(term: Term, functions: Sequence[Function]) -> Expr:
 
 
 def oblige(clause: Clause, functions: Sequence[Function], level: Expr = ZERO, under: Expr | None = None) -> Obligation:
-    """The clause for these functions. `level` stands for a missing side; with `under`, it is needed only where V ≤ that."""
+    """The clause for these functions. `level` stands for a missing side; `under` asks for it only where V ≤ that."""
     plus, minus = (evaluate(term, functions) if term else level for term in (clause.plus, clause.minus))
     place = clause.place
     if under is not None:

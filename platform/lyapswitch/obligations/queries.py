@@ -58,7 +58,7 @@ class Translator:
         return place.atoms + self._constraints[shell]
 
     def direct(self, obligation: Obligation) -> Query:
-        """The obligation itself. If it holds up to the origin, it is put in polar form with the vanishing divided out."""
+        """The obligation itself. One that reaches the origin is put in polar form, its vanishing divided out."""
         place = obligation.place
         if place.inner is ZERO:
             try:

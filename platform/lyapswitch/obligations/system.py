@@ -49,8 +49,21 @@ def definedness(problem: Problem) -> dict[Obligation, Requirement]:
     return obligations
 
 
+def rest(problem: Problem, radius: Expr) -> list[Obligation]:
+    """A mode or a reset that is not shown to rest at the equilibrium cannot act within that distance of it."""
+    ball, obligations = Place(outer=radius), []
+    for mode in problem.modes.values():
+        if not problem.rests(mode.field):
+            obligations += [Obligation("rest", mode.name, ONE, place) for place in ball.cases(closure(mode.where))]
+    for switch in problem.switches:
+        if switch.reset and not problem.rests(switch.reset):
+            places = ball.cases(problem.allowed(switch))
+            obligations += [Obligation("rest", switch.source, ONE, place, switch.target) for place in places]
+    return obligations
+
+
 def exits(problem: Problem, dwell: Expr) -> list[Obligation]:
-    """Every way out of a mode's `where` meets a switch that is allowed. A dwell time may forbid each, so then none counts."""
+    """Every way out of a mode's `where` meets an allowed switch. A dwell time may forbid any, so then none counts."""
     waits = dwell is not ZERO and not (problem.discrete and dwell is ONE)
     obligations: list[Obligation] = []
     for mode in problem.modes.values():

@@ -33,7 +33,7 @@ ALL = (1 << WIDTH) - 1
 def _judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) -> tuple[int, int]:
     """Bit masks of the boxes that are proved and of those that surely hold a violation.
 
-    It leaves in the first scratch register how much splitting each side would help, and where in the box the violation is.
+    The first scratch register gets how much splitting each side would help, and where in the box the violation is.
     """
     m, size = terms(n), rows(n)
     advice, scratch = advance(memory, n * size), advance(memory, (n + 1) * size)

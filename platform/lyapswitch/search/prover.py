@@ -42,6 +42,7 @@ class Prover:
         self.translator = Translator(problem)
         self.boxes, self.seconds = 0, 0.0
         self._searches: dict[object, Search] = {}
+        self._proved: set[Obligation] = set()
         self.working_on: Obligation | None = None
 
     def failures(self, obligations: Iterable[Obligation], budget: int = UNLIMITED) -> list[Outcome]:
@@ -52,16 +53,20 @@ class Prover:
         """
         start = time.perf_counter()
         try:
-            searches = {item: self._search(self.translator.direct(item)) for item in obligations}
+            searches = {
+                item: self._search(self.translator.direct(item)) for item in obligations if item not in self._proved
+            }
             for self.working_on, search in searches.items():
                 self._advance(search, FIRST_LOOK)
             unproved = {item: search for item, search in searches.items() if not search.proved}
+            self._proved |= searches.keys() - unproved.keys()
             for self.working_on, search in list(unproved.items()):
                 if any(finding.sure for other in unproved.values() for finding in other.findings):
                     unproved = {item: other for item, other in unproved.items() if other.findings}
                     break
                 if self._by_lemma(self.working_on) or self._advance(search, budget):
                     del unproved[self.working_on]
+                    self._proved.add(self.working_on)
             self.working_on = None
             return [self._outcome(item, search) for item, search in unproved.items()]
         finally:
@@ -74,6 +79,7 @@ class Prover:
     def _search(self, query: Query) -> Search:
         if len(self._searches) > 2000:
             self._searches.clear()
+            self._proved.clear()
             self.translator = Translator(self.problem)
         return self._searches.setdefault(query.key, Search(query))
 

@@ -1,0 +1,115 @@
+"""Choosing the levels and the radius: estimated by hill climbing, then proved, and moved until they are."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lyapswitch.arithmetic.tape import Tape
+from lyapswitch.candidates.functions import Network, Polynomial
+from lyapswitch.certify.certificate import Family
+from lyapswitch.certify.session import Session
+from lyapswitch.expressions.conditions import Atom
+from lyapswitch.expressions.graph import Expr, number
+from lyapswitch.learning.sampling import Sampler
+from lyapswitch.obligations.clauses import Clause
+from lyapswitch.obligations.obligation import Obligation, evaluate, oblige
+from lyapswitch.obligations.places import Place
+from lyapswitch.search.prover import UNLIMITED
+
+ATTEMPTS = 14
+Site = tuple[Place, Expr]  # a place, and the function whose least value there is wanted
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.5g}")
+
+
+class Levels:
+    def __init__(self, session: Session, family: Family, random: np.random.Generator) -> None:
+        self.session, self.family, self.random, self.problem = session, family, random, session.problem
+        neural = any(isinstance(function, Network) for function in family.functions)
+        self.allowance = 0.002 if self.problem.n <= 2 else 0.01 if self.problem.n == 3 or not neural else 0.03
+        # A polynomial's level in many states is proved by a matrix at once, or else is better moved than searched.
+        self.budget = UNLIMITED if neural or self.problem.n <= 4 else 300_000
+
+    def _sites(self, clauses: Sequence[Clause], sign: int) -> list[Site]:
+        terms = [(clause.place, clause.minus or clause.plus) for clause in clauses]
+        return [(place, sign * evaluate(term, self.family.functions)) for place, term in terms if term]
+
+    def _least(self, sites: Sequence[Site], count: int = 150) -> float:
+        n, least = self.problem.n + self.family.layout.clocked, np.inf
+        for place, value in sites:
+            self.session.prover.check_time()
+            sampler, tape = Sampler(self.problem, place, self.random), Tape([-value])
+            rounds = 0 if n <= 2 and not place.atoms else n * n
+            _, scores = sampler.climb(lambda p, tape=tape: tape(p)[:, 0], sampler.draw(count * n), 12, rounds)  # type: ignore[misc]
+            least = min(least, -scores.max(initial=-np.inf))
+        return least
+
+    def _prove_under(
+        self, stage: str, estimate: float, sites: Sequence[Site], claims: Callable[[float], list[Obligation]]
+    ) -> float | None:
+        """A number just under the least value at the sites. `claims(number)` says so, one obligation a site."""
+        allowance = self.allowance
+        for _ in range(ATTEMPTS if np.isfinite(estimate) else 0):
+            level = _short(estimate - allowance * abs(estimate))
+            obligations = claims(level)
+            failures = self.session.prove(stage, self.family, obligations, self.budget)
+            if not failures:
+                return level
+            allowance, estimate = min(allowance * 1.6, 0.5), level
+            for failure in failures:
+                tape = Tape([sites[obligations.index(failure.obligation)][1]])
+                estimate = min(estimate, np.nan_to_num(tape(failure.points), nan=np.inf).min(initial=np.inf))
+        return None
+
+    def _obligations(self, clauses: Sequence[Clause], level: float) -> list[Obligation]:
+        return [oblige(clause, self.family.functions, number(level)) for clause in clauses]
+
+    def _region_sites(self, hole: float) -> list[Site]:
+        """The barriers and, if the conditions are needed only inside the region, the places where they fail."""
+        layout, functions = self.family
+        sites = self._sites(layout.barriers(), 1)
+        for clause in layout.decay(number(hole)) if self.problem.goal == "region" else ():
+            (failing,) = clause.place.cases(((Atom(-oblige(clause, functions).quantity),),))
+            sites.append((failing, evaluate(clause.now, functions)))
+        return sites
+
+    def estimate_region(self, hole: float) -> float:
+        return self._least(self._region_sites(hole), 600 if self.problem.goal == "region" else 150)
+
+    def region(self, hole: float) -> float | None:
+        """The level c."""
+        barriers = self.family.layout.barriers()
+
+        def claims(level: float) -> list[Obligation]:
+            decay = self.family.decay(number(hole), under=number(level)) if self.problem.goal == "region" else []
+            return self._obligations(barriers, level) + decay
+
+        estimate = self.estimate_region(hole)
+        if estimate == np.inf:  # no state can reach the edge, so any level will do
+            estimate = -2 * self._least(self._sites(self.family.layout.beyond(number(hole)), -1))
+        return self._prove_under("the region", estimate, self._region_sites(hole), claims)
+
+    def inner(self, hole: float) -> float | None:
+        """The highest level in the hole, or one move from it."""
+        clauses = self.family.layout.reach(number(hole))
+        sites = self._sites(clauses, -1)
+        estimate = min(self._least(sites), -1e-30)
+        negated = self._prove_under("the hole", estimate, sites, lambda level: self._obligations(clauses, -level))
+        return None if negated is None else -negated
+
+    def radius(self, hole: float, inner: float) -> float | None:
+        """The radius of a ball that holds the hole and all that is under the inner level."""
+        function = self.family.functions[0]
+        degree = function.powers[:, :-2].sum(axis=1).min() if isinstance(function, Polynomial) else 2
+        radius, wanted = hole, inner * (1 + 2 * self.allowance)
+        for _ in range(6 * ATTEMPTS):
+            clauses = self.family.layout.beyond(number(radius))
+            least = self._least(self._sites(clauses, 1))
+            if least > wanted:
+                if not self.session.prove("the bound", self.family, self._obligations(clauses, inner), self.budget):
+                    return radius
+                least = 0.9 * wanted
+            radius = _short(radius * 1.01 * (wanted / max(least, wanted * 1e-8) if least > 0 else 2) ** (1 / degree))
+        return None

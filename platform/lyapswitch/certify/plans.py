@@ -1,0 +1,128 @@
+"""What to try, cheapest first."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.expressions.expansion import NoExpansionError
+from lyapswitch.learning.examples import Learner
+from lyapswitch.learning.linearisation import Linearisation
+from lyapswitch.learning.marquardt import NetworkLearner
+from lyapswitch.learning.polynomial import CLOCK_TERMS, PolynomialLearner
+from lyapswitch.learning.semidefinite import SemidefiniteLearner
+from lyapswitch.obligations.clauses import Clause, Layout
+from lyapswitch.systems.problem import Problem
+
+CANDIDATES = ("auto", "quadratic", "neural")
+LEARNERS = ("fast", "adam")
+MATRIX_STATES = 4  # from here on, quadratics come from the semidefinite programme
+MOST_UNKNOWNS = 700
+MOST_NETWORK_WEIGHTS = 4000
+HIGHER_DEGREES = (4, 6, 8, 12, 16, 24)
+
+
+class Plan(NamedTuple):
+    """`method` is `lp`, `sdp`, `fast` or `adam`; `shape` is a polynomial's degrees or a network's hidden widths."""
+
+    layout: Layout
+    method: str
+    shape: tuple[int, ...]
+
+    @property
+    def neural(self) -> bool:
+        return self.method in LEARNERS
+
+    def __str__(self) -> str:
+        kind = "quadratic" if self.shape == (2,) else f"polynomial of degree {max(self.shape)}"
+        kind = "network " + "×".join(map(str, self.shape)) if self.neural else kind
+        return f"{self.layout.count} × " * (self.layout.count > 1) + kind + " with a clock" * self.layout.clocked
+
+    def learner(
+        self,
+        decay: Sequence[Clause],
+        linearisation: Linearisation,
+        random: np.random.Generator,
+        check_time: Callable[[], None],
+    ) -> Learner:
+        if self.method == "sdp":
+            return SemidefiniteLearner(self.layout, decay, random, check_time)
+        if self.method == "lp":
+            barriers = self.layout.barriers() if decay[0].place.outer is None else []
+            return PolynomialLearner(self.layout, decay, barriers, self.shape, linearisation, random, check_time)
+        if self.method == "adam":
+            from lyapswitch.learning.adam import AdamLearner
+
+            return AdamLearner(self.layout, decay, self.shape, random, check_time)
+        return NetworkLearner(self.layout, decay, self.shape, random, check_time)
+
+
+def polynomials(layouts: Sequence[Layout], *shapes: tuple[int, ...]) -> Iterator[Plan]:
+    for shape in shapes:
+        for layout in layouts:
+            n = layout.problem.n
+            if shape == (2,) and n >= MATRIX_STATES and not layout.clocked:
+                yield Plan(layout, "sdp", shape)
+            terms = sum(math.comb(n + d - 1, d) for d in shape) * (len(CLOCK_TERMS) if layout.clocked else 1)
+            if terms * layout.count <= MOST_UNKNOWNS and terms <= MOST_UNKNOWNS / 4:
+                yield Plan(layout, "lp", shape)
+
+
+def network_shapes(n: int) -> list[tuple[int, ...]]:
+    width = max(16, 8 * n)
+    return [(width,), (2 * width,), (width, width), (2 * width, 2 * width)]
+
+
+def networks(layouts: Sequence[Layout], method: str, *shapes: tuple[int, ...]) -> Iterator[Plan]:
+    """Each shape in the most general layout that is small enough to train."""
+    for shape in shapes:
+        size = math.prod(shape) + shape[0] * (layouts[0].problem.n + 1)
+        for layout in [layout for layout in layouts if layout.count * size <= MOST_NETWORK_WEIGHTS][-1:]:
+            yield Plan(layout, method, shape)
+
+
+def scale_free(problem: Problem) -> bool:
+    """Whether dynamics and conditions are homogeneous by their structure, so that homogeneous functions suit."""
+    conditions = [mode.where for mode in problem.modes.values()] + [switch.guard for switch in problem.switches]
+    parts = [part for mode in problem.modes.values() for part in mode.field]
+    parts += [atom.expr for condition in conditions for case in condition for atom in case]
+    try:
+        return not any(problem.expansion.leading(part)[1].free & problem.radius.free for part in parts)
+    except NoExpansionError:
+        return False
+
+
+def ladder(layouts: Sequence[Layout], candidate: str, learner: str) -> Iterator[Plan]:
+    small, *larger = network_shapes(layouts[0].problem.n)
+    if candidate == "quadratic" or (candidate == "auto" and learner != "adam"):
+        yield from polynomials(layouts, (2,))
+    if candidate == "quadratic":
+        return
+    if candidate == "neural" or learner == "adam":
+        yield from networks(layouts, learner, small, *larger)
+        return
+    general, forms = layouts[-1:], [(degree,) for degree in HIGHER_DEGREES]
+    if scale_free(layouts[0].problem):
+        yield from polynomials(general, *forms)
+        yield from networks(layouts, learner, small, larger[0])
+        return
+    stages = [networks(layouts, learner, small), polynomials(general, (2, 3, 4), *forms[:3])]
+    for stage in stages[::-1] if general[0].clocked else stages:
+        yield from stage
+    yield from networks(layouts, learner, larger[0])
+    yield from polynomials(general, (2, 3, 4, 5, 6), *forms[3:5])
+    yield from networks(layouts, learner, *larger[1:])
+
+
+def region_stages(layouts: Sequence[Layout], candidate: str, learner: str) -> Iterator[Iterator[Plan]]:
+    """For `goal: region`: one certificate from each stage, of which the largest is kept."""
+    if candidate != "neural" and learner != "adam":
+        higher = [(degree,) for degree in HIGHER_DEGREES if candidate == "auto"]
+        yield itertools.chain(polynomials(layouts, (2,)), polynomials(layouts[-1:], *higher))
+    if candidate != "quadratic":
+        width = max(16, 6 * layouts[0].problem.n)
+        yield networks(layouts, learner, (width, width), (2 * width,))

@@ -1,0 +1,138 @@
+"""`certify`: from a problem to a verdict."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import threadpoolctl
+
+from lyapswitch.certify import plans
+from lyapswitch.certify.dwell import minimise_dwell
+from lyapswitch.certify.region import largest_region
+from lyapswitch.certify.result import Result, Verdict
+from lyapswitch.certify.session import DEFAULT_TIMEOUT, Progress, Session
+from lyapswitch.certify.synthesis import Synthesis
+from lyapswitch.documents import Node
+from lyapswitch.errors import InputError
+from lyapswitch.expressions.graph import ONE, number
+from lyapswitch.learning.layouts import layouts
+from lyapswitch.obligations import system
+from lyapswitch.refutation import Witness, find_witness
+from lyapswitch.search.dispatch import OutOfTimeError
+from lyapswitch.systems.problem import Problem
+
+if TYPE_CHECKING:
+    from lyapswitch.certify.checkpoint import Checkpoint
+
+_threads: Callable[[], Any] = functools.cache(threadpoolctl.ThreadpoolController)
+
+
+def certify(
+    problem: Problem,
+    *,
+    seed: int = 0,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    candidate: str = "auto",
+    learner: str = "fast",
+    verifier: str = "native",
+    workers: int | None = None,
+    address: str | None = None,
+    progress: Progress | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Result:
+    """Prove the system stable, or find a witness that it is not. Writes no file unless given a `checkpoint`.
+
+    `candidate` is `auto`, `quadratic` or `neural`; `learner` is `fast` or `adam` (the published method); `verifier` is
+    `native` or `dreal`. `workers` is the number of Ray actors: 0 for none, and by default as many as there are cores
+    once a search outlasts their start-up. `progress` is called with a line of text now and then.
+    """
+    candidate = Node(str(candidate), "candidate").choice(plans.CANDIDATES)
+    learner = Node(str(learner), "learner").choice(plans.LEARNERS)
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, zero or more, not {seed!r}")
+    if candidate == "quadratic" and learner == "adam":
+        raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
+    session = Session(problem, timeout, verifier, workers, address, progress, checkpoint and checkpoint.searches)
+    run = _Run(Synthesis(session, int(seed), checkpoint), int(seed), candidate, learner)
+    # The matrices are small: threads would only fight one another, and the actors.
+    with session.dispatcher, _threads().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        try:
+            reason = run.decide()
+        except OutOfTimeError:
+            reason = session.out_of_time()
+    if run.witness:
+        return session.result(Verdict.REFUTED, witness=run.witness)
+    if run.synthesis.best:
+        return session.result(Verdict.CERTIFIED, certificate=run.synthesis.best, reason=reason)
+    return session.result(Verdict.UNDECIDED, reason=reason)
+
+
+class _Run:
+    def __init__(self, synthesis: Synthesis, seed: int, candidate: str, learner: str) -> None:
+        self.synthesis, self.session, self.problem = synthesis, synthesis.session, synthesis.problem
+        self.seed, self.candidate, self.learner = seed, candidate, learner
+        self.witness: Witness | None = None
+        self._efforts: set[int] = set()
+
+    def _refuted(self, effort: int) -> bool:
+        """Look for a witness, once at each effort."""
+        if not self.witness and effort not in self._efforts:
+            self._efforts.add(effort)
+            self.session.say("looking for a witness of instability")
+            deadline = self.session.dispatcher.deadline
+            self.witness = find_witness(self.problem, seed=self.seed, deadline=deadline, thorough=effort > 0)
+        return self.witness is not None
+
+    def decide(self) -> str:
+        """Leave a witness or a certificate if there is one, and return the reason why the answer is not better."""
+        problem, session, synthesis = self.problem, self.session, self.synthesis
+        session.require(system.definedness(problem))
+        rests = all(problem.rests(mode.field) for mode in problem.modes.values())
+        if rests and self._refuted(0):
+            return ""
+        dwell = ONE * 2 if problem.dwell is None else problem.dwell
+        if exits := [*system.definedness(problem), *system.exits(problem, dwell)]:
+            for failure in session.prove("the system", "none", exits):
+                self._refuted(1)
+                return f"{session.describe(failure)} {_advice(problem, failure.obligation.condition)}"
+
+        def attempt(plan: plans.Plan) -> bool:
+            if plan.shape != (2,) and rests and self._refuted(1):
+                return True
+            return largest_region(synthesis, plan) if problem.goal == "region" else synthesis.over_domain(plan)
+
+        if problem.dwell is None:
+            minimise_dwell(synthesis, self.candidate, self.learner, attempt)
+        elif problem.goal == "region":
+            for stage in plans.region_stages(layouts(problem, dwell, synthesis.random), self.candidate, self.learner):
+                any(map(attempt, stage))
+        else:
+            any(map(attempt, plans.ladder(layouts(problem, dwell, synthesis.random), self.candidate, self.learner)))
+        if synthesis.best:
+            if synthesis.best.bound and rests:
+                self._refuted(1)
+            return synthesis.shortfall if synthesis.best.bound else ""
+        return "" if self._refuted(1) or self._refuted(2) else self._resistance()
+
+    def _resistance(self) -> str:
+        session, nearest = self.session, self.synthesis.nearest
+        if nearest and not self.synthesis.shortfall:
+            session.prove("the conditions", nearest, nearest.decay(number(self.synthesis.largest_hole)), 100_000)
+        detail = session.describe(session.resisted) if session.resisted else self.synthesis.shortfall
+        condition = session.resisted.obligation.condition if session.resisted else ""
+        hint = " Try the candidate `auto`." if self.candidate != "auto" else ""
+        opening = "No candidate met every condition, and no witness of instability was found."
+        return " ".join(filter(None, [opening, detail, _advice(self.problem, condition)])) + hint
+
+
+def _advice(problem: Problem, condition: str) -> str:
+    if condition == "exit":
+        return "The system may get stuck there: allow a switch wherever the state can leave that mode's `where`."
+    if condition == "defined":
+        return "A root's argument touches zero there; write it inside abs(...) or max(0, ...)."
+    tries = ["a smaller domain or `goal: region`"] if problem.goal == "domain" else []
+    tries += ["a narrower guard or a (longer) `dwell`"] if problem.switches else []
+    return f"Try {', '.join(tries)}{', ' * bool(tries)}a larger `exclude`, or another seed."

@@ -1,0 +1,39 @@
+"""Prove a switched system stable, or find a witness that it is not."""
+
+import argparse
+
+from lyapswitch.cli import proving
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("problem", metavar="PROBLEM", help="a YAML file, or a bundled example such as pendulum")
+    parser.add_argument("--out", metavar="DIR", help="a folder or a URI for the results; default: results/<name>")
+    proving.add_learning_arguments(parser)
+    proving.add_search_arguments(parser)
+    parser.epilog = "Exit status: 0 certified, 1 refuted, 2 bad input, 3 undecided."
+
+
+def run(args: argparse.Namespace) -> int:
+    with proving.live_progress() as progress:
+        from lyapswitch.certify import output
+        from lyapswitch.certify.checkpoint import Checkpoint
+        from lyapswitch.certify.run import certify
+        from lyapswitch.results import Folder, warn_if_temporary
+        from lyapswitch.results.files import require_writable
+        from lyapswitch.systems.problem import load
+
+        problem, settings = load(args.problem), proving.settings(args)
+        folder = Folder(f"results/{problem.name}" if args.out is None else args.out)
+        warn_if_temporary(folder)
+        require_writable(folder)
+        identity = {key: settings[key] for key in ("seed", "candidate", "learner", "verifier")}
+        checkpoint = Checkpoint(folder, {"problem": problem.source, **identity})
+        try:
+            result = certify(problem, progress=progress, checkpoint=checkpoint, **settings)
+        finally:
+            checkpoint.flush()
+        earlier = output.save(result, folder)
+        if result.seconds < args.timeout:  # or else a run with more time can carry on
+            checkpoint.clear()
+    moved = [f"The earlier result was moved to {earlier}."] if earlier else []
+    return proving.report(result, args, f"Results are in {folder}.", *moved)

@@ -1,0 +1,53 @@
+"""Choosing which modes share a function."""
+
+import numpy as np
+
+from lyapswitch.expressions.conditions import both, closure
+from lyapswitch.expressions.graph import ZERO, Expr
+from lyapswitch.learning.sampling import Sampler, norms
+from lyapswitch.obligations.clauses import Layout, locations
+from lyapswitch.obligations.places import Place
+from lyapswitch.systems.problem import Problem, satisfied
+
+
+def layouts(problem: Problem, dwell: Expr, random: np.random.Generator, outer: Expr | None = None) -> list[Layout]:
+    """From one function for all to the most general layout that can work within the radius `outer`."""
+    places = locations(problem, dwell)
+    own = {mode: i for i, mode in enumerate(problem.modes)}
+    groups = own if problem.discrete else _chattering(problem, random, outer)
+    choices = [(0,) * len(places), tuple(groups[place.mode] for place in places)]
+    if problem.discrete and problem.switches:
+        choices.append(tuple(range(len(places))))
+    found = [Layout(problem, dwell, dict(zip(places, choice, strict=True))) for choice in dict.fromkeys(choices)]
+    if not problem.discrete and dwell is not ZERO and problem.switches:
+        found.append(Layout(problem, dwell, {place: own[place.mode] for place in places}, clocked=True))
+    return found
+
+
+def _chattering(problem: Problem, random: np.random.Generator, outer: Expr | None) -> dict[str, int]:
+    """Modes that can switch round a cycle at one point must share: V cannot fall at every switch of the cycle."""
+    index = {mode: i for i, mode in enumerate(problem.modes)}
+    switches = [switch for switch in problem.switches if switch.reset is None]
+    if problem.arbitrary or not switches:
+        return dict.fromkeys(index, 0) if problem.arbitrary else index
+    allowed = [both([problem.allowed(switch), closure(problem.modes[switch.source].where)]) for switch in switches]
+    shell = Place(inner=ZERO, outer=outer)
+    drawn = [Sampler(problem, place, random).draw(64) for cases in allowed for place in shell.cases(cases)]
+    points = np.vstack([np.zeros((0, problem.width)), *drawn])
+    nearness = 1e-6 * norms(points[:, : problem.n] / problem.domain.scale) ** 2
+    enabled = np.array([satisfied(condition, points, nearness) for condition in allowed]).T
+    ends = np.array([(index[switch.source], index[switch.target]) for switch in switches])
+    together = np.eye(len(index))
+    for pattern in np.unique(enabled[enabled.sum(axis=1) > 1], axis=0):
+        reach = np.eye(len(index))
+        reach[tuple(ends[pattern].T)] = 1
+        reach = _transitive(reach)
+        together = np.maximum(together, reach * reach.T)
+    labels = np.unique(_transitive(together).argmax(axis=1), return_inverse=True)[1]
+    return dict(zip(index, labels.tolist(), strict=True))
+
+
+def _transitive(relation: np.ndarray) -> np.ndarray:
+    for _ in range(len(relation).bit_length()):
+        relation = np.sign(relation @ relation)
+    return relation

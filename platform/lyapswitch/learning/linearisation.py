@@ -1,0 +1,61 @@
+"""What the modes' Jacobians suggest to a learner."""
+
+import numpy as np
+
+from lyapswitch.arithmetic.tape import Tape
+from lyapswitch.expressions.conditions import ALWAYS
+from lyapswitch.systems.problem import Problem
+
+
+class Linearisation:
+    """Central differences at the equilibrium, with each parameter in the middle of its range."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        steps = np.diag(1e-6 * problem.domain.scale)
+        points = problem.points(np.vstack([steps, -steps]))
+        self.jacobians = {}
+        for name, mode in problem.modes.items():
+            ahead, behind = np.nan_to_num(Tape(mode.field)(points), posinf=0, neginf=0).reshape(2, problem.n, problem.n)
+            self.jacobians[name] = (ahead - behind).T / (2 * np.diag(steps))
+
+    def _decay(self, matrix: np.ndarray) -> float:
+        """How far inside the stable set the slowest eigenvalue is, beside the fastest."""
+        values = np.linalg.eigvals(matrix)
+        if self.problem.discrete:
+            return 1 - np.abs(values).max()
+        return -values.real.max() / (np.abs(values).max() + 1e-300)
+
+    def neutral(self) -> list[str]:
+        """Modes that may stay active all round x* and do not decay in their linear part, unless they have none."""
+        return [
+            name
+            for name, matrix in self.jacobians.items()
+            if self.problem.modes[name].where == ALWAYS and np.abs(matrix).max() > 1e-8 and self._decay(matrix) < 1e-9
+        ]
+
+    def basis(self) -> np.ndarray:
+        """Coordinates z = basis · y in which the stable modes' Lyapunov equations give round level sets, on average."""
+        n, scale = self.problem.n, self.problem.domain.scale
+        identity, mean = np.eye(n), 1e-9 * np.eye(n)
+        for matrix in self.jacobians.values():
+            if self._decay(a := matrix * scale / scale[:, None]) > 1e-9:
+                if self.problem.discrete:
+                    operator = np.kron(a.T, a.T) - np.eye(n * n)
+                else:
+                    operator = np.kron(a.T, identity) + np.kron(identity, a.T)
+                solution = np.linalg.lstsq(operator, -identity.ravel())[0].reshape(n, n)
+                mean += (solution + solution.T) / (2 * np.trace(solution))
+        values, vectors = np.linalg.eigh(mean)
+        return (vectors * np.sqrt((values / values.max()).clip(1e-8))) @ vectors.T / scale
+
+    def flow(self, mode: str, basis: np.ndarray, duration: float) -> np.ndarray:
+        """The mode's Jacobian in z, times the duration, with fast decay slowed so that its exponential stays regular."""
+        matrix = basis @ self.jacobians[mode] @ np.linalg.inv(basis) * duration
+        values, vectors = np.linalg.eig(matrix)
+        fast = values.real < -3
+        if fast.any():
+            slowed = np.where(fast, -3 + 1j * values.imag * (values.real > -8), values)
+            regular = np.linalg.cond(vectors) < 1e3
+            matrix = ((vectors * slowed) @ np.linalg.inv(vectors)).real if regular else matrix * 3 / -values.real.min()
+        return matrix if np.abs(matrix).max() < 1e3 else 0 * matrix

@@ -1,0 +1,155 @@
+"""The fast learner: Levenberg–Marquardt on the squared hinge."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from lyapswitch.candidates.functions import Function
+from lyapswitch.learning.examples import Examples, Rows, join
+from lyapswitch.learning.perceptron import Perceptrons
+from lyapswitch.obligations.clauses import Clause, Layout
+
+MARGIN = 0.04
+SPARE = 0.1  # of the margin, which every sample must keep
+INSIDE = 0.7  # V is drawn under this in the domain, and held above 1 on the barriers
+PULL = 0.3
+RIDGE = 1e-7
+PATIENCE = 8
+
+
+def scaled(rows: Rows, factor: float | np.ndarray) -> Rows:
+    factor = np.reshape(factor, (-1, 1))
+    return rows._replace(weight=rows.weight * factor, direction=rows.direction * factor[:, :, None])
+
+
+class Descent:
+    """Minimises Σ max(0, row + offset)² + ridge · |θ|²."""
+
+    def __init__(self, model: Perceptrons, theta: np.ndarray, check_time: Callable[[], None]) -> None:
+        self.model, self.theta, self.check_time = model, theta, check_time
+        self.damping = 1.0
+
+    def run(self, rows: Rows, offset: np.ndarray, steps: int, ridge: float, settled: float = 0.01) -> np.ndarray:
+        """Take steps until three together gain less than the share `settled`; return the rows' values."""
+
+        def measure(theta: np.ndarray) -> tuple[np.ndarray, float]:
+            values = self.model.values(theta, rows)
+            return values, np.sum(np.maximum(values + offset, 0) ** 2) + ridge * np.sum(theta**2)
+
+        values, loss = measure(self.theta)
+        losses = [loss]
+        self.damping = min(self.damping, 1.0)
+        for _ in range(steps):
+            self.check_time()
+            active = np.flatnonzero(values + offset > 0)
+            matrix, gradient = self.model.normal_equations(self.theta, rows.take(active), (values + offset)[active])
+            gradient += ridge * self.theta.ravel()
+            for _ in range(10):
+                step = np.linalg.solve(matrix + (self.damping + ridge) * np.eye(len(matrix)), gradient)
+                trial = self.theta - step.reshape(self.theta.shape)
+                trial_values, trial_loss = measure(trial)
+                if trial_loss < loss:
+                    self.theta, values, loss = trial, trial_values, trial_loss
+                    self.damping = max(self.damping / 3, 1e-9)
+                    break
+                self.damping *= 4
+            losses.append(loss)
+            if len(losses) > 3 and loss > (1 - settled) * losses[-4]:
+                break
+        return values
+
+
+class NetworkLearner:
+    """Trains until dense sampling and hill climbing find no violation. When it stalls it gives up region, then margin."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        decay: Sequence[Clause],
+        hidden: Sequence[int],
+        random: np.random.Generator,
+        check_time: Callable[[], None],
+    ) -> None:
+        problem = layout.problem
+        self.n, basis = problem.n, np.diag(1 / problem.domain.scale)
+        self.model = Perceptrons(basis, layout.clocked, hidden)
+        self.descent = Descent(
+            self.model, self.model.initial(layout.count, 1.2 if self.n < 4 else 0.8, random), check_time
+        )
+        self.count = max(200, 2 * self.model.size)
+        self.examples = {clause: Examples(layout, clause, basis, 2, random) for clause in decay}
+        self.rows = join([examples.draw(self.count) for examples in self.examples.values()])
+        self.walls = join([Examples(layout, c, basis, 0, random).draw(self.count // 2) for c in layout.barriers()])
+        inside = []
+        for clause in decay:
+            if clause.condition == "positive":
+                examples = Examples(layout, clause, basis, 0, random)
+                points = examples.sampler.draw(self.count)
+                points[:, : self.n] = problem.domain.sample(len(points), random)
+                inside.append(scaled(examples.rows(examples.sampler.settle(points)[0]), -1.0))
+        self.inside = join(inside)
+        self.margin, self.pull, self.stalls = MARGIN, PULL, 0
+        self._start_round()
+
+    def _start_round(self) -> None:
+        """Begin from V ≈ |z|², by least squares on the output weights."""
+        theta, last = self.descent.theta, self.model.widths[-1]
+        rows = self.inside
+        squares = np.sum(rows.point[:, 1, : self.n] ** 2, axis=1)
+        data = (1 / (squares + 0.05), rows.point[:, 1], rows.direction[:, 1])
+        features = self.model.centred(theta[0], *data, jacobian=True)[:, -last:]
+        gram = features.T @ features + 1e-4 * len(squares) * np.eye(last)
+        theta[:, -last:] = np.linalg.solve(gram, features.T @ (squares / (squares + 0.05)))
+
+    def _value(self, rows: Rows) -> np.ndarray:
+        return self.model.values(self.descent.theta, rows)
+
+    def _train(self) -> float:
+        """The worst of the clauses' rows after training."""
+        pull = self.pull / np.sqrt(len(self.inside.scale))
+        parts = [(self.rows, self.margin), (scaled(self.walls, 0.3), 0.3), (scaled(self.inside, pull), -INSIDE * pull)]
+        offset = np.concatenate([np.full(len(rows.scale), value) for rows, value in parts])
+        values = self.descent.run(join([rows for rows, _ in parts]), offset, 25, RIDGE, 0.05)
+        return values[: len(self.rows.scale)].max()
+
+    def _attack(self) -> bool:
+        """Add fresh rows that have lost most of their margin; say whether any is nearly violated."""
+        found = []
+        for examples in self.examples.values():
+            points = examples.sampler.draw(self.count * self.n * 2)
+            rows = examples.rows(points)
+            values = self._value(rows)
+            bad = np.flatnonzero(values > -0.5 * self.margin)
+            found.append(rows.take(bad[:: 1 + len(bad) // (self.count // 4)]))
+            if self.n > 2:
+                found.append(examples.worst(self._value, points[np.argsort(-values)[:64]], 64, 3 * self.n))
+        rows = join(found)
+        values = self._value(rows)
+        self.rows = join([self.rows, rows.take(np.flatnonzero(values > -0.5 * self.margin))])
+        return bool((values > -SPARE * self.margin).any())
+
+    def propose(self) -> list[Function] | None:
+        previous = np.inf
+        for _ in range(20 + 10 * self.n):
+            worst = self._train()
+            if worst < -SPARE * self.margin:
+                previous = np.inf
+                if not self._attack():
+                    return self.attempt()
+            elif worst > previous - 0.3 * abs(previous):
+                self.stalls, previous = self.stalls + 1, worst
+                if self.stalls > PATIENCE:
+                    break
+                self.pull, self.margin = self.pull * 0.5, self.margin * (0.5 if self.stalls > 2 else 1.0)
+            else:
+                previous = worst
+        return None
+
+    def attempt(self) -> list[Function] | None:
+        return list(map(self.model.network, self.descent.theta))
+
+    def learn(self, clause: Clause, points: np.ndarray) -> None:
+        examples = self.examples[clause]
+        climb = partial(examples.worst, self._value, keep=64, rounds=3 * self.n)
+        self.rows = join([self.rows, examples.rows(points[:64]), climb(points)])

@@ -1,0 +1,98 @@
+"""Tanh perceptrons in NumPy, with the Jacobian of a row by the weights."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from lyapswitch.candidates.functions import Network
+from lyapswitch.learning.examples import Rows
+
+
+class Perceptrons:
+    """The shape shared by all the functions. Their parameters are the rows of one array, `theta`."""
+
+    def __init__(self, basis: np.ndarray, clocked: bool, hidden: Sequence[int]) -> None:
+        self.basis, self.n, self.clocked = basis, len(basis), clocked
+        self.widths = [self.n + clocked, *hidden]
+        self.size = sum((a + 1) * b for a, b in itertools.pairwise(self.widths)) + hidden[-1]
+
+    def initial(self, count: int, gain: float, random: np.random.Generator) -> np.ndarray:
+        theta = np.zeros(self.size)
+        for k, layer in enumerate(self._layers(theta)):
+            layer[:] = random.standard_normal(layer.shape) * (gain if k == 0 else 1.0) / np.sqrt(layer.shape[1] - 1)
+            layer[:, -1] = random.choice([-1, 1], len(layer)) * random.uniform(0.3, 1.0, len(layer))
+        return np.tile(theta, (count, 1))
+
+    def _layers(self, parameters: np.ndarray) -> list[np.ndarray]:
+        """Views of each hidden layer's weights, with its biases as the last column. The output's weights follow them."""
+        layers, start = [], 0
+        for inputs, outputs in itertools.pairwise(self.widths):
+            layers.append(parameters[start : start + outputs * (inputs + 1)].reshape(outputs, inputs + 1))
+            start += layers[-1].size
+        return layers
+
+    def _raw(
+        self, parameters: np.ndarray, weight: np.ndarray, point: np.ndarray, direction: np.ndarray, jacobian: bool
+    ) -> np.ndarray:
+        """weight · v(point) + ∇v(point) · direction, or its derivative by each parameter."""
+        layers, output = self._layers(parameters), parameters[-self.widths[-1] :]
+        signal, tangent = point[:, : self.widths[0]], direction[:, : self.widths[0]]
+        history = []
+        for layer in layers:
+            activity, push = np.tanh(signal @ layer[:, :-1].T + layer[:, -1]), tangent @ layer[:, :-1].T
+            slope = 1 - activity * activity
+            history.append((signal, tangent, activity, slope))
+            signal, tangent = activity, slope * push
+        if not jacobian:
+            return weight * (signal @ output) + tangent @ output
+        parts = [weight[:, None] * signal + tangent]
+        by_signal, by_tangent = weight[:, None] * output, output
+        for layer, (before, before_tangent, activity, slope) in zip(layers[::-1], history[::-1], strict=True):
+            by_sum, by_push = by_signal * slope - 2 * by_tangent * activity * tangent, by_tangent * slope
+            inputs = np.zeros((len(weight), 2, layer.shape[1]))
+            inputs[:, 0, :-1], inputs[:, 0, -1], inputs[:, 1, :-1] = before, 1.0, before_tangent
+            parts.append((np.stack([by_sum, by_push], axis=2) @ inputs).reshape(len(weight), -1))
+            by_signal, by_tangent, tangent = by_sum @ layer[:, :-1], by_push @ layer[:, :-1], before_tangent
+        return np.hstack(parts[::-1])
+
+    def centred(
+        self, parameters: np.ndarray, weight: np.ndarray, point: np.ndarray, direction: np.ndarray, jacobian: bool
+    ) -> np.ndarray:
+        """The same for V(z, s) = v(z, s) − v(0, s)."""
+        result = self._raw(parameters, weight, point, direction, jacobian)
+        if self.clocked:
+            clock = np.eye(self.n + 1)[-1]
+            return result - self._raw(parameters, weight, point * clock, direction * clock, jacobian)
+        origin = np.zeros((1, self.n))
+        return result - np.multiply.outer(weight, self._raw(parameters, np.ones(1), origin, origin, jacobian)[0])
+
+    def values(self, theta: np.ndarray, rows: Rows) -> np.ndarray:
+        result = np.zeros(len(rows.scale))
+        for function, index, data in rows.slots():
+            result[index] += self.centred(theta[function], *data, jacobian=False)
+        return result
+
+    def normal_equations(self, theta: np.ndarray, rows: Rows, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """JᵀJ and Jᵀr, block by block: a row touches two functions at most."""
+        count = len(theta)
+        matrix, gradient = np.zeros((count, self.size, count, self.size)), np.zeros(theta.shape)
+        pairs = rows.function @ [count + 1, 1]
+        for pair in np.unique(pairs):
+            index = np.flatnonzero(pairs == pair)
+            blocks: dict[int, np.ndarray] = {}
+            for function, _, data in rows.take(index).slots():
+                block = self.centred(theta[function], *data, jacobian=True)
+                blocks[function] = blocks[function] + block if function in blocks else block
+            for f, block in blocks.items():
+                gradient[f] += residuals[index] @ block
+                for g, other in blocks.items():
+                    matrix[f, :, g] += block.T @ other
+        return matrix.reshape(theta.size, theta.size), gradient.ravel()
+
+    def network(self, parameters: np.ndarray) -> Network:
+        """The function in y itself."""
+        layers = self._layers(parameters.copy())
+        weights = [*(layer[:, :-1].copy() for layer in layers), parameters[None, -self.widths[-1] :].copy()]
+        weights[0][:, : self.n] = weights[0][:, : self.n] @ self.basis
+        return Network(weights, [*(layer[:, -1].copy() for layer in layers), np.zeros(1)], self.n)
