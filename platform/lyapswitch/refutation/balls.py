@@ -9,6 +9,7 @@ from typing import Any
 
 from flint import arb, arb_mat, ctx, fmpq
 
+from lyapswitch.expressions.calculus import jacobian
 from lyapswitch.expressions.exact import interpret
 from lyapswitch.expressions.graph import Expr
 from lyapswitch.refutation.tangent import Matrix
@@ -32,6 +33,18 @@ def value(expr: Expr, point: Sequence[arb] = ()) -> arb:
 
 def matrix(entries: Matrix, point: Sequence[arb] = ()) -> arb_mat:
     return arb_mat([[value(entry, point) for entry in row] for row in entries])
+
+
+def sign(expr: Expr, point: Sequence[arb]) -> int:
+    """The sign all over the balls, or 0 if it is in doubt."""
+    found = value(expr, point)
+    return int(found > 0) - int(found < 0)
+
+
+def linearised(image: Sequence[Expr], point: Sequence[arb]) -> tuple[list[arb], arb_mat]:
+    """The values and the Jacobian."""
+    slopes = [value(entry, point) for entry in jacobian(image, len(point))]
+    return [value(part, point) for part in image], arb_mat(len(image), len(point), slopes)
 
 
 def column(entries: Sequence[Any]) -> arb_mat:
@@ -58,8 +71,10 @@ def root(equations: Equations, guess: Sequence[float]) -> list[arb] | None:
     """
     centre = [arb(part) for part in guess]
     try:
-        for _ in range(5):
+        for _ in range(9):
             values, slopes = equations(centre)
+            if not all(abs(part) < 1e100 for part in (*centre, *values)):
+                return None
             inverse = slopes.mid().inv().mid()
             centre = (column(centre) - inverse * column(values)).mid().entries()
     except ZeroDivisionError:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
+
+import numpy as np
 
 from lyapswitch import documents
 from lyapswitch.arithmetic.tape import approximate, bounds
@@ -50,12 +53,6 @@ def written(values: Iterable[float]) -> tuple[str, ...]:
     return tuple(repr(float(value)) for value in values)
 
 
-def all_rest(problem: Problem) -> bool:
-    """Whether every mode and reset keeps x* where it is."""
-    images = [mode.field for mode in problem.modes.values()] + [s.reset for s in problem.switches if s.reset]
-    return all(map(problem.rests, images))
-
-
 def switch_of(problem: Problem, leg: Leg) -> Switch | None:
     return None if leg.switch is None else problem.switches[leg.switch]
 
@@ -73,3 +70,15 @@ def lawful(problem: Problem, legs: Sequence[Leg]) -> bool:
         if not bounds(problem.dwell - Fraction(leg.duration))[1] <= 0:
             return False
     return True
+
+
+class Effort(NamedTuple):
+    """How hard to look: `scale` multiplies the number of tries, and `deadline` is a reading of `time.monotonic`."""
+
+    random: np.random.Generator
+    deadline: float
+    scale: int = 1
+
+    @property
+    def over(self) -> bool:
+        return time.monotonic() >= self.deadline

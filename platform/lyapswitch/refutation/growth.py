@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lyapswitch.arithmetic.tape import Tape
-from lyapswitch.refutation.claim import Claim, Leg, lawful
+from lyapswitch.refutation.claim import Claim, Effort, Leg, lawful
 from lyapswitch.refutation.tangent import Tangent, floats
 from lyapswitch.systems.problem import Problem
 
@@ -32,7 +32,7 @@ def screen(problem: Problem, settings: np.ndarray) -> np.ndarray:
     return rates(slopes.swapaxes(1, 2), problem.discrete).max(axis=1)
 
 
-def linearisations(tangent: Tangent) -> Iterator[Claim]:
+def linearisations(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
     for name in tangent.free_modes:
         if rates(floats(tangent.fields[name]), tangent.problem.discrete) > 0:
             yield Claim("linearisation", (Leg(name),))

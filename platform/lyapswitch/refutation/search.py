@@ -2,34 +2,57 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-import time
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 
 import numpy as np
 
 from lyapswitch.arithmetic.tape import bounds
-from lyapswitch.refutation import growth
+from lyapswitch.refutation import cones, equilibria, growth, neutral, orbits, products
+from lyapswitch.refutation.claim import Claim, Effort
 from lyapswitch.refutation.tangent import Tangent
-from lyapswitch.refutation.witness import Witness, held
+from lyapswitch.refutation.witness import Witness, confirmed, held
 from lyapswitch.systems.problem import Problem
+
+EXHAUSTIVE = 6  # times the tries of a thorough search
+Search = Callable[[Tangent, Effort], Iterator[Claim]]
+LOCAL: tuple[Search, ...] = (growth.linearisations, neutral.suspects, products.cycles, cones.conic)
+DISTANT: tuple[Search, ...] = (equilibria.fixed_points, orbits.single, orbits.switched)
 
 
 def find_witness(
     problem: Problem, *, seed: int, deadline: float, thorough: bool, exhaustive: bool = False
 ) -> Witness | None:
-    """A confirmed witness, or None, which proves nothing. `deadline` is a reading of `time.monotonic`."""
-    random = np.random.default_rng(seed)
-    settings = _settings(problem, random)
+    """A confirmed witness, or None, which proves nothing. `deadline` is a reading of `time.monotonic`.
+
+    Without `thorough`, only linearisations are looked at. `exhaustive` is a thorough search with several times the tries.
+    The problem's terms must be defined where they are used.
+    """
+    effort = Effort(np.random.default_rng(seed), deadline, EXHAUSTIVE if exhaustive else 1)
+    settings = _settings(problem, effort.random)
+
+    @functools.cache
+    def fixed(row: int) -> tuple[dict[str, str], Tangent]:
+        parameters = _exact(problem, settings[row])
+        return parameters, held(problem, parameters)
+
     with np.errstate(all="ignore"):
         rates = growth.screen(problem, settings)
-        for row in np.argsort(-rates)[:3]:
-            if rates[row] <= 0 or time.monotonic() > deadline:
-                break
-            parameters = _exact(problem, settings[row])
-            for claim in growth.linearisations(Tangent(held(problem, parameters))):
-                if (witness := Witness(problem, claim, parameters)).replay():
-                    return witness
+        worst = np.argsort(-rates).tolist()
+        if thorough or exhaustive:
+            searches = LOCAL if problem.goal == "region" else LOCAL + DISTANT
+            rows = list(dict.fromkeys([worst[0], *range(len(settings))]))[: 9 if exhaustive else 3]
+        else:
+            searches, rows = LOCAL[:1], [row for row in worst[:3] if rates[row] > 0]
+        for search, row in itertools.product(searches, rows):
+            parameters, tangent = fixed(row)
+            for claim in () if effort.over else search(tangent, effort):
+                if confirmed(tangent, claim):
+                    return Witness(problem, claim, parameters)
+                if effort.over:
+                    return None
     return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -12,10 +13,12 @@ from lyapswitch.expressions.calculus import jacobian
 from lyapswitch.expressions.conditions import ALWAYS, NEVER, Atom, Condition, at, both, either, without
 from lyapswitch.expressions.expansion import NoExpansionError
 from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, dot, substitute, walk
-from lyapswitch.systems.parts import Switch, Vector
+from lyapswitch.systems.charts import Atlas
+from lyapswitch.systems.parts import Domain, Mode, Switch, Vector
 from lyapswitch.systems.problem import Problem
 
 Matrix = list[list[Expr]]
+ROOM = 10**9  # how much larger the tangent system's domain is than the problem's
 
 
 def floats(matrix: Matrix) -> np.ndarray:
@@ -33,10 +36,13 @@ def enabled(problem: Problem, switch: Switch) -> Condition:
 
 
 class Tangent:
-    """The tangent system of a problem whose parameters are all fixed."""
+    """The tangent system of a problem whose parameters are all fixed.
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    `rests` says whether every mode and reset keeps x* where it is, for all values that the parameters could have had.
+    """
+
+    def __init__(self, problem: Problem, rests: bool) -> None:
+        self.problem, self.rests, self.atlas = problem, rests, Atlas(problem)
 
     def leading(self, expr: Expr) -> tuple[float, Expr] | None:
         """(k, e₀) with e(r·u) = r^k (e₀(u) + o(1)) as r → 0, if there is such a form."""
@@ -47,16 +53,22 @@ class Tangent:
             return None
         return None if any(node.op is Op.UNKNOWN for node in walk([limit])) else (float(order), limit)
 
-    def matrix(self, image: Vector | None) -> Matrix | None:
-        """A with image(y) = A·y + O(|y|^k) for some k > 1, if there is one. No image is the identity."""
-        n, rows = self.problem.n, []
-        if image is not None and not self.problem.rests(image):
+    def form(self, expr: Expr) -> Expr:
+        """The leading form, which is zero where the sign near x* is not known."""
+        return lead[1] if (lead := self.leading(expr)) else ZERO
+
+    def first_order(self, image: Vector) -> Vector | None:
+        """The g with g(r·u) = r·g(u) and image(y) = g(y) + O(|y|^k) for some k > 1, if there is one."""
+        if not self.problem.rests(image):
             return None
-        for part in image or self.problem.y:
-            lead = (2.0, ZERO) if part is ZERO else self.leading(part)
-            if lead is None or lead[0] < 1:
-                return None
-            rows.append(jacobian([lead[1]], n) if lead[0] == 1 else [ZERO] * n)
+        leads = [(2.0, ZERO) if part is ZERO else self.leading(part) or (0.0, ZERO) for part in image]
+        return None if min(k for k, _ in leads) < 1 else tuple(form if k == 1 else ZERO for k, form in leads)
+
+    def matrix(self, image: Vector) -> Matrix | None:
+        """The matrix of `first_order`, if that is linear."""
+        if (parts := self.first_order(image)) is None:
+            return None
+        rows = [jacobian([part], self.problem.n) for part in parts]
         return None if any(entry.free or np.isnan(approximate(entry)) for row in rows for entry in row) else rows
 
     @cached_property
@@ -118,3 +130,30 @@ class Tangent:
         switches, free = self.problem.switches, set(self.free_modes)
         joined = [i for i in self.resets if switches[i].source in free and switches[i].target in free]
         return [i for i in joined if self.all_round(switches[i].guard)]
+
+    @cached_property
+    def system(self) -> tuple[Problem, dict[Switch, int]]:
+        """The tangent system as a problem to simulate, and the index in this problem of each of its switches."""
+        system, domain, modes, indices = copy.copy(self.problem), self.problem.domain, {}, {}
+        for name, mode in self.problem.modes.items():
+            if (where := self.cone(mode.where)) and (field := self.first_order(mode.field)):
+                modes[name] = Mode(name, field, where)
+        for index, switch in enumerate(self.problem.switches):
+            if switch.source in modes and switch.target in modes and (guard := self.cone(switch.guard)):
+                reset = self.first_order(switch.reset) if switch.reset else None
+                if reset or not switch.reset:
+                    indices[Switch(switch.source, switch.target, guard, reset)] = index
+        system.modes, system.switches = modes, tuple(indices)
+        system.domain = Domain(tuple(ROOM * side for side in domain.low), tuple(ROOM * side for side in domain.high))
+        return system, indices
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether `system` is the problem itself near x*, and has no strict inequality."""
+        problem, (system, indices) = self.problem, self.system
+        pairs = [(mode.field, problem.modes[name].field) for name, mode in system.modes.items()]
+        pairs += [(switch.reset, problem.switches[index].reset) for switch, index in indices.items() if switch.reset]  # type: ignore[misc]
+        conditions = [problem.modes[name].where for name in system.modes]
+        conditions += [problem.switches[index].guard for index in indices.values()]
+        atoms = [atom for condition in conditions for case in self.near(condition) for atom in case]
+        return all(a == b for a, b in pairs) and all(self.form(g) is g and relation != "<" for g, relation in atoms)

@@ -7,32 +7,56 @@ import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lyapswitch import documents
 from lyapswitch.arithmetic.tape import bounds
 from lyapswitch.errors import InputError
-from lyapswitch.refutation import growth
+from lyapswitch.expressions.expansion import NoExpansionError
+from lyapswitch.refutation import account, cones, equilibria, growth, neutral, shooting, sliding
 from lyapswitch.refutation.claim import Claim, Leg, constant
 from lyapswitch.refutation.tangent import Tangent
+from lyapswitch.systems.charts import Atlas
 from lyapswitch.systems.problem import Problem
-
-if TYPE_CHECKING:
-    from lyapswitch.systems.trajectory import Trajectory
+from lyapswitch.systems.trajectory import Trajectory
 
 FORMAT, VERSION = "lyapswitch witness", 1
 MAX_LEGS = 200
-CONFIRMATIONS: dict[str, Callable[[Tangent, Claim], bool]] = {
+Confirmation = Callable[[Tangent, Claim], bool]
+UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
     "linearisation": growth.confirm_linearisation,
     "cycle": growth.confirm_cycle,
+    "conic cycle": cones.confirm_conic_cycle,
+    "sliding ray": sliding.confirm,
+    "escape": cones.confirm_escape,
+    "ray": neutral.confirm_ray,
+    "repeller": neutral.confirm_repeller,
+    "weak instability": neutral.confirm_weak_instability,
+}
+CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domain never reaches x*
+    "centre": neutral.confirm_centre,
+    "equilibrium": equilibria.confirm,
+    "periodic point": equilibria.confirm,
+    "sliding equilibrium": sliding.confirm,
+    "closed orbit": shooting.confirm,
 }
 
 
-def held(problem: Problem, parameters: Mapping[str, str]) -> Problem:
+def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
     """The problem with each parameter that has a range held at its value."""
-    return problem.replace(parameters=dict(parameters)) if parameters else problem
+    return Tangent(problem.replace(parameters=dict(parameters)) if parameters else problem, Atlas(problem).rests)
+
+
+def confirmed(tangent: Tangent, claim: Claim) -> bool:
+    if tangent.problem.goal == "region" and claim.kind not in UNSTABLE:
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            return bool(CONFIRMATIONS[claim.kind](tangent, claim))
+    except (ArithmeticError, NoExpansionError, np.linalg.LinAlgError):
+        return False
 
 
 class Witness:
@@ -47,11 +71,17 @@ class Witness:
 
     @cached_property
     def description(self) -> str:
-        return f"Mode '{self.claim.legs[0].mode}' has an unstable linearisation at the equilibrium."
+        """What the witness shows, in plain words."""
+        values = ", ".join(f"{name} = {value}" for name, value in self.parameters.items())
+        with np.errstate(all="ignore"):
+            words = account.describe(held(self.problem, self.parameters), self.claim)
+        return f"With {values}: {words[0].lower()}{words[1:]}" if values else words
 
     @cached_property
-    def trajectory(self) -> Trajectory | None:
-        return None
+    def trajectory(self) -> Trajectory:
+        """A run that shows it. It is an illustration: the confirmation does not rest on it."""
+        with np.errstate(all="ignore"):
+            return account.trace(held(self.problem, self.parameters), self.claim)
 
     def replay(self) -> bool:
         """Confirm the witness from scratch, trusting nothing that the search computed."""
@@ -61,8 +91,7 @@ class Witness:
             value = constant(self.parameters[name])
             if not (bounds(value - low)[0] >= 0 and bounds(high - value)[0] >= 0):
                 return False
-        with np.errstate(all="ignore"):
-            return CONFIRMATIONS[self.kind](Tangent(held(self.problem, self.parameters)), self.claim)
+        return confirmed(held(self.problem, self.parameters), self.claim)
 
     def to_json(self) -> str:
         content = {

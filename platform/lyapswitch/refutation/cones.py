@@ -1,0 +1,204 @@
+"""Growth that depends on the direction of the state: cycles and rays of the tangent system."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lyapswitch.expressions.calculus import derivative
+from lyapswitch.expressions.conditions import ALWAYS, Atom
+from lyapswitch.expressions.graph import Expr
+from lyapswitch.refutation import exploration, sliding
+from lyapswitch.refutation.boundaries import after, holding, surface_met, tied
+from lyapswitch.refutation.claim import Claim, Effort, Leg, lawful, switch_of, written
+from lyapswitch.refutation.products import Products
+from lyapswitch.refutation.tangent import Tangent, enabled, floats, times
+from lyapswitch.systems.charts import Atlas
+from lyapswitch.systems.trajectory import End
+
+if TYPE_CHECKING:
+    from flint import arb, arb_mat
+
+PIECES = 4000  # of time, in the check that one leg keeps to its mode's `where`
+STAGES, RETURN = 5, 1e-3  # of an escape: the stretches that it is followed for, and how nearly its direction recurs
+
+
+def conic(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
+    """Eigenvectors inside a mode's cone, and whatever grows in runs of the tangent system."""
+    problem, (system, indices) = tangent.problem, tangent.system
+    for name in [name for name in system.modes if name in tangent.fields and name not in tangent.free_modes]:
+        values, vectors = np.linalg.eig(floats(tangent.fields[name]))
+        for value, vector in zip(values, vectors.T.real, strict=True):
+            if not value.imag and value.real > problem.discrete:
+                leg = Leg(name, 1.0 if problem.discrete else float(0.1 / np.abs(values).max()))
+                yield from (Claim("conic cycle", (leg,), written(sign * vector)) for sign in (1, -1))
+    conditions = [mode.where for mode in system.modes.values()] + [switch.guard for switch in indices]
+    kinked = system.modes.keys() - tangent.fields.keys()
+    if not kinked and (problem.dwell is None or all(condition == ALWAYS for condition in conditions)):
+        return
+    starts = effort.random.standard_normal((8 * effort.scale, problem.n)) * problem.domain.scale
+    suspects = []
+    for run, end in exploration.explore(Atlas(system), starts, effort):
+        for found in exploration.returns(run, indices, projective=True):
+            yield Claim("conic cycle", found.legs, written(found.start / np.abs(found.start).max()))
+        size = np.abs(run.y / problem.domain.scale).max()
+        if end in (End.LEFT_DOMAIN, End.LIMIT) and size > 0:
+            yield from sliding.proposals("sliding ray", run, indices, run.y / size)
+            suspects += [(size, run.mode, written(run.y / size))] * bool(size > 10)
+    for _, mode, point in sorted(suspects, reverse=True)[: effort.scale // 2]:
+        yield Claim("escape", (Leg(mode),), point)
+
+
+def confirm_conic_cycle(tangent: Tangent, claim: Claim) -> bool:
+    """Enclose a direction that one turn of the tangent system stretches by λ > 1, and check each leg along it.
+
+    Every condition holds with room to spare or on a surface crossed at an angle, so terms of higher order change nothing.
+    """
+    from lyapswitch.refutation import balls
+
+    legs = claim.legs
+    if not claim.point or not lawful(tangent.problem, legs):
+        return False
+    if any(leg.mode not in tangent.fields or leg.switch not in (None, *tangent.resets) for leg in legs):
+        return False
+    with balls.precision():
+        return _Cycle(tangent, claim).confirmed()
+
+
+class _Cycle:
+    """The unknowns are the direction, λ, and the duration of each leg that ends on a surface."""
+
+    def __init__(self, tangent: Tangent, claim: Claim) -> None:
+        from lyapswitch.refutation import balls
+
+        self.balls, self.tangent, self.problem, self.legs = balls, tangent, tangent.problem, claim.legs
+        self.fields = [balls.matrix(tangent.fields[leg.mode]) for leg in self.legs]
+        self.switches = [switch_of(self.problem, leg) for leg in self.legs]
+        still = balls.identity(self.problem.n)
+        self.resets = [still if leg.switch is None else balls.matrix(tangent.resets[leg.switch]) for leg in self.legs]
+        self.start, products = np.array(claim.start), Products(tangent)
+        self.surfaces: list[Expr | None] = []
+        y = self.start
+        for leg, switch in zip(self.legs, self.switches, strict=True):
+            y = products.turn((leg._replace(switch=None),)) @ y
+            met = surface_met(self.problem, switch, y.tolist(), self.tangent.form) if leg.surface and switch else None
+            self.surfaces.append(met)
+            y = products.reset(leg.switch) @ y
+        self.growth = float(np.linalg.norm(y) / np.linalg.norm(self.start))
+
+    def _durations(self, unknowns: Sequence[Any]) -> list[Any]:
+        free = iter(unknowns[self.problem.n + 1 :])
+        return [next(free) if met else leg.duration for leg, met in zip(self.legs, self.surfaces, strict=True)]
+
+    def _stay(self, k: int, time: Any) -> arb_mat:
+        return self.fields[k] ** int(time) if self.problem.discrete else (self.fields[k] * time).exp()
+
+    def _equations(self, unknowns: list[arb]) -> tuple[list[arb], arb_mat]:
+        balls, n, count = self.balls, self.problem.n, len(unknowns)
+        unit = [balls.arb_mat([row]) for row in balls.identity(count).tolist()]
+        start, chosen = balls.column(unknowns[:n]), balls.arb_mat(balls.identity(count).tolist()[:n])
+        y, slopes, values, rows = start, chosen, [], []
+        for k, time in enumerate(self._durations(unknowns)):
+            stay = self._stay(k, time)
+            y, slopes = stay * y, stay * slopes
+            if surface := self.surfaces[k]:
+                slopes = slopes + self.fields[k] * y * unit[n + 1 + len(values)]
+                gap, gradient = balls.linearised([self.tangent.form(surface)], y.entries())
+                values, rows = values + gap, rows + (gradient * slopes).tolist()
+            y, slopes = self.resets[k] * y, self.resets[k] * slopes
+        along = balls.arb_mat([(self.start / (self.start @ self.start)).tolist()])
+        values += [*(y - start * unknowns[n]).entries(), (along * start)[0, 0] - 1]
+        rows += (slopes - chosen * unknowns[n] - start * unit[n]).tolist() + (along * chosen).tolist()
+        return values, balls.arb_mat(rows)
+
+    def confirmed(self) -> bool:
+        balls, problem, n = self.balls, self.problem, self.problem.n
+        guess = [leg.duration for leg, met in zip(self.legs, self.surfaces, strict=True) if met]
+        found = balls.root(self._equations, [*self.start.tolist(), self.growth, *guess])
+        if found is None or not found[n] > 1:
+            return False
+        y = balls.column(found[:n])
+        for k, time in enumerate(self._durations(found)):
+            switch, surface = self.switches[k], self.surfaces[k]
+            end = self._stay(k, time) * y
+            if surface and not (problem.dwell and time > balls.value(problem.dwell) and self._rate(k, surface, end)):
+                return False
+            guard = enabled(problem, switch) if switch else ALWAYS
+            if not holding(guard, lambda g, end=end: self._sign(g, end), surface, problem.arbitrary):  # type: ignore[misc]
+                return False
+            if not self._keeps_to_mode(k, y, time):
+                return False
+            y = self.resets[k] * end
+        return True
+
+    def _sign(self, expr: Expr, y: arb_mat) -> int:
+        return self.balls.sign(self.tangent.form(expr), y.entries())
+
+    def _rate(self, k: int, expr: Expr, y: arb_mat) -> int:
+        velocity = times(self.tangent.fields[self.legs[k].mode], self.problem.y)
+        return self.balls.sign(derivative([self.tangent.form(expr)], dict(enumerate(velocity)))[0], y.entries())
+
+    def _keeps_to_mode(self, k: int, start: arb_mat, time: Any) -> bool:
+        where = self.tangent.near(self.problem.modes[self.legs[k].mode].where)
+        if where == ALWAYS or self.problem.discrete:
+            points = () if where == ALWAYS else (self._stay(k, step) * start for step in range(int(time)))
+            return all(holding(where, lambda g, y=y: self._sign(g, y)) for y in points)  # type: ignore[misc]
+
+        def sure(atom: Atom, y: arb_mat, first: bool, last: bool) -> bool:
+            g = atom.expr
+            if atom.relation == "==" or self._sign(g, y) < 0:
+                return atom.relation != "=="
+            if atom.relation == "<" and not self.problem.arbitrary:
+                return False
+            entering = first and tied(after(self.switches[k - 1], g), self.surfaces[k - 1]) and self._rate(k, g, y) < 0
+            return entering or (last and tied(g, self.surfaces[k]) and self._rate(k, g, y) > 0)
+
+        pending = [(0.0, 1.0)]
+        for _ in range(PIECES):
+            if not pending:
+                return True
+            low, high = pending.pop()
+            middle, spread = (low + high) / 2, self.balls.arb(0, (high - low) / 2)
+            y = self._stay(k, spread * time) * (self._stay(k, self.balls.arb(middle) * time) * start)
+            if not any(all(sure(atom, y, low == 0, high == 1) for atom in case) for case in where):
+                if high - low < 1e-7:
+                    return False
+                pending += [(low, middle), (middle, high)]
+        return False
+
+
+def confirm_escape(tangent: Tangent, claim: Claim) -> bool:
+    """Numerical. A system that looks the same at every scale is followed through 45 powers of ten, at two tolerances.
+
+    It must grow at a steady pace and come back to an earlier direction, as a passing overshoot would not.
+    """
+    problem, system = tangent.problem, tangent.system[0]
+    if not (claim.point and tangent.exact and claim.legs[0].mode in system.modes):
+        return False
+    atlas, scale = Atlas(system), problem.domain.scale
+    for tolerance in (1e-9, 1e-12):
+        y, mode, stages = np.array(claim.start), claim.legs[0].mode, []
+        for _ in range(STAGES):
+            run = exploration.passive(atlas, y / np.abs(y / scale).max(), mode, 4000, 300_000)
+            run.tolerance = tolerance
+            if not (problem.discrete or run.may_be_in(mode)) or run.until(exploration.FOREVER) is not End.LEFT_DOMAIN:
+                return False
+            if run.jumps and (problem.dwell is None or problem.dwell.rational != 0):
+                return False
+            y, mode = run.y, run.mode
+            stages.append(run)
+        paces = [np.log(np.abs(run.y / scale).max()) / (run.time or np.nan) for run in stages[1:]]
+        early, late = (_directions(run.pieces, mode, scale) for run in (stages[1], stages[-1]))
+        if not (np.max(paces) < 2 * np.min(paces) and (early @ late.T).max(initial=0) > np.cos(RETURN)):
+            return False
+    return True
+
+
+def _directions(pieces: Sequence[Any], mode: str, scale: np.ndarray) -> np.ndarray:
+    rows = (
+        np.vstack([np.zeros((0, len(scale))), *(piece.rows[:, 1:] for piece in pieces if piece.mode == mode)]) / scale
+    )
+    rows = rows[:: len(rows) // 2000 + 1]
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -1,0 +1,89 @@
+"""Runs under policies that try to keep the state away from x*, and the cycles that they seem to repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.arithmetic.tape import Tape, bounds
+from lyapswitch.refutation.claim import Effort, Leg
+from lyapswitch.systems.charts import Atlas
+from lyapswitch.systems.parts import Switch
+from lyapswitch.systems.runs import Run
+from lyapswitch.systems.simulation import Chooser, chooser
+from lyapswitch.systems.trajectory import End
+
+FOREVER = 1e30
+LONGEST = 24  # legs in a cycle
+
+
+class Return(NamedTuple):
+    """The legs lead from `start` to a point `growth` times as large, which misses its own beginning by `gap`."""
+
+    gap: float
+    growth: float
+    legs: tuple[Leg, ...]
+    start: np.ndarray
+
+
+def passive(atlas: Atlas, y: np.ndarray, mode: str, events: int, steps: int) -> Run:
+    """A run that will take only the switches that it must."""
+    never = chooser("never", np.random.default_rng(0))
+    return Run(atlas, atlas.problem.points(y[None])[0], mode, 0.0, never, lambda: FOREVER, events=events, steps=steps)
+
+
+def explore(atlas: Atlas, starts: np.ndarray, effort: Effort) -> Iterator[tuple[Run, End]]:
+    """A short run from each start: passive, eager, and greedy for a random quadratic's growth, in turn."""
+    problem, random = atlas.problem, effort.random
+    scale = problem.domain.scale
+    speeds = Tape([part for mode in problem.modes.values() for part in mode.field])(problem.points(starts))
+    speeds = np.abs(speeds.reshape(len(starts), -1, problem.n) / scale).max(axis=2)
+    pace = np.nanmedian(np.abs(starts / scale).max(axis=1, keepdims=True) / (speeds + 1e-30))
+    for k, y in enumerate(starts):
+        runs = (passive(atlas, y, str(name), 100, 3000) for name in random.permutation(list(problem.modes)))
+        run = next((run for run in runs if run.may_be_in(run.mode)), None)
+        if effort.over:
+            return
+        if run is None:
+            continue
+        tick = float(pace * np.exp(random.uniform(-2.5, 0.5)))
+        run.dwell = bounds(problem.dwell)[1] if problem.dwell else FOREVER
+        if k % 4:
+            shape = random.standard_normal((problem.n, problem.n)) if k % 4 == 3 else np.eye(problem.n)
+            run.choose = chooser("eager", random) if k % 4 == 1 else _greedy(shape / scale, 1e-3 * tick)
+            run.pause = tick.__float__
+        yield run, run.until(FOREVER)
+
+
+def _greedy(shape: np.ndarray, time: float) -> Chooser:
+    def choose(run: Run, switches: list[Switch], forced: bool) -> Switch | None:
+        options: list[Switch | None] = [*switches] if forced else [None, *switches]
+        return max(options, key=lambda option: float(np.square(shape @ run.preview(option, time)).sum()))
+
+    return choose
+
+
+def returns(run: Run, indices: Mapping[Switch, int], projective: bool) -> list[Return]:
+    """Stretches between two uses of one switch at nearly one point (or, if `projective`, direction), the best first."""
+    jumps = run.jumps[-3 * LONGEST :]
+    if len(jumps) < 2:
+        return []
+    points = np.array([jump.y for jump in jumps]) / run.problem.domain.scale
+    sizes, switches = np.linalg.norm(points, axis=1), np.array([indices[jump.switch] for jump in jumps])
+    points = points / sizes[:, None] if projective else points
+    gaps = np.linalg.norm(points[:, None] - points, axis=2) / (1.0 if projective else sizes[:, None])
+    lengths, growth = np.arange(len(jumps)) - np.arange(len(jumps))[:, None], sizes / sizes[:, None]
+    close = (switches[:, None] == switches) & (lengths > 0) & (lengths <= LONGEST) & (gaps < 0.2)
+    first, last = np.nonzero(close & (growth > 1) if projective else close)
+    found: dict[tuple[int, ...], Return] = {}
+    for k in np.argsort((gaps[first, last] + 1e-4) * (last - first) ** 2)[:12]:
+        i, j = first[k], last[k]
+        legs = tuple(
+            Leg(jump.switch.source, max(jump.time - before.time, run.dwell), indices[jump.switch], jump.surface)
+            for before, jump in zip(jumps[i:j], jumps[i + 1 : j + 1], strict=True)
+        )
+        start = run.atlas.reset(jumps[i].switch, run.problem.points(jumps[i].y[None])[0])[: run.n]
+        found.setdefault(tuple(sorted(switches[i:j])), Return(gaps[i, j], growth[i, j], legs, start))
+    return list(found.values())[:3]

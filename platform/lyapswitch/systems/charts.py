@@ -1,0 +1,110 @@
+"""What a simulation needs to know in each mode: the surfaces that matter there, and which side of each a point is on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.arithmetic.tape import Tape
+from lyapswitch.expressions.calculus import derivative, jacobian
+from lyapswitch.expressions.conditions import Condition
+from lyapswitch.expressions.graph import Expr, dot, linear_form
+from lyapswitch.systems.flow import Flow
+from lyapswitch.systems.parts import Switch, Vector
+from lyapswitch.systems.problem import Problem
+
+ON_SURFACE = 1e-9  # a point this near a surface, relative to its own size, is on it
+Signs = Mapping[Expr, float]
+Test = list[list[tuple[Expr, int, bool]]]  # cases of (surface, the sign that it has in the atom, whether it must be 0)
+
+
+def oriented(expr: Expr) -> tuple[Expr, int]:
+    """The one expression that stands for both `expr` and `−expr`, and the sign that turns it into `expr`."""
+    return (expr, 1) if next(iter(linear_form(expr)[1].values()), 1) > 0 else (-expr, -1)
+
+
+def as_test(condition: Condition) -> Test:
+    return [[(*oriented(atom.expr), atom.relation == "==") for atom in case] for case in condition]
+
+
+def holds(test: Test, signs: Signs) -> bool:
+    """Whether the closed condition holds. A sign of NaN fails every atom."""
+    return any(all(signs[g] == 0 if equal else sign * signs[g] <= 0 for g, sign, equal in case) for case in test)
+
+
+class Reading(NamedTuple):
+    """A chart's surfaces at one point: the value and gradient of each, and how near zero counts as zero."""
+
+    values: np.ndarray
+    gradients: np.ndarray
+    slack: np.ndarray
+    velocity: np.ndarray
+
+
+class Chart:
+    """One mode, with its `where` and the switches out of it."""
+
+    def __init__(self, problem: Problem, name: str, switches: Iterable[Switch], walls: Vector) -> None:
+        self.problem, self.name, self.field, self.walls = problem, name, problem.modes[name].field, walls
+        self.where = as_test(problem.modes[name].where)
+        self.switches = {switch: as_test(problem.allowed(switch)) for switch in switches}
+        tests = [self.where, *self.switches.values()]
+        self.surfaces = list(dict.fromkeys(atom[0] for test in tests for case in test for atom in case))
+        self._tape = Tape([*self.surfaces, *jacobian(self.surfaces, problem.n), *self.field])
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.field, [*self.surfaces, *self.walls], self.problem.domain.scale)
+
+    def read(self, point: np.ndarray, size: float) -> Reading:
+        (values,), (errors,) = self._tape.enclose(point[None])
+        m, n = len(self.surfaces), self.problem.n
+        gradients = values[m:-n].reshape(m, n)
+        gradients[np.isnan(gradients)] = 0.0
+        slack = (ON_SURFACE * size) * (np.abs(gradients) @ self.problem.domain.scale) + errors[:m]
+        return Reading(values[:m], gradients, slack, values[-n:])
+
+
+class Atlas:
+    """A problem's charts, each made when first needed. `walls` are all at most zero in the domain."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, domain, y = problem, problem.domain, problem.y
+        sides = [gap for v, low, high in zip(y, domain.low, domain.high, strict=True) for gap in (low - v, v - high)]
+        self.walls = tuple(sides) if domain.radius is None else (dot(y, y) - domain.radius**2,)
+        self._charts: dict[str, Chart] = {}
+        self._slides: dict[tuple[str, str, Expr], Flow] = {}
+        self._resets: dict[Vector, Tape] = {}
+
+    @cached_property
+    def rests(self) -> bool:
+        """Whether every mode and reset keeps x* where it is."""
+        fields = [mode.field for mode in self.problem.modes.values()]
+        return all(map(self.problem.rests, fields + [switch.reset for switch in self.problem.switches if switch.reset]))
+
+    def chart(self, name: str) -> Chart:
+        if name not in self._charts:
+            switches = (switch for switch in self.problem.switches if switch.source == name)
+            self._charts[name] = Chart(self.problem, name, switches, self.walls)
+        return self._charts[name]
+
+    def slide(self, one: Chart, other: Chart, surface: Expr) -> Flow:
+        """Filippov's blend of two modes along a surface. After both charts' surfaces it watches each mode's push."""
+        key = (one.name, other.name, surface)
+        if key not in self._slides:
+            a, b = (derivative([surface], dict(enumerate(chart.field)))[0] for chart in (one, other))
+            field = [(b * f - a * g) / (b - a) for f, g in zip(one.field, other.field, strict=True)]
+            watched = [*one.surfaces, *other.surfaces, a, b, *self.walls]
+            self._slides[key] = Flow(field, watched, self.problem.domain.scale)
+        return self._slides[key]
+
+    def reset(self, switch: Switch, point: np.ndarray) -> np.ndarray:
+        """The full row after a switch."""
+        if switch.reset is None:
+            return point
+        if switch.reset not in self._resets:
+            self._resets[switch.reset] = Tape(switch.reset)
+        return np.concatenate([self._resets[switch.reset](point[None])[0], point[self.problem.n :]])
