@@ -1,0 +1,122 @@
+"""The picture of a result: a panel for each mode, with what was proved or what refutes it."""
+
+from __future__ import annotations
+
+import io
+import math
+import textwrap
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from lyapswitch.certify.panels import INK, Scene
+from lyapswitch.certify.shapes import View
+from lyapswitch.systems.problem import Problem
+
+if TYPE_CHECKING:
+    from lyapswitch.certify.certificate import Certificate
+    from lyapswitch.refutation import Witness
+
+MAX_PANELS = 20
+DPI = 120
+LEFT, GAP, TOP, BOTTOM, LINE = 0.8, 0.25, 0.4, 0.6, 0.2  # inches round a panel, and the height of a line of text
+STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": "#c5cad3",
+    "axes.formatter.limits": (-3, 4),
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": "#6b7280",
+    "ytick.color": "#6b7280",
+    "lines.solid_capstyle": "round",
+}
+
+
+def draw(
+    problem: Problem,
+    certificate: Certificate | None = None,
+    witness: Witness | None = None,
+    points: np.ndarray | None = None,
+) -> Figure:
+    """`points` are (N, n) states at which the proof failed. Above two states, each panel is a slice through x*."""
+    scene = Scene(problem, certificate, witness, points)
+    involved = list(dict.fromkeys(leg.mode for leg in witness.claim.legs)) if witness else []
+    shown = set(list(dict.fromkeys([*involved, *problem.modes]))[: MAX_PANELS - bool(witness)])
+    modes = [name for name in problem.modes if name in shown]
+    views = _views(scene, len(modes))
+    count = len(modes) * len(views) + bool(witness)
+    columns = count if count <= 3 else len(modes) if len(views) > 1 and not witness else math.ceil(math.sqrt(count))
+    rows, side = math.ceil(count / columns), 3.7 if count <= 4 else 2.9 if count <= 9 else 2.2
+    width = max(columns * (LEFT + side + GAP), 6.4)
+    lines = textwrap.wrap(_caption(scene, len(modes)), int((width - 1) * 13.5), max_lines=5, placeholder=" …")
+    head, foot = 0.55 + LINE * len(lines), 0.35 + LINE * (width < 9)
+    height = head + rows * (TOP + side + BOTTOM) + foot
+    margin = (width - columns * (LEFT + side + GAP)) / 2
+    with rc_context(STYLE), np.errstate(all="ignore"):
+        figure = Figure((width, height), DPI, facecolor="white")
+        FigureCanvasAgg(figure)
+        for k in range(count):
+            x = margin + k % columns * (LEFT + side + GAP) + LEFT
+            y = height - head - (k // columns + 1) * (TOP + side + BOTTOM) + BOTTOM
+            axes = figure.add_axes((x / width, y / height, side / width, side / height))
+            axes.locator_params(nbins=4)
+            if k == len(modes) * len(views):
+                scene.history(axes)
+            else:
+                scene.panel(axes, modes[k % len(modes)], views[k // len(modes)])
+        verdict = "certified" if certificate else "refuted" if witness else "undecided" if points is not None else ""
+        title = textwrap.shorten(problem.name, 50, placeholder="…") + f": {verdict}" * bool(verdict)
+        figure.text(0.4 / width, 1 - 0.2 / height, title, size=14, weight="bold", va="top")
+        figure.text(0.4 / width, 1 - 0.52 / height, "\n".join(lines), va="top", linespacing=1.4)
+        key = {"ncols": 8 if width >= 9 else 4, "frameon": False, "fontsize": 8.5, "columnspacing": 1.4}
+        figure.legend(list(scene.legend.values()), list(scene.legend), loc="lower center", **key)
+    return figure
+
+
+def png(figure: Figure) -> bytes:
+    """The figure as a PNG file. A letter that the font lacks is drawn as a box, with no warning."""
+    buffer = io.BytesIO()
+    with rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 2})
+    return buffer.getvalue()
+
+
+def _views(scene: Scene, modes: int) -> list[View]:
+    """Pairs of states, as many as there is room for; first those in which a witness or the failures show most."""
+    problem, n = scene.problem, scene.problem.n
+    box, order = problem.domain.box, list(range(n))
+    marks = scene.witness.trajectory.states - problem.centre if scene.witness else scene.points
+    if len(marks):
+        reach = np.abs(marks / problem.domain.scale).max(axis=0)
+        order = np.argsort(-reach, kind="stable").tolist()
+        if scene.witness and 0 < reach.max() < 0.3:
+            box = np.outer([-1.3, 1.3], reach.max() * problem.domain.scale)
+    pairs = [sorted({order[k], order[k + 1 if k + 1 < n else 0]}) for k in range(0, n, 2)]
+    return [View(problem, pair, box) for pair in pairs[: 1 if scene.witness else max(1, min(3, 6 // modes))]]
+
+
+def _caption(scene: Scene, modes: int) -> str:
+    problem, certificate, parts = scene.problem, scene.certificate, []
+    if certificate:
+        fate = f"ends up within {certificate.bound:.3g} of" if certificate.bound else "converges to"
+        wait = f", if switches are at least {certificate.dwell:.6g} apart" if certificate.dwell else ""
+        parts.append(f"Every trajectory from the shaded region {fate} the equilibrium{wait}.")
+    elif scene.witness:
+        parts.append(scene.witness.description)
+    elif len(scene.points):
+        parts.append("Nothing is proved. The crosses mark where the conditions resisted.")
+    if problem.n > 2:
+        parts.append("Each panel is a slice through the equilibrium; trajectories and points are projected onto it.")
+    if modes < len(problem.modes):
+        parts.append(f"{modes} of the {len(problem.modes)} modes are shown.")
+    return " ".join(parts)
