@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import sys
 import time
 from typing import Any
 
 from lyapswitch.results import Folder
 from lyapswitch.search.memory import SearchMemory
+from lyapswitch.search.messages import say
 
 FORMAT, VERSION = "lyapswitch checkpoint", 1
 EVERY = 10.0  # seconds before the first write, and between writes
@@ -47,10 +47,10 @@ class Checkpoint:
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             aside = f"{self.name}.{hashlib.sha256(data).hexdigest()[:8]}.damaged"
             self.folder.move(self.name, aside)
-            _say(f"{self.folder / self.name} is damaged or is another run's; it is now {aside}. Starting afresh")
+            say(f"{self.folder / self.name} is damaged or is another run's; it is now {aside}. Starting afresh")
             return None
         self._written = True
-        _say(f"carrying on from {self.folder / self.name}")
+        say(f"carrying on from {self.folder / self.name}")
         return self._state
 
     def save(self, state: dict[str, Any]) -> None:
@@ -82,7 +82,7 @@ class Checkpoint:
             self._unsaved, self._written = False, True
         except OSError as error:
             if not self._warned:
-                _say(f"cannot write {self.folder / self.name} ({error}); the run goes on, and will try again")
+                say(f"cannot write {self.folder / self.name} ({error}); the run goes on, and will try again")
             self._warned = True
         now = time.monotonic()
         self._due = now + max(self.every, THRIFT * (now - start))
@@ -95,7 +95,3 @@ def _text(content: Any) -> str:
 
 def _checksum(content: Any) -> str:
     return hashlib.sha256(_text(content).encode()).hexdigest()
-
-
-def _say(message: str) -> None:
-    print(f"lyapswitch: {message}", file=sys.stderr, flush=True)

@@ -5,34 +5,33 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from lyapswitch.errors import InputError
-from lyapswitch.search.memory import SearchMemory
-from lyapswitch.search.native import NativeEngine
+from lyapswitch.cluster import in_job
+from lyapswitch.search.engines import engine_class
+from lyapswitch.search.messages import say
+from lyapswitch.search.pool import Pool
+from lyapswitch.search.sharing import Sharing
 from lyapswitch.search.work import Engine, Search
 
+if TYPE_CHECKING:
+    from lyapswitch.search.memory import SearchMemory
+
 TURN = 0.2  # seconds between reports of progress
+LONG = 0.1  # seconds after which a search is worth saving, and worth moving to actors that are there
 
 
 class OutOfTimeError(Exception):
     """The deadline passed."""
 
 
-def engine_class(verifier: str) -> type[Engine]:
-    if verifier == "native":
-        return NativeEngine
-    if verifier == "dreal":
-        from lyapswitch.search.dreal import DrealEngine
-
-        return DrealEngine
-    raise InputError(f"unknown verifier '{verifier}'; expected native or dreal")
-
-
 class Dispatcher:
     """Runs searches until `deadline`, a time on `time.monotonic`. Use it as a context manager.
 
-    `workers` is the number of actors: 0 for none, and None to start in this process and move to actors when a search
-    outlasts their start-up. `watch` is called with a search now and then while it runs.
+    `workers` is the number of actors: 0 for none, and None for one a CPU. With None, no `address` and no Ray job,
+    searches start in this process and move to actors when they outlast the actors' start-up. `watch` is called with a
+    search now and then while it runs. Long searches are noted in `memory`, and taken up from it. `tally` says what the
+    actors did.
     """
 
     def __init__(
@@ -44,21 +43,58 @@ class Dispatcher:
         watch: Callable[[Search], None] = lambda search: None,
         memory: SearchMemory | None = None,
     ) -> None:
-        self.engine, self.workers, self.address = engine_class(verifier), workers, address
+        self.engine, self.pool = engine_class(verifier), Pool(verifier, workers, address)
         self.deadline, self.watch, self.memory = deadline, watch, memory
+        self.sharing = Sharing(self.pool)
+        self.tally = self.sharing.tally
+        self._long = 0.0  # seconds spent on long searches
 
     def __enter__(self) -> Dispatcher:
+        self.pool.start()  # Ray starts while the first candidate is learned
         return self
 
     def __exit__(self, *error: object) -> None:
-        pass
+        self.pool.close()
+        if (tally := self.tally).chunks and (self.pool.address or in_job()):
+            say(
+                f"{self.pool.peak} actor(s) on {len(tally.boxes)} node(s) searched {tally.boxes.total():,} boxes "
+                f"in {tally.chunks:,} chunks; {tally.redone} lost chunk(s) were redone"
+            )
 
     def advance(self, search: Search, budget: int) -> None:
-        """Carry on until the search is proved, has a finding, or has looked at about `budget` more boxes."""
-        engine, limit = self.engine(search.query), search.seen + budget
-        while search.open and search.seen < limit:
-            if (left := self.deadline - time.monotonic()) <= 0:
-                raise OutOfTimeError
-            given = search.lend()
-            search.record(given, engine.explore(given, min(TURN, left), limit - search.seen))
-            self.watch(search)
+        """Carry on until the search is proved, has a finding, or has looked at about `budget` more boxes.
+
+        However this ends, all that is not yet proved is in `search.pending`.
+        """
+        if self.memory:
+            self.memory.restore(search, self.pool.verifier)
+        engine: Engine | None = None
+        limit = search.seen + budget
+        try:
+            while search.open and search.seen < limit:
+                start = time.monotonic()
+                if (seconds := min(TURN, self.deadline - start)) <= 0:
+                    raise OutOfTimeError
+                self.pool.start(self._long)
+                self.sharing.listen()
+                if self.pool.staffed and (self.pool.asked or search.seconds > LONG):
+                    self.sharing.turn(search, limit, seconds)
+                elif self.pool.awaited:
+                    self.sharing.listen(seconds)
+                    continue
+                elif search.open and search.seen < limit:
+                    engine, given = engine or self.engine(search.query), search.lend()
+                    search.record(given, engine.explore(given, seconds, limit - search.seen))
+                self._account(search, min(time.monotonic() - start, 2 * TURN))  # compilation makes no search long
+                self.watch(search)
+            self.sharing.settle(self.deadline)
+        finally:
+            self.sharing.release()
+            search.recall()
+
+    def _account(self, search: Search, seconds: float) -> None:
+        search.seconds += seconds
+        if search.seconds > LONG:
+            self._long += seconds
+            if self.memory:
+                self.memory.note(search, self.pool.verifier)

@@ -80,6 +80,7 @@ class Search:
     closed: int = 0
     seen: int = 0
     findings: list[Finding] = field(default_factory=list)
+    seconds: float = 0.0  # spent searching
     lent: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
