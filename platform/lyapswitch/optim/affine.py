@@ -32,15 +32,15 @@ class Uncertainty:
     """The share of the held-out residuals that lie inside."""
 
     @classmethod
-    def around(cls, residuals: Array, scale: Array, shape: Shape, max_width: float = np.inf) -> Uncertainty:
-        """The smallest such set that holds every residual (a row each), cut down to `max_width`."""
+    def around(cls, residuals: Array, scale: Array, shape: Shape, min_width: float, max_width: float) -> Uncertainty:
+        """The smallest such set that holds every residual (a row each), as far as its limits allow."""
         if shape not in ("box", "ellipsoid"):
             raise InputError(f"uncertainty must be 'box' or 'ellipsoid', not {shape!r}")
         moments = residuals.T @ residuals / len(residuals) + np.diag((1e-6 * scale) ** 2)
         unit = np.diag(np.sqrt(np.diag(moments))) if shape == "box" else np.linalg.cholesky(moments)
         whitened = np.linalg.solve(unit, residuals.T).T
         sizes = np.abs(whitened) if shape == "box" else np.linalg.norm(whitened, axis=1, keepdims=True)
-        widths = np.clip(sizes.max(axis=0) * (1 + 1e-9), 1.0, max_width)
+        widths = np.clip(sizes.max(axis=0) * (1 + 1e-9), min_width, max_width)
         return cls(shape, unit * widths, float(widths.max()), float((sizes <= widths).all(axis=1).mean()))
 
     @cached_property
@@ -51,14 +51,10 @@ class Uncertainty:
             return np.array(list(itertools.product((-1.0, 1.0), repeat=n))) @ self.axes.T
         return np.sqrt(n) * np.vstack([self.axes.T, -self.axes.T])
 
-    @cached_property
-    def _inverse(self) -> Array:
-        return np.linalg.inv(self.axes).astype(float)
-
-    def contains(self, residual: Array) -> bool:
-        """Whether one residual lies in the set."""
-        u = self._inverse.dot(residual)
-        return bool(max(map(abs, u.tolist())) <= 1 if self.shape == "box" else u.dot(u) <= 1)
+    def contains(self, residuals: Array) -> NDArray[np.bool_]:
+        """Whether each residual, a row each, lies in the set."""
+        u = np.linalg.solve(self.axes, residuals.T).T
+        return np.linalg.norm(u, ord=np.inf if self.shape == "box" else 2, axis=-1) <= 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +76,8 @@ class AffineModel:
         return self.uncertainty.coverage
 
     def predict(self, z: Array) -> Array:
-        """The nominal next state."""
-        return self.A.dot(z) + self.b
+        """The nominal next state, of one state or of a row each."""
+        return z @ self.A.T + self.b
 
 
 def spectral_radius(matrix: Array) -> float:
@@ -145,4 +141,4 @@ def fit_mode(
     A = ridge_regression((before - before.mean(axis=0)) / scale, after - after.mean(axis=0), penalty) / scale
     b = after.mean(axis=0) - A @ before.mean(axis=0)
     before, after = np.concatenate(pairs[-held:]).transpose(1, 0, 2)
-    return AffineModel(A, b, Uncertainty.around(after - before @ A.T - b, scale, uncertainty, max_width))
+    return AffineModel(A, b, Uncertainty.around(after - before @ A.T - b, scale, uncertainty, 1.0, max_width))

@@ -17,8 +17,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from lyapswitch.errors import InputError
 from lyapswitch.optim.affine import AffineModel, Array, spectral_radius
@@ -43,10 +45,15 @@ class Certificate:
     floor: float
     """The longest half-axis of the sets Vᵢ ≤ 1, in standard deviations of the state."""
 
-    def value(self, z: Array, phase: int) -> float:
-        """V of that phase at z."""
+    def value(self, z: Array, phase: int | NDArray[np.int_]) -> Array:
+        """V of that phase at z, or of a phase for each row of z."""
         x = z - self.centres[phase]
-        return float(x.dot(self.P[phase].dot(x)))
+        return (x[..., :, None] * self.P[phase] * x[..., None, :]).sum(axis=(-2, -1))
+
+
+def vertex_maps(A: Array, offsets: Array) -> Array:
+    """The matrices [A, offset], stacked, for offsets given a row each."""
+    return np.concatenate([np.broadcast_to(A, (len(offsets), *A.shape)), offsets[..., None]], axis=-1)
 
 
 def certify(
@@ -67,8 +74,9 @@ def certify(
         ]
     )
     unit = scale * np.abs(offsets / scale).max() / mu
-    linear = np.array([model.A * unit / unit[:, None] for model in models])
-    maps = np.concatenate([np.repeat(linear[:, None], offsets.shape[1], axis=1), (offsets / unit)[..., None]], axis=-1)
+    maps = np.array(
+        [vertex_maps(m.A * unit / unit[:, None], own / unit) for m, own in zip(models, offsets, strict=True)]
+    )
 
     method, P = "sdp", solve_sdp(maps, mu, diagonal) if contraction(models) ** 2 < 1 - mu else None
     if P is None or not satisfies(P, maps, mu):
@@ -97,27 +105,23 @@ def satisfies(P: Array, maps: Array, mu: float) -> bool:
 @lru_cache(maxsize=8)
 def _program(phases: int, vertices: int, n: int, diagonal: bool) -> tuple[Any, Any, Any, list[Any]]:
     """The SDP with its data as parameters, so that CVXPY compiles it once for all refits."""
-    import cvxpy as cp
-
     P = [cp.diag(cp.Variable(n)) if diagonal else cp.Variable((n, n), symmetric=True) for _ in range(phases)]
     mu = cp.Parameter(nonneg=True)
-    congruences = [cp.Parameter(((n + 1) ** 2, n * n)) for _ in range(phases * vertices)]
+    congruences = [cp.Parameter((vertices * (n + 1) ** 2, n * n)) for _ in range(phases)]
     embed, corner = np.eye(n + 1, n), np.diag(np.eye(n + 1)[n])
     constraints = []
-    for index, congruence in enumerate(congruences):
-        here, following = P[index // vertices], P[(index // vertices + 1) % phases]
-        reached = cp.reshape(congruence @ cp.vec(following, order="C"), (n + 1, n + 1), order="C")
-        constraints.append((1 - mu) * (embed @ here @ embed.T) + mu * corner - reached >> 0)
+    for phase, congruence in enumerate(congruences):
+        allowed = (1 - mu) * (embed @ P[phase] @ embed.T) + mu * corner
+        reached = cp.reshape(congruence @ cp.vec(P[(phase + 1) % phases], order="C"), (-1, n + 1), order="C")
+        constraints += [allowed - reached[row : row + n + 1] >> 0 for row in range(0, vertices * (n + 1), n + 1)]
     return cp.Problem(cp.Maximize(sum(cp.log_det(block) for block in P)), constraints), mu, congruences, P
 
 
 def solve_sdp(maps: Array, mu: float, diagonal: bool) -> Array | None:
     """The P of greatest log det, which make the floor's volume least, or None if the solver finds none."""
-    import cvxpy as cp
-
     phases, vertices, n, _ = maps.shape
     tightened = maps / np.sqrt(1 - (1 - _MARGIN) * mu)
-    products = np.einsum("pvia,pvjb->pvabij", tightened, tightened).reshape(phases * vertices, -1, n * n)
+    products = np.einsum("pvia,pvjb->pvabij", tightened, tightened).reshape(phases, -1, n * n)
     with _SOLVER_LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an inaccurate answer is judged by its eigenvalues
         problem, rate, congruences, P = _program(phases, vertices, n, diagonal)

@@ -16,7 +16,7 @@ from lyapswitch.errors import InputError
 from lyapswitch.optim.affine import Array
 from lyapswitch.optim.model import SwitchedModel, fit_model
 from lyapswitch.optim.preset import Preset
-from lyapswitch.optim.tensors import Slot, adam_directions, gather, move
+from lyapswitch.optim.tensors import Slot, adam_directions, gather, move, not_finite
 
 RUN_LENGTH = 25
 """Given no model, the preset runs each mode alone for this many steps, twice, and fits one."""
@@ -70,7 +70,7 @@ class Classic(Preset):
         assert loss is not None
         measured = gather([value for slot in slots for value in self._measure(slot)]).view(-1, 4).sum(dim=0)
         loss = loss.to(measured, non_blocking=loss.is_cpu)
-        skip = ~(measured[0] + loss).isfinite()
+        skip = not_finite(measured[0] + loss)
         chosen = self.modes[mode]
         lengths = []
         for slot, direction in zip(slots, adam_directions(slots, skip.float()), strict=True):
@@ -100,7 +100,7 @@ class Classic(Preset):
         chosen, weights = self._projections[slot.position]
         return g.dot(g), g.dot(slot.state["previous_gradient"].view(-1)), w.dot(w), w[chosen].dot(weights)
 
-    def read(self, report: Any, mode: int) -> tuple[list[float], float] | None:
+    def read(self, report: list[float], mode: int) -> tuple[list[float], float] | None:
         square, overlap, weight_square, projection, loss, update, rate, skipped = report
         if skipped:
             return None
@@ -110,12 +110,12 @@ class Classic(Preset):
         self._last_gradient, self._last_update = gradient, update
         return [loss, math.log(gradient + 1e-12), min(1.0, max(-1.0, cosine)), relative_update, projection], rate
 
-    def default_mode(self, z: Array | None, observed: int, calibrating: bool) -> int:
+    def default_mode(self, z: list[float] | None, observed: int, calibrating: bool) -> int:
         if calibrating and observed < self.window:
             return observed // RUN_LENGTH % len(self.modes)
         return min(range(len(self.modes)), key=lambda i: (self.modes[i].rule != "sgd", self.modes[i].factor))
 
-    def fit_is_due(self, observed: int, model: SwitchedModel | None) -> bool:
+    def fit_is_due(self, observed: int) -> bool:
         return observed == self.window
 
     def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:

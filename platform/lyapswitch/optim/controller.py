@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections import deque
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lyapswitch.optim.affine import Array
 from lyapswitch.optim.log import UNKNOWN, Log
 from lyapswitch.optim.model import SwitchedModel
 from lyapswitch.optim.preset import Preset
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -27,51 +28,68 @@ class Controller:
     def __init__(self, preset: Preset, model: SwitchedModel | None, pinned: int | None, history_size: int) -> None:
         self.preset, self.model, self.pinned = preset, model, pinned
         self.calibrates = model is None and pinned is None
-        self.log = Log(preset.mode_names, preset.coordinates, history_size)
+        self._log = Log(preset.mode_names, preset.coordinates, history_size)
         self.steps = 0
         self.observed = 0
         self.window: deque[list[float]] = deque(maxlen=preset.window)
         """The latest states, each followed by the mode that ran from it."""
-        self.queued = self.choose(None)
+        self._unlogged: list[float] = []
+        """The rates of the window's last steps, which are logged in a batch because that is far cheaper."""
+        self.queued = self._choose(None)
 
     def observe(self, z: list[float], rate: float) -> None:
         """Take the state that the latest step reported, and queue the next mode."""
-        state = np.array(z)
-        self.log.append((self.steps, self.queued, *self._monitor(state), False, rate, *z))
         self.window.append([*z, self.queued])
+        self._unlogged.append(rate)
         self.steps += 1
         self.observed += 1
-        if self.calibrates and self.preset.fit_is_due(self.observed, self.model):
+        if len(self._unlogged) + 1 >= self.preset.window:
+            self._flush()
+        if self.calibrates and self.preset.fit_is_due(self.observed):
+            self._flush()
             self._refit()
-        self.queued = self.choose(state)
+        self.queued = self._choose(z)
 
     def skip(self) -> None:
         """Log a step that changed nothing. Its mode stays queued."""
-        blank = [math.nan] * len(self.preset.coordinates)
-        self.log.append((self.steps, self.queued, UNKNOWN, math.nan, UNKNOWN, UNKNOWN, False, True, 0.0, *blank))
+        self._flush()
+        self._log.append(
+            np.full((1, len(self.preset.coordinates)), np.nan), step=self.steps, mode=self.queued, skipped=True
+        )
         self.steps += 1
 
-    def choose(self, z: Array | None) -> int:
-        """The mode to follow the queued one, given the latest state if there is one."""
+    def history(self) -> pd.DataFrame:
+        """The log."""
+        self._flush()
+        return self._log.frame()
+
+    def _choose(self, z: list[float] | None) -> int:
         if self.pinned is not None:
             return self.pinned
         if self.model is None or z is None:
             return self.preset.default_mode(z, self.observed, self.calibrates)
-        ahead = self.model.modes[self.preset.mode_names[self.queued]].predict(z)
-        return int(self.model.worst_cases(ahead, (self.observed + 1) % len(self.model.cycle)).argmin())
+        scores = self.model.worst_cases(z, self.queued, (self.observed + 1) % len(self.model.cycle))
+        return scores.index(min(scores))
 
-    def _monitor(self, z: Array) -> tuple[int, float, int, int, bool]:
-        """The phase, V, whether the step into z broke the inequality, whether the model covered it, and its trust."""
-        if self.model is None:
-            return UNKNOWN, math.nan, UNKNOWN, UNKNOWN, False
-        certificate, phase = self.model.certificate, self.observed % len(self.model.cycle)
-        value = certificate.value(z, phase)
-        if not self.window:
-            return phase, value, UNKNOWN, UNKNOWN, certificate.verified
-        *coordinates, ran = self.window[-1]
-        before, mode = np.array(coordinates), self.model.modes[self.preset.mode_names[int(ran)]]
-        bound = (1 - certificate.mu) * certificate.value(before, phase - 1) + certificate.mu
-        return phase, value, value > bound, mode.uncertainty.contains(z - mode.predict(before)), certificate.verified
+    def _flush(self) -> None:
+        if not (count := len(self._unlogged)):
+            return
+        rows = np.array(list(self.window)[-count - 1 :])
+        z, modes = rows[:, :-1], rows[:, -1].astype(int)
+        columns: dict[str, Any] = {"mode": modes, "rate": np.array(self._unlogged)}
+        if self.model is not None:
+            phases = np.arange(self.observed - len(z), self.observed) % len(self.model.cycle)
+            values, violated, covered = self.model.monitor(z, modes, phases)
+            columns |= {
+                "phase": phases,
+                "lyapunov": values,
+                "violation": np.append(UNKNOWN, violated),
+                "covered": np.append(UNKNOWN, covered),
+                "certified": np.full(len(z), self.model.certificate.verified),
+            }
+        latest = {name: column[-count:] for name, column in columns.items()}
+        self._log.append(z[-count:], step=np.arange(self.steps - count, self.steps), **latest)
+        self._unlogged = []
 
     def _refit(self) -> None:
         window = np.array(self.window)
@@ -86,10 +104,11 @@ class Controller:
 
     def state_dict(self) -> dict[str, Any]:
         """All that the coming choices depend on, and the log."""
+        self._flush()
         return {
             "model": None if self.model is None else self.model.to_dict(),
             "window": [list(row) for row in self.window],
-            "log": self.log.state_dict(),
+            "log": self._log.state_dict(),
             **{name: getattr(self, name) for name in _PLAIN},
         }
 
@@ -97,7 +116,8 @@ class Controller:
         """The inverse of `state_dict`."""
         self.model = None if state["model"] is None else SwitchedModel.from_dict(state["model"])
         self.window = deque(state["window"], maxlen=self.preset.window)
-        self.log.load_state_dict(state["log"])
+        self._log.load_state_dict(state["log"])
+        self._unlogged = []
         for name in _PLAIN:
             setattr(self, name, state[name])
 

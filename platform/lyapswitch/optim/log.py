@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 
 from lyapswitch.optim.affine import Array
 
@@ -16,36 +17,47 @@ if TYPE_CHECKING:
 UNKNOWN = -1
 """Stands for a flag or a phase that a step does not have."""
 
-_FIELDS = [
-    ("step", "<i8"),
-    ("mode", "i1"),
-    ("phase", "i1"),
-    ("lyapunov", "<f8"),
-    ("violation", "i1"),
-    ("covered", "i1"),
-    ("certified", "?"),
-    ("skipped", "?"),
-    ("rate", "<f4"),
-]
+_FIELDS = {
+    "step": ("<i8", 0),
+    "mode": ("i1", 0),
+    "phase": ("i1", UNKNOWN),
+    "lyapunov": ("<f8", np.nan),
+    "violation": ("i1", UNKNOWN),
+    "covered": ("i1", UNKNOWN),
+    "certified": ("?", False),
+    "skipped": ("?", False),
+    "rate": ("<f4", 0.0),
+}
+"""Each column's type, and its value where none is given."""
 
 
 class Log:
     """A ring of rows: the fields above, then z."""
 
     def __init__(self, modes: Sequence[str], coordinates: Sequence[str], capacity: int) -> None:
-        self.modes, self.coordinates, self.capacity = list(modes), list(coordinates), capacity
-        self._rows = np.zeros(0, _FIELDS + [(f"z_{name}", "<f4") for name in coordinates])
+        self.modes, self.capacity = list(modes), capacity
+        self._coordinates = [f"z_{name}" for name in coordinates]
+        fields = [(name, dtype) for name, (dtype, _) in _FIELDS.items()]
+        self._rows = np.zeros(0, fields + [(name, "<f4") for name in self._coordinates])
         self._written = 0
 
-    def append(self, row: tuple[float, ...]) -> None:
-        """Add a row, over the oldest if the ring is full."""
-        if self._written == len(self._rows) < self.capacity:
-            self._rows = np.resize(self._rows, min(self.capacity, 2 * self._written + 64))
-        self._rows[self._written % self.capacity] = row
-        self._written += 1
+    def append(self, z: Array, **columns: ArrayLike) -> None:
+        """Add a row for each row of z, over the oldest if the ring is full."""
+        rows = np.zeros(len(z), self._rows.dtype)
+        blanks = {name: blank for name, (_, blank) in _FIELDS.items()}
+        with np.errstate(over="ignore"):
+            for name, values in (blanks | columns | dict(zip(self._coordinates, z.T, strict=True))).items():
+                rows[name] = values
+        self._written += len(rows)
+        if len(self._rows) < min(self.capacity, self._written):
+            self._rows = np.resize(self._rows, min(self.capacity, 2 * self._written))
+        self._rows[self._latest(len(rows))] = rows[-self.capacity :]
+
+    def _latest(self, count: int) -> NDArray[np.int_]:
+        return np.arange(self._written - min(count, self.capacity), self._written) % self.capacity
 
     def _ordered(self) -> np.ndarray:
-        return self._rows[np.arange(max(0, self._written - self.capacity), self._written) % self.capacity]
+        return self._rows[self._latest(self._written)]
 
     def frame(self) -> pd.DataFrame:
         """The rows, oldest first."""

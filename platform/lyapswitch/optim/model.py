@@ -6,21 +6,23 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from lyapswitch.errors import InputError
 from lyapswitch.optim.affine import AffineModel, Array, Shape, Uncertainty, fit_mode, spread, usable_runs
-from lyapswitch.optim.certificate import Certificate, certify
+from lyapswitch.optim.certificate import Certificate, certify, vertex_maps
 from lyapswitch.optim.cycle import assign_modes, find_centres
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,21 +47,38 @@ class SwitchedModel:
         return cls(modes, cycle, certificate, scale)
 
     @cached_property
-    def _whitened(self) -> list[tuple[Array, Array]]:
-        """For each phase, affine maps of z whose squared lengths are its V after each vertex of each mode."""
-        tables = []
-        for centre, P in zip(self.certificate.centres, self.certificate.P, strict=True):
-            root = np.linalg.cholesky(P)
-            offsets = np.array([(mode.b + mode.uncertainty.vertices - centre) @ root for mode in self.modes.values()])
-            linear = np.array([[root.T @ mode.A] * offsets.shape[1] for mode in self.modes.values()])
-            tables.append((linear.reshape(-1, len(centre)), offsets))
-        return tables
+    def _forms(self) -> dict[tuple[int, int], Array]:
+        """By queued mode and phase: V after each mode and vertex, as coefficients of the products within (z, 1)."""
+        forms = {}
+        rows, columns = np.triu_indices(len(self.scale) + 1)
+        for index, queued in enumerate(self.modes.values()):
+            maps = np.array(
+                [
+                    vertex_maps(mode.A @ queued.A, mode.predict(queued.b) + mode.uncertainty.vertices)
+                    for mode in self.modes.values()
+                ]
+            )
+            for phase, (centre, P) in enumerate(zip(self.certificate.centres, self.certificate.P, strict=True)):
+                centred = maps - np.outer(centre, np.eye(len(centre) + 1)[-1])
+                coefficients = (centred.mT @ P @ centred)[..., rows, columns] * np.where(rows == columns, 1, 2)
+                forms[index, phase] = coefficients.reshape(-1, len(rows))
+        return forms
 
-    def worst_cases(self, z: Array, phase: int) -> Array:
-        """For each mode, the largest V of `phase` that one of its vertices reaches from z."""
-        linear, offsets = self._whitened[phase]
-        reached = linear.dot(z).reshape(offsets.shape) + offsets
-        return np.vecdot(reached, reached).max(axis=1)
+    def worst_cases(self, z: Sequence[float], queued: int, phase: int) -> list[float]:
+        """For each mode, the largest V of `phase` among its vertices, after the queued mode's nominal step from z."""
+        products = [a * b for a, b in combinations_with_replacement((*z, 1.0), 2)]
+        values = self._forms[queued, phase].dot(products).tolist()
+        vertices = len(values) // len(self.modes)
+        return [max(values[start : start + vertices]) for start in range(0, len(values), vertices)]
+
+    def monitor(self, z: Array, modes: NDArray[np.int_], phases: NDArray[np.int_]) -> tuple[Array, Flags, Flags]:
+        """Along consecutive states: V, and for each step whether it broke the inequality and whether it was covered."""
+        values, mu = self.certificate.value(z, phases), self.certificate.mu
+        covered = np.zeros(len(z) - 1, dtype=bool)
+        for index, mode in enumerate(self.modes.values()):
+            ran = modes[:-1] == index
+            covered[ran] = mode.uncertainty.contains(z[1:][ran] - mode.predict(z[:-1][ran]))
+        return values, values[1:] > (1 - mu) * values[:-1] + mu, covered
 
     def summary(self) -> pd.DataFrame:
         """A row a mode: `spectral_radius`, the uncertainty's held-out `coverage` and `width`, and `floor`.

@@ -37,7 +37,7 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         betas, eps: as in Adam.
         weight_decay: decoupled, as in AdamW, and applied at the rate that the step really uses.
         preset: "auto" switches the gain on Adam's direction and needs no loss. "classic" switches between SGD,
-            momentum, Adam and damping, and `step` needs the loss.
+            momentum, Adam and damping, and `step` needs the loss. A fresh `Preset` object also serves.
         modes: classic only: three to five modes in place of `CLASSIC_MODES`.
         mode: the name of one mode to run alone, with no switching and no fitting.
         model: a model from `fit_model` or `SwitchedModel.load`, which is then never refitted. Without one, the
@@ -55,7 +55,7 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         *,
-        preset: Literal["auto", "classic"] = "auto",
+        preset: Literal["auto", "classic"] | Preset = "auto",
         modes: Sequence[Mode] | None = None,
         mode: str | None = None,
         model: SwitchedModel | None = None,
@@ -157,7 +157,7 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         `phase`, `lyapunov`, `violation` and `covered` are missing (NA) while there is no model.
         """
         self._settle()
-        return self._controller.log.frame()
+        return self._controller.history()
 
     def state_dict(self) -> dict[str, Any]:
         """Torch's usual state, with the controller's under "switched". It loads with `weights_only=True`."""
@@ -199,14 +199,14 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         return super().__getstate__() | own
 
 
-def _make_preset(name: str, modes: Sequence[Mode] | None) -> Preset:
+def _make_preset(name: str | Preset, modes: Sequence[Mode] | None) -> Preset:
     if name == "classic":
         return Classic(CLASSIC_MODES if modes is None else modes)
-    if name != "auto":
+    if name != "auto" and not isinstance(name, Preset):
         raise InputError(f"preset must be 'auto' or 'classic', not {name!r}")
     if modes is not None:
         raise InputError("the auto preset has fixed modes; pass preset='classic' to give your own")
-    return Auto()
+    return name if isinstance(name, Preset) else Auto()
 
 
 def _check_model(model: SwitchedModel, preset: Preset) -> None:

@@ -25,19 +25,19 @@ class Preset(ABC):
     """How many of the latest steps `fit` is given."""
 
     @abstractmethod
-    def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor:
+    def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor | list[float]:
         """Update the parameters by `mode`, unless a gradient is not finite, and return a report for `read`."""
 
     @abstractmethod
-    def read(self, report: Any, mode: int) -> tuple[list[float], float] | None:
-        """From the latest report, as lists: z and the learning rate used, or None if the step was skipped."""
+    def read(self, report: list[float], mode: int) -> tuple[list[float], float] | None:
+        """From the latest report: z and the learning rate used, or None if the step was skipped."""
 
     @abstractmethod
-    def default_mode(self, z: Array | None, observed: int, calibrating: bool) -> int:
+    def default_mode(self, z: list[float] | None, observed: int, calibrating: bool) -> int:
         """The mode to run when there is no model, or no state yet."""
 
     @abstractmethod
-    def fit_is_due(self, observed: int, model: SwitchedModel | None) -> bool:
+    def fit_is_due(self, observed: int) -> bool:
         """Whether to fit after this many steps."""
 
     @abstractmethod

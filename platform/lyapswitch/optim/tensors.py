@@ -51,7 +51,17 @@ def gather(scalars: Sequence[Tensor]) -> Tensor:
     return vector if vector.element_size() >= 4 else vector.float()
 
 
-def adam_directions(slots: Sequence[Slot], skip: Tensor) -> list[Tensor]:
+def not_finite(value: Tensor) -> Tensor:
+    """`~value.isfinite()` in two kernels, not five."""
+    return (value - value).isnan()
+
+
+def weight_norm(slot: Slot) -> Tensor:
+    """The norm of the weights."""
+    return torch.linalg.vector_norm(slot.weights, dtype=slot.gradient.dtype)
+
+
+def adam_directions(slots: Sequence[Slot], skip: Tensor | None) -> list[Tensor]:
     """Advance Adam's moments, and return the step that it would take at a rate of 1.
 
     Where `skip`, a float32 scalar, is 1, the moments stay as they are and the steps are zero.
@@ -87,29 +97,34 @@ def _same_group(slots: Sequence[Slot]) -> Iterator[tuple[int, int]]:
             start = stop
 
 
-def move(slot: Slot, direction: Tensor, rate: Tensor) -> None:
+def move(slot: Slot, direction: Tensor, rate: Tensor | float) -> None:
     """Add `rate` times `direction` to the weights, after decoupled weight decay at that rate."""
-    if rate.device != direction.device:
+    decay = slot.group["weight_decay"]
+    if isinstance(rate, float):
+        if decay:
+            slot.weights.mul_(max(0.0, 1 - decay * rate))
+        slot.weights.add_(direction, alpha=rate)
+    else:
         rate = rate.to(direction.device)
-    if decay := slot.group["weight_decay"]:
-        slot.weights.mul_((1 - decay * rate).clamp_(min=0))
-    slot.weights.addcmul_(direction, rate)
+        if decay:
+            slot.weights.mul_((1 - decay * rate).clamp_(min=0))
+        slot.weights.addcmul_(direction, rate)
 
 
 class Parcel:
-    """A tensor on its way to the host. Opened a step later, it has long arrived and the device's queue stays full."""
+    """A report on its way to the host. Opened a step later, it has long arrived and the device's queue stays full."""
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, report: Tensor | list[float]) -> None:
         self._arrival = None
-        if tensor.is_cuda:
+        if isinstance(report, Tensor) and report.is_cuda:
             self._arrival = torch.cuda.Event()
-            stream = torch.cuda.current_stream(tensor.device)
-            tensor = tensor.to("cpu", non_blocking=True)
+            stream = torch.cuda.current_stream(report.device)
+            report = report.to("cpu", non_blocking=True)
             self._arrival.record(stream)
-        self._tensor = tensor
+        self._report = report
 
-    def open(self) -> Any:
-        """The values, as lists."""
+    def open(self) -> list[float]:
+        """The values."""
         if self._arrival is not None:
             self._arrival.synchronize()
-        return self._tensor.tolist()
+        return self._report.tolist() if isinstance(self._report, Tensor) else self._report
