@@ -70,8 +70,8 @@ class Scene:
             return
         axes.set_ylabel(_short(problem.states[view.states[1]]))
         if self.witness:
-            self._path(axes, self.witness.trajectory, view, "witness", 1.5)
-        else:
+            self._path(axes, self.witness.trajectory, view, "witness", 1.5, mode)
+        if not self.witness or self.witness.kind.endswith("equilibrium"):
             for trajectory in self._trajectories(mode, view):
                 self._path(axes, trajectory, view, "trajectory", 0.9)
         centre = problem.centre[view.states]
@@ -146,8 +146,10 @@ class Scene:
                 continue
         return found
 
-    def _stretches(self, axes: Axes, trajectory: Trajectory, rows: np.ndarray, label: str, width: float) -> None:
-        """The rows, in the colour of the mode that led to each. A jump is dotted, and sliding is drawn in ink."""
+    def _stretches(
+        self, axes: Axes, trajectory: Trajectory, rows: np.ndarray, label: str, width: float, focus: str = ""
+    ) -> None:
+        """The rows, in the colour of the mode that led to each, and faint if that is not the one in focus."""
         discrete, segments = self.problem.discrete, np.stack([rows[:-1], rows[1:], rows[1:] * np.nan], axis=1)
         jumps, sliding = np.diff(trajectory.times) == 0, trajectory.sliding[1:] != ""
         moved = (np.diff(trajectory.states, axis=0) != 0).any(axis=1)
@@ -156,15 +158,22 @@ class Scene:
             own = (trajectory.modes[1:] == mode) & ~jumps & ~sliding
             opens, closes = np.diff(own, prepend=False), np.diff(own, append=False)
             path = segments[own[:, None] & np.column_stack([opens, own, closes])]
-            self._line(axes, path, label, color=self.colours[mode], lw=width / (1 + 1.5 * discrete), zorder=3, **dots)
+            colour = to_rgba(self.colours[mode], 1.0 if focus in ("", mode) else 0.3)
+            self._line(axes, path, label, color=colour, lw=width / (1 + 1.5 * discrete), zorder=3, **dots)
         self._line(axes, segments[sliding].reshape(-1, 2), "sliding", color=INK, lw=1.6 * width, zorder=3)
         self._line(axes, segments[jumps & moved].reshape(-1, 2), "reset", color=INK, lw=0.8, ls=":", zorder=3)
 
-    def _path(self, axes: Axes, trajectory: Trajectory, view: View, label: str, width: float) -> None:
+    def _path(self, axes: Axes, trajectory: Trajectory, view: View, label: str, width: float, focus: str = "") -> None:
         rows = trajectory.states[:, view.states]
-        self._stretches(axes, trajectory, rows, label, width)
-        colour = ALARM if self.witness else self.colours[trajectory.modes[0]]
-        self._line(axes, rows[:1], "start", marker="o", ls="", ms=4.5, mfc="white", mec=colour, mew=1.2, zorder=5)
+        self._stretches(axes, trajectory, rows, label, width, focus)
+        if focus:
+            self._origin(axes, rows[:1])
+        else:
+            colour = self.colours[trajectory.modes[0]]
+            self._line(axes, rows[:1], "start", marker="o", ls="", ms=4.5, mfc="white", mec=colour, mew=1.2, zorder=5)
+
+    def _origin(self, axes: Axes, rows: np.ndarray) -> None:
+        self._line(axes, rows, "the witness's point", marker="o", ls="", ms=6, color=ALARM, mec="white", zorder=6)
 
     def _graph(self, axes: Axes, mode: str, view: View) -> None:
         """With one state: V, or else the mode's motion, drawn over the sets, which become bands."""
@@ -185,7 +194,7 @@ class Scene:
         marks = self.witness.trajectory.states[:1] if self.witness else self.points + problem.centre
         rows = np.column_stack([marks, np.full(len(marks), -low / span)])
         if self.witness:
-            self._line(axes, rows, "start", marker="o", ls="", ms=4.5, mfc="white", mec=ALARM, mew=1.2, zorder=5)
+            self._origin(axes, rows)
         else:
             self._crosses(axes, rows)
 
@@ -203,4 +212,4 @@ class Scene:
             axes.yaxis.set_major_formatter(FuncFormatter(lambda power, _: f"{10.0**power:g}"))
         axes.set_xlabel("step" if self.problem.discrete else "time")
         axes.set_title("distance from the equilibrium", loc="left", y=1.0, size=10)
-        self._stretches(axes, trajectory, np.column_stack([trajectory.times, heights]), "witness", 1.5)
+        self._stretches(axes, trajectory, np.column_stack([trajectory.times, heights]), "", 1.5)

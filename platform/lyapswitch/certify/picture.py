@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from lyapswitch.certify.panels import INK, Scene
 from lyapswitch.certify.shapes import View
@@ -53,12 +54,12 @@ def draw(
     shown = set(list(dict.fromkeys([*involved, *problem.modes]))[: MAX_PANELS - bool(witness)])
     modes = [name for name in problem.modes if name in shown]
     views = _views(scene, len(modes))
-    count = len(modes) * len(views) + bool(witness)
+    count = len(modes) * len(views) + (witness is not None and not witness.kind.endswith("equilibrium"))
     columns = count if count <= 3 else len(modes) if len(views) > 1 and not witness else math.ceil(math.sqrt(count))
     rows, side = math.ceil(count / columns), 3.7 if count <= 4 else 2.9 if count <= 9 else 2.2
     width = max(columns * (LEFT + side + GAP), 6.4)
     lines = textwrap.wrap(_caption(scene, len(modes)), int((width - 1) * 13.5), max_lines=5, placeholder=" …")
-    head, foot = 0.55 + LINE * len(lines), 0.35 + LINE * (width < 9)
+    head, foot = 0.55 + LINE * len(lines), 0.35 + LINE * (width < 14)
     height = head + rows * (TOP + side + BOTTOM) + foot
     margin = (width - columns * (LEFT + side + GAP)) / 2
     with rc_context(STYLE), np.errstate(all="ignore"):
@@ -77,8 +78,9 @@ def draw(
         title = textwrap.shorten(problem.name, 50, placeholder="…") + f": {verdict}" * bool(verdict)
         figure.text(0.4 / width, 1 - 0.2 / height, title, size=14, weight="bold", va="top")
         figure.text(0.4 / width, 1 - 0.52 / height, "\n".join(lines), va="top", linespacing=1.4)
-        key = {"ncols": 8 if width >= 9 else 4, "frameon": False, "fontsize": 8.5, "columnspacing": 1.4}
-        figure.legend(list(scene.legend.values()), list(scene.legend), loc="lower center", **key)
+        key = {"ncols": int(width / 1.55), "frameon": False, "fontsize": 8.5, "columnspacing": 1.4}
+        labels = sorted(scene.legend, key=lambda label: not isinstance(scene.legend[label], Patch))
+        figure.legend([scene.legend[label] for label in labels], labels, loc="lower center", **key)
     return figure
 
 

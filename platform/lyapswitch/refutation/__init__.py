@@ -1,4 +1,4 @@
-"""Witnesses that a system does not converge: searches in floating point propose them, and separate checks confirm them."""
+"""Witnesses that a system does not converge: searches propose them, and separate checks confirm them."""
 
 from lyapswitch.refutation.search import find_witness
 from lyapswitch.refutation.witness import Witness

@@ -16,14 +16,14 @@ from lyapswitch.systems.trajectory import End, Piece, Trajectory
 
 TURNS = 12  # of a cycle that is drawn
 SENTENCES = {
-    "linearisation": "Mode '{mode}' may stay active all round the equilibrium, and its linearisation there is unstable: "
-    "it has the eigenvalue {growth}.",
+    "linearisation": "Mode '{mode}' may stay active all round the equilibrium, and its linearisation there is "
+    "unstable: it has the eigenvalue {growth}.",
     "cycle": "This cycle is allowed, and multiplies a state near the equilibrium by {growth} each turn: {legs}.",
     "conic cycle": "From the direction {ray}, this cycle is allowed however near the equilibrium it starts, and "
     "multiplies the state by {growth} each turn: {legs}.",
     "sliding ray": "Modes '{mode}' and '{last}' push the state onto their boundary, where it slides away from the "
     "equilibrium in the direction {ray}.",
-    "escape": "From the direction {ray} in mode '{mode}', the state grows steadily through 45 powers of ten, and the "
+    "escape": "From the direction {ray} in mode '{mode}', the state grows steadily through 40 powers of ten, and the "
     "system is the same at every scale. This was confirmed numerically.",
     "ray": "In mode '{mode}', the state moves straight away from the equilibrium in the direction {ray}, however near "
     "it starts.",
@@ -88,7 +88,8 @@ def trace(tangent: Tangent, claim: Claim) -> Trajectory:
     if not claim.point:
         y = _dominant(tangent, claim)[1] if mode in tangent.fields else scale
     y = y / np.abs(y / problem.domain.inner_box).max()
-    slow = claim.kind in ("centre", "weak instability", "repeller", "ray")
+    gentle = claim.kind.endswith("cycle") and tangent.exact and abs(_dominant(tangent, claim)[0]) < 1.2
+    slow = gentle or claim.kind in ("centre", "weak instability", "repeller", "ray")
     # Start as far out as the growth still shows. Only a system that is its own tangent keeps to its cones far out.
     shares = (0.2, 0.02) if slow else (0.02,) if tangent.exact or claim.kind != "conic cycle" else ()
     for share in (*shares, 1e-3, 1e-5):
@@ -104,7 +105,7 @@ def trace(tangent: Tangent, claim: Claim) -> Trajectory:
 
 def _run(tangent: Tangent, claim: Claim, y: np.ndarray) -> Trajectory:
     if claim.kind.endswith("cycle") and claim.legs[0].switch is not None:
-        return _follow(tangent, claim, y, TURNS * (1 + 3 * tangent.problem.discrete))
+        return _follow(tangent, claim, y, TURNS * (1 + tangent.problem.discrete))
     run = exploration.passive(tangent.atlas, y, claim.legs[0].mode, 300, 1500)
     ended = run.until(exploration.FOREVER)
     return Trajectory.join(tangent.problem, run.pieces, ended)

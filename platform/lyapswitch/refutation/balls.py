@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from types import SimpleNamespace
 from typing import Any
 
-from flint import arb, arb_mat, ctx, fmpq
+from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 
 from lyapswitch.expressions.calculus import jacobian
 from lyapswitch.expressions.exact import interpret
@@ -35,15 +36,25 @@ def matrix(entries: Matrix, point: Sequence[arb] = ()) -> arb_mat:
     return arb_mat([[value(entry, point) for entry in row] for row in entries])
 
 
+def rational(entries: Matrix) -> fmpq_mat | None:
+    """The matrix exactly, if all its entries are rational."""
+    values = [entry.rational for row in entries for entry in row]
+    exact = [fmpq(value.numerator, value.denominator) for value in values if value is not None]
+    return fmpq_mat(len(entries), len(entries), exact) if len(exact) == len(values) else None
+
+
 def sign(expr: Expr, point: Sequence[arb]) -> int:
     """The sign all over the balls, or 0 if it is in doubt."""
     found = value(expr, point)
     return int(found > 0) - int(found < 0)
 
 
+_jacobian = functools.lru_cache(maxsize=256)(jacobian)
+
+
 def linearised(image: Sequence[Expr], point: Sequence[arb]) -> tuple[list[arb], arb_mat]:
     """The values and the Jacobian."""
-    slopes = [value(entry, point) for entry in jacobian(image, len(point))]
+    slopes = [value(entry, point) for entry in _jacobian(tuple(image), len(point))]
     return [value(part, point) for part in image], arb_mat(len(image), len(point), slopes)
 
 

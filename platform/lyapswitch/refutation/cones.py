@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from flint import arb, arb_mat
 
 PIECES = 4000  # of time, in the check that one leg keeps to its mode's `where`
-STAGES, RETURN = 5, 1e-3  # of an escape: the stretches that it is followed for, and how nearly its direction recurs
 
 
 def conic(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
@@ -46,7 +45,7 @@ def conic(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
         size = np.abs(run.y / problem.domain.scale).max()
         if end in (End.LEFT_DOMAIN, End.LIMIT) and size > 0:
             yield from sliding.proposals("sliding ray", run, indices, run.y / size)
-            suspects += [(size, run.mode, written(run.y / size))] * bool(size > 10)
+            suspects += [(size, run.mode, written(run.y / size))] * bool(size > 2)
     for _, mode, point in sorted(suspects, reverse=True)[: effort.scale // 2]:
         yield Claim("escape", (Leg(mode),), point)
 
@@ -54,7 +53,7 @@ def conic(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
 def confirm_conic_cycle(tangent: Tangent, claim: Claim) -> bool:
     """Enclose a direction that one turn of the tangent system stretches by λ > 1, and check each leg along it.
 
-    Every condition holds with room to spare or on a surface crossed at an angle, so terms of higher order change nothing.
+    Each condition holds strictly or on a surface crossed at an angle, so terms of higher order change nothing.
     """
     from lyapswitch.refutation import balls
 
@@ -99,7 +98,9 @@ class _Cycle:
         balls, n, count = self.balls, self.problem.n, len(unknowns)
         unit = [balls.arb_mat([row]) for row in balls.identity(count).tolist()]
         start, chosen = balls.column(unknowns[:n]), balls.arb_mat(balls.identity(count).tolist()[:n])
-        y, slopes, values, rows = start, chosen, [], []
+        y, slopes = start, chosen
+        values: list[arb] = []
+        rows: list[list[arb]] = []
         for k, time in enumerate(self._durations(unknowns)):
             stay = self._stay(k, time)
             y, slopes = stay * y, stay * slopes
@@ -167,38 +168,3 @@ class _Cycle:
                     return False
                 pending += [(low, middle), (middle, high)]
         return False
-
-
-def confirm_escape(tangent: Tangent, claim: Claim) -> bool:
-    """Numerical. A system that looks the same at every scale is followed through 45 powers of ten, at two tolerances.
-
-    It must grow at a steady pace and come back to an earlier direction, as a passing overshoot would not.
-    """
-    problem, system = tangent.problem, tangent.system[0]
-    if not (claim.point and tangent.exact and claim.legs[0].mode in system.modes):
-        return False
-    atlas, scale = Atlas(system), problem.domain.scale
-    for tolerance in (1e-9, 1e-12):
-        y, mode, stages = np.array(claim.start), claim.legs[0].mode, []
-        for _ in range(STAGES):
-            run = exploration.passive(atlas, y / np.abs(y / scale).max(), mode, 4000, 300_000)
-            run.tolerance = tolerance
-            if not (problem.discrete or run.may_be_in(mode)) or run.until(exploration.FOREVER) is not End.LEFT_DOMAIN:
-                return False
-            if run.jumps and (problem.dwell is None or problem.dwell.rational != 0):
-                return False
-            y, mode = run.y, run.mode
-            stages.append(run)
-        paces = [np.log(np.abs(run.y / scale).max()) / (run.time or np.nan) for run in stages[1:]]
-        early, late = (_directions(run.pieces, mode, scale) for run in (stages[1], stages[-1]))
-        if not (np.max(paces) < 2 * np.min(paces) and (early @ late.T).max(initial=0) > np.cos(RETURN)):
-            return False
-    return True
-
-
-def _directions(pieces: Sequence[Any], mode: str, scale: np.ndarray) -> np.ndarray:
-    rows = (
-        np.vstack([np.zeros((0, len(scale))), *(piece.rows[:, 1:] for piece in pieces if piece.mode == mode)]) / scale
-    )
-    rows = rows[:: len(rows) // 2000 + 1]
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -87,7 +87,7 @@ def refined(tangent: Tangent, legs: tuple[Leg, ...], y: np.ndarray) -> Iterator[
     kind = "periodic point" if len(turn) > 1 else "equilibrium"
     sizes = np.abs(points / scale).max(axis=1, keepdims=True, initial=0)
     distinct = np.unique(np.hstack([-np.log(sizes), points / scale / sizes]).round(3), axis=0, return_index=True)[1]
-    for point in points[distinct[:12]]:
+    for point in points[distinct[:6]]:
         yield Claim(kind, legs, written(point))
         for unit, text in ((1.0, ""), (np.pi, "*pi")):  # for a point on a boundary, or one of a continuum
             short = [Fraction(part / unit).limit_denominator(1000) for part in point.tolist()]

@@ -48,7 +48,7 @@ def confirm_linearisation(tangent: Tangent, claim: Claim) -> bool:
 
 
 def confirm_cycle(tangent: Tangent, claim: Claim) -> bool:
-    """One turn of the cycle maps y to M·y + o(|y|), so x* is unstable if M has an eigenvalue outside the unit circle."""
+    """One turn maps y to M·y + o(|y|), so x* is unstable if M has an eigenvalue outside the unit circle."""
     from lyapswitch.refutation import balls
 
     problem = tangent.problem

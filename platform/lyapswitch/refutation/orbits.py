@@ -87,7 +87,7 @@ def _lap(rows: np.ndarray, scale: np.ndarray) -> Lap | None:
 def switched(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
     """Closed orbits with switches, and points where sliding stops, from runs of the system itself."""
     problem = tangent.problem
-    if not problem.discrete and (not problem.switches or problem.dwell is None):
+    if tangent.homogeneous or not (problem.discrete or (problem.switches and problem.dwell)):
         return
     indices = {switch: index for index, switch in enumerate(problem.switches)}
     count = 8 * effort.scale

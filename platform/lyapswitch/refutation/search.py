@@ -27,7 +27,7 @@ def find_witness(
 ) -> Witness | None:
     """A confirmed witness, or None, which proves nothing. `deadline` is a reading of `time.monotonic`.
 
-    Without `thorough`, only linearisations are looked at. `exhaustive` is a thorough search with several times the tries.
+    Without `thorough`, only linearisations are looked at. `exhaustive` is thorough with several times the tries.
     The problem's terms must be defined where they are used.
     """
     effort = Effort(np.random.default_rng(seed), deadline, EXHAUSTIVE if exhaustive else 1)

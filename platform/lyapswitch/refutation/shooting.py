@@ -91,9 +91,10 @@ class Shot:
             if not np.isfinite(slopes).all() or not np.linalg.det(slopes):
                 return None
             step = np.linalg.solve(slopes, self.residual(z, FINE))
+            aim = np.abs(self.unpack(z - step)[0] / self.size).max()  # x* itself solves the equations
             z = z - step * min(1.0, 0.2 / np.abs(step).max())
             y, durations = self.unpack(z)
-            if np.abs(z).max() > 1 or np.abs(y / self.size).max() < 1e-2 * np.abs(self.start / self.size).max():
+            if np.abs(z).max() > 1 or aim < 1e-2 * np.abs(self.start / self.size).max():
                 return None
             if np.abs(step).max() < 1e-8:
                 legs = tuple(leg._replace(duration=float(t)) for leg, t in zip(self.legs, durations, strict=True))
@@ -101,7 +102,7 @@ class Shot:
         return None
 
     def confirmed(self) -> bool:
-        """A root is surrounded, as in the Poincaré–Miranda theorem, and the orbit keeps clear of all that could stop it."""
+        """A root is surrounded, as in the Poincaré–Miranda theorem, and the orbit keeps clear of boundaries."""
         z = np.zeros(self.problem.n + self.free.sum())
         gap = self.residual(z, FINE)
         noise = np.abs(gap) + np.abs(self.residual(z, COARSE) - gap) / 10
@@ -144,7 +145,7 @@ class Shot:
         return True
 
     def _keeps_to(self, where: Condition, k: int, arc: np.ndarray, clearance: float) -> bool:
-        """Whether the leg, but for its very ends, stays clear inside the condition. Boundaries are watched as events."""
+        """Whether the leg, but for its very ends, stays clear inside the condition."""
         exprs = tuple(dict.fromkeys(atom.expr for case in where for atom in case))
         flow, margins = self._flow(k, exprs), clearance * np.abs(Tape(exprs)(arc[:, 1:])).max(axis=0)
         trim = min(100 * clearance, 0.01) * self.durations[k]

@@ -157,3 +157,12 @@ class Tangent:
         conditions += [problem.switches[index].guard for index in indices.values()]
         atoms = [atom for condition in conditions for case in self.near(condition) for atom in case]
         return all(a == b for a, b in pairs) and all(self.form(g) is g and relation != "<" for g, relation in atoms)
+
+    @cached_property
+    def homogeneous(self) -> bool:
+        """Whether `system` is the problem itself everywhere, so that no orbit is isolated."""
+        problem, system = self.problem, self.system[0]
+        if (len(system.modes), len(system.switches)) != (len(problem.modes), len(problem.switches)):
+            return False
+        conditions = {mode.where for mode in problem.modes.values()} | {switch.guard for switch in problem.switches}
+        return self.exact and all(self.near(condition) == condition for condition in conditions)

@@ -15,7 +15,7 @@ from lyapswitch import documents
 from lyapswitch.arithmetic.tape import bounds
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.expansion import NoExpansionError
-from lyapswitch.refutation import account, cones, equilibria, growth, neutral, shooting, sliding
+from lyapswitch.refutation import account, cones, equilibria, escape, growth, neutral, series, shooting, sliding
 from lyapswitch.refutation.claim import Claim, Leg, constant
 from lyapswitch.refutation.tangent import Tangent
 from lyapswitch.systems.charts import Atlas
@@ -30,10 +30,10 @@ UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
     "cycle": growth.confirm_cycle,
     "conic cycle": cones.confirm_conic_cycle,
     "sliding ray": sliding.confirm,
-    "escape": cones.confirm_escape,
+    "escape": escape.confirm,
     "ray": neutral.confirm_ray,
     "repeller": neutral.confirm_repeller,
-    "weak instability": neutral.confirm_weak_instability,
+    "weak instability": series.confirm,
 }
 CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domain never reaches x*
     "centre": neutral.confirm_centre,
@@ -108,9 +108,11 @@ class Witness:
         return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
     def save(self, path: str | Path) -> None:
-        from lyapswitch.results.folder import Folder
+        """Write the witness, whole or not at all, to a file or a URI."""
+        from lyapswitch.results.files import locate
 
-        Folder(Path(path).parent).write_bytes(Path(path).name, self.to_json().encode())
+        folder, name = locate(path)
+        folder.write_bytes(name, self.to_json().encode())
 
     @classmethod
     def load(cls, path: str | Path) -> Witness:

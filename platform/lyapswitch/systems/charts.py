@@ -1,4 +1,4 @@
-"""What a simulation needs to know in each mode: the surfaces that matter there, and which side of each a point is on."""
+"""What a simulation needs in each mode: the surfaces that matter there, and which side of each a point is on."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ TABLEAU = np.array(
     ]
 )
 ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
-_helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_helper = numba.njit(error_model="numpy")
 
 
 class Stop(IntEnum):
