@@ -24,13 +24,15 @@ class Checkpoint:
     learner's state must hold nothing that is taken as proved. Give `searches` to the dispatcher as its `memory`.
     """
 
-    def __init__(self, folder: Folder | str | os.PathLike[str], identity: dict[str, Any], every: float = EVERY) -> None:
-        self.folder, self.every = Folder(folder), every
+    def __init__(
+        self, folder: Folder | str | os.PathLike[str], identity: dict[str, Any], every: float | None = None
+    ) -> None:
+        self.folder, self.every = Folder(folder), EVERY if every is None else every
         self._header = json.loads(_text({"format": FORMAT, "version": VERSION, "identity": identity}))
         self.name = f"checkpoint-{_checksum(self._header)[:12]}.json"
         self.searches = SearchMemory(self._changed)
         self._state: dict[str, Any] | None = None
-        self._due = time.monotonic() + every
+        self._due = time.monotonic() + self.every
         self._unsaved = self._written = self._warned = False
 
     def load(self) -> dict[str, Any] | None:

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import math
 import os
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -25,11 +24,12 @@ from lyapswitch.results import Folder
 from lyapswitch.results.files import require_writable
 from lyapswitch.results.survey import AS_IN_SUMMARY, SURVEY
 from lyapswitch.search.pool import Pool
-from lyapswitch.systems.problem import Problem
+from lyapswitch.systems.problem import Problem, load
+from lyapswitch.systems.simulation import simulate
 
 ROWS = "rows"
 ATTEMPTS = 3  # workers that one point may take down
-WARM_UP = 60.0  # seconds allowed beyond a point's time limit, for a new actor's imports
+WARM_UP = 120.0  # seconds allowed beyond a point's time limit, for a new actor to load and compile
 
 Row = dict[str, Any]
 Solution = tuple[Row, str, str]  # with the kind and the text of its file, if any
@@ -69,7 +69,16 @@ def survey(
     return table
 
 
+@cache
+def _warm_up() -> None:
+    """Loading and compiling must not be charged to the time limit of a process's first point."""
+    example = load("pendulum")
+    certify(example, workers=0)
+    simulate(example, [1, 0], duration=1)
+
+
 def solve(settings: dict[str, Any], point: Point) -> Solution:
+    _warm_up()
     try:
         problem = point.problem.replace(parameters=point.values) if point.values else point.problem
         result = certify(problem, workers=0, **settings)
@@ -104,9 +113,9 @@ def _share(book: _Book, pool: Pool, solver: Callable[[Point], Solution]) -> None
             key = waiting.popleft()
             pool.submit(key, (book.points[key],), book.timeout + WARM_UP)
         if waiting and not pool.staffed and not pool.awaited:
-            start, key = time.monotonic(), waiting.popleft()
+            key = waiting.popleft()
             book.add(key, solver(book.points[key]))
-            worked += time.monotonic() - start
+            worked += book.rows[key].get("seconds", 0.0)
 
 
 class _Book:

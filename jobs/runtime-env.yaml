@@ -1,0 +1,21 @@
+# For a cluster that lacks lyapswitch, or has another version of it. From the repository's root:
+#     ray job submit --runtime-env jobs/runtime-env.yaml --working-dir . -- python jobs/certify.py ...
+py_modules: [platform/lyapswitch]
+pip: # the dependencies in pyproject.toml, less Ray, which the cluster has
+  - cvxpy>=1.6
+  - highspy>=1.9
+  - jinja2>=3.1
+  - matplotlib>=3.9
+  - numba>=0.61
+  - numpy>=2
+  - pandas>=2.2
+  - psutil>=6
+  - pyarrow>=17
+  - python-flint>=0.8
+  - pyyaml>=6
+  - rich>=13
+  - scipy>=1.13
+  - sympy>=1.13
+  - threadpoolctl>=3
+  - torch>=2.6
+  - torchvision>=0.21

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import lyapswitch as ls
+from lyapswitch.certify import survey as module
+from lyapswitch.certify.grid import parse_axes
+from lyapswitch.certify.survey import survey
+from lyapswitch.cli import main
+
+SPRING = ls.Problem(
+    states=["s", "v"],
+    parameters={"damping": 1, "mass": 1},
+    domain={"ball": 1},
+    modes={"only": {"dynamics": {"s": "v", "v": "(-s - damping*v) / mass"}}},
+)
+GRID = {"damping": [-1, 1], "mass": [0, 0.1]}
+
+
+@pytest.fixture
+def solved(monkeypatch):
+    """The values of each point that is solved from now on."""
+    solved, solve = [], module.solve
+    monkeypatch.setattr(module, "solve", lambda settings, point: solved.append(point.values) or solve(settings, point))
+    return solved
+
+
+def test_a_grid_gives_a_row_each_with_its_evidence_and_a_map(tmp_path):
+    survey(SPRING, tmp_path, GRID, workers=0)
+    rows = pd.read_parquet(tmp_path / "survey.parquet")
+    assert list(map(list, rows["values"])) == [[-1, 0], [-1, 0.1], [1, 0], [1, 0.1]]
+    assert list(rows["verdict"]) == ["invalid", "refuted", "invalid", "certified"]
+    assert "zero" in rows["reason"][0] or "undefined" in rows["reason"][0]
+    assert (tmp_path / rows["file"][1]).exists()
+    certificate = ls.Certificate.load(tmp_path / rows["file"][3])
+    assert certificate.problem.source["parameters"] == {"damping": "1", "mass": "0.1"}
+    assert certificate.check(workers=0).verdict == "certified"
+    script = Path(__file__).parents[2] / "analysis/survey_map.py"
+    subprocess.run([sys.executable, script, tmp_path, "--out", tmp_path / "map.png"], check=True)
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_many_problems(tmp_path, capsys):
+    problems = ["pendulum", "branicky_unstable", "pendulum"]
+    assert main(["survey", *problems, "--workers", "0", "--json", "--out", str(tmp_path)]) == 0
+    assert json.loads(capsys.readouterr().out)["verdicts"] == {"certified": 1, "refuted": 1}
+
+
+def test_an_interrupted_survey_carries_on(tmp_path, solved):
+    def interrupt(text):
+        if text.startswith("2 of"):
+            raise KeyboardInterrupt
+
+    grid = {"damping": [1, 2, 3, 4]}
+    with pytest.raises(KeyboardInterrupt):
+        survey(SPRING, tmp_path, grid, workers=0, progress=interrupt)
+    first, _ = pd.read_parquet(tmp_path / "survey.parquet")["point"]
+    (tmp_path / f"rows/{first}.parquet").write_bytes(b"damaged")
+    assert survey(SPRING, tmp_path, grid, workers=0)["values"].to_pylist() == [[1], [2], [3], [4]]
+    assert [values["damping"] for values in solved] == ["1", "2", "1", "3", "4"]
+    assert not (tmp_path / "earlier").exists()
+
+
+def test_only_more_time_reopens_a_point_that_ran_out(tmp_path, solved):
+    verdicts = [survey(SPRING, tmp_path, timeout=limit, workers=0)["verdict"][0].as_py() for limit in (1e-9, 1e-9, 600)]
+    assert verdicts == ["undecided", "undecided", "certified"]
+    assert len(solved) == 2
+
+
+def test_another_survey_keeps_the_earlier_table(tmp_path):
+    survey(SPRING, tmp_path, workers=0)
+    before = (tmp_path / "survey.parquet").read_bytes()
+    survey(SPRING, tmp_path, seed=1, workers=0)
+    assert [path.read_bytes() for path in tmp_path.glob("earlier/*/survey.parquet")] == [before]
+
+
+def test_an_error_is_a_row_and_status_3_and_is_tried_again(tmp_path, monkeypatch):
+    command = ["survey", "pendulum", "--workers", "0", "--out", str(tmp_path)]
+    module._warm_up()
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "certify", lambda *arguments, **options: 1 / 0)
+        assert main(command) == 3
+    assert "ZeroDivisionError" in pd.read_parquet(tmp_path / "survey.parquet")["reason"][0]
+    assert main(command) == 0
+
+
+def test_a_range_has_the_decimals_that_one_would_write():
+    assert parse_axes(["a=-0.3:0.4:8"])["a"] == ["-0.3", "-0.2", "-0.1", "0", "0.1", "0.2", "0.3", "0.4"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--vary m", "NAME=LOW:HIGH:COUNT"),
+        ("--vary m=1:2", "NAME=LOW:HIGH:COUNT"),
+        ("--vary m=1:2:2.5", "whole number"),
+        ("--vary m=1,nan", "finite numbers"),
+        ("--vary m=1 --vary m=2", "twice"),
+        ("--vary mass=1", "no parameter 'mass'"),
+        ("--vary m=1:2:1000 --vary L=1:2:1000", "1,000,000"),
+        ("--seed -1", "seed"),
+        ("--timeout 0", "timeout"),
+        ("missing.yaml", "no such file"),
+    ],
+)
+def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, capsys, arguments, cause):
+    assert main(["survey", "pendulum", *arguments.split(), "--out", str(tmp_path / "out")]) == 2
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,151 @@
+"""A real head and two worker nodes, and an S3 server, all on loopback."""
+
+import os
+import re
+import secrets
+import socket
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).parents[2]
+RAY = str(Path(sys.executable).with_name("ray"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class Cluster:
+    """The head has no CPU, and each worker node has one."""
+
+    def __init__(self, folder):
+        self.folder, self.nodes, self.clients = folder, [], []
+        self.address, self.dashboard = f"127.0.0.1:{free_port()}", free_port()
+
+    def start(self):
+        options = [f"--port={self.address.split(':')[1]}", f"--dashboard-port={self.dashboard}", "--num-cpus=0"]
+        self.head = self._start("--head", *options, f"--temp-dir={self.folder}", "--ray-client-server-port=0")
+        self.until(lambda: "Ray runtime started" in (self.folder / "node0.log").read_text())
+        self.add_node()
+        self.add_node()
+
+    def add_node(self):
+        return self._start(f"--address={self.address}", "--num-cpus=1")
+
+    def _start(self, *options):
+        ports = [f"--{name}=0" for name in ("min-worker-port", "max-worker-port")]
+        ports += [f"--dashboard-agent-listen-port={free_port()}"]
+        common = ["--block", "--num-gpus=0", '--resources={"TPU": 0}', "--object-store-memory=100000000"]
+        with (self.folder / f"node{len(self.nodes)}.log").open("w") as log:
+            command = [RAY, "start", *options, *ports, *common, "--disable-usage-stats"]
+            self.nodes.append(psutil.Popen(command, stdout=log, stderr=log, start_new_session=True))
+        return self.nodes[-1]
+
+    def find(self, text, among=None):
+        """The cluster's processes whose command line matches, each with its node."""
+        found = []
+        for node in among or self.nodes:
+            for process in _family(node):
+                with suppress(psutil.NoSuchProcess):
+                    found += [(process, node)] * bool(re.search(text, " ".join(process.cmdline())))
+        return found
+
+    def node(self, identity):
+        ((_, node),) = self.find(f"raylet .*--node_id={identity}")
+        return node
+
+    @staticmethod
+    def kill(parent):
+        """All at once, as when a machine loses its power."""
+        family = _family(parent)
+        for action in (psutil.Process.suspend, psutil.Process.kill):
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    action(process)
+        parent.wait()
+
+    def submit(self, *entrypoint, options=()):
+        """Start `ray job submit`. Call `finish` on what this returns."""
+        command = [RAY, "job", "submit", f"--address=http://127.0.0.1:{self.dashboard}", "--working-dir", "."]
+        log = self.folder / f"job{len(self.clients)}.log"
+        with log.open("w") as sink:
+            arguments = [*command, *options, "--", "python", *map(str, entrypoint)]
+            self.clients.append(client := psutil.Popen(arguments, cwd=ROOT, stdout=sink, stderr=sink))
+        client.log = log
+        return client
+
+    @staticmethod
+    def finish(job):
+        """Ray's word for how the job ended, and its log."""
+        status, log = job.wait(900), job.log.read_text()
+        ending = re.search(r"Job '\w+' (succeeded|failed)", log)
+        assert ending and (status == 0) == (ending[1] == "succeeded"), log
+        return ending[1], log
+
+    def until(self, condition, job=None):
+        deadline = time.monotonic() + 600
+        while not (value := condition()):
+            assert self.nodes[0].poll() is None, (self.folder / "node0.log").read_text()
+            assert job is None or job.poll() is None, job.log.read_text()
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return value
+
+
+def _family(parent):
+    try:
+        return [parent, *parent.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+
+
+@pytest.fixture(scope="module")
+def s3():
+    """Makes the URI of a folder in a bucket. The client is told everything, so that it looks nothing up."""
+    from moto.server import ThreadedMotoServer
+
+    settings = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_EC2_METADATA_DISABLED": "true"}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (settings | {"AWS_DEFAULT_REGION": "us-east-1"}).items():
+            patch.setenv(name, value)
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        try:
+            import boto3
+
+            endpoint = f"127.0.0.1:{server.get_host_and_port()[1]}"
+            boto3.client("s3", endpoint_url=f"http://{endpoint}").create_bucket(Bucket="results")
+            options = f"endpoint_override={endpoint}&scheme=http&region=us-east-1"
+            yield lambda name, bucket="results": f"s3://{bucket}/{name}?{options}"
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="module")
+def cluster(s3):
+    """With token authentication, as in cluster.yaml, and the S3 server's keys."""
+    settings = {
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "RAY_health_check_period_ms": "1000",  # so that a dead node is noticed sooner
+    }
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        # Not pytest's folder, whose path is too long for Ray's sockets.
+        cluster = Cluster(Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))))
+        try:
+            cluster.start()
+            yield cluster
+        finally:
+            for parent in [*cluster.clients, *reversed(cluster.nodes)]:
+                cluster.kill(parent)
