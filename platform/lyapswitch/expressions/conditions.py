@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NoReturn
 
 from lyapswitch.errors import InputError
-from lyapswitch.expressions.graph import Expr, Op, combine, linear_form, never_negative, substitute
+from lyapswitch.expressions.graph import Expr, Op, combine, linear_form, never_negative, substitute, walk
 
 MAX_CASES = 512
-MAX_ELIMINATION_ROWS = 400
+MAX_PAIRS = 8 * MAX_CASES
+MAX_ATOMS = 128
+MAX_SPLITS = 24
+MAX_ELIMINATION_ROWS = 200
 Relation = Literal["<", "<=", "=="]
 
 
@@ -29,27 +34,45 @@ NEVER: Condition = ()
 
 
 def compare(expr: Expr, relation: Relation) -> Condition:
-    """`expr relation 0`, with each outermost abs split into its two cases so that the atoms are smooth."""
+    """`expr relation 0`. Unless there are too many, each abs is split into its two cases so that atoms are smooth."""
+    try:
+        return _split(expr, relation, itertools.count(1))
+    except InputError:
+        return ((Atom(expr, relation),),)
+
+
+def _split(expr: Expr, relation: Relation, splits: Iterator[int]) -> Condition:
     constant, terms = linear_form(expr)
     if not terms:
         return ALWAYS if {"<": constant < 0, "<=": constant <= 0, "==": constant == 0}[relation] else NEVER
     kinks = [term for term in terms if term.op is Op.ABS and term.free]
-    if not kinks or len(kinks) > 4:
+    if not kinks:
         lead = next(iter(terms.values()))
         return ((Atom(combine([(1 / (lead if relation == "==" else abs(lead)), expr)]), relation),),)
-    kink, weight = kinks[0], terms[kinks[0]]
-    inner = kink.args[0]
-    cases = [compare(combine([(1, expr), (-weight, kink), (sign * weight, inner)]), relation) for sign in (1, -1)]
+    if next(splits) > MAX_SPLITS:
+        _too_large()
+    kink = walk(kinks)[-1]  # one that is inside no other
+    weight, inner = terms[kink], kink.args[0]
+    cases = [_split(expr - weight * kink + sign * weight * inner, relation, splits) for sign in (1, -1)]
     if relation == "==":
         return either([both([cases[0], compare(-inner, "<=")]), both([cases[1], compare(inner, "<=")])])
     return both(cases) if weight > 0 else either(cases)
 
 
+def _too_large() -> NoReturn:
+    raise InputError(
+        f"a condition is past the limit of {MAX_CASES} cases of {MAX_ATOMS} comparisons, its `or`s multiplied out"
+    )
+
+
 def either(conditions: Iterable[Condition]) -> Condition:
-    cases = tuple(dict.fromkeys(itertools.chain.from_iterable(conditions)))
-    if len(cases) > MAX_CASES:
-        raise InputError(f"a condition has more than the limit of {MAX_CASES} cases once its `or`s are multiplied out")
-    return ALWAYS if () in cases else cases
+    """The union."""
+    cases: dict[Conjunction, None] = {}
+    for case in itertools.chain.from_iterable(conditions):
+        cases[case] = None
+        if len(cases) > MAX_CASES or len(case) > MAX_ATOMS:
+            _too_large()
+    return ALWAYS if () in cases else tuple(cases)
 
 
 def both(conditions: Iterable[Condition]) -> Condition:
@@ -59,20 +82,26 @@ def both(conditions: Iterable[Condition]) -> Condition:
         if result == ALWAYS or condition == ALWAYS:
             result = condition if result == ALWAYS else result
             continue
-        joined = (_tidy(left + right) for left in result for right in condition)
-        result = either((case,) for case in joined if not contradictory(case))
+        if len(result) * len(condition) > MAX_PAIRS:
+            _too_large()
+        joined = (left + right for left in result for right in condition)
+        result = either((_tidy(case),) for case in joined if not contradictory(case))
     return result
+
+
+_negated = functools.lru_cache(maxsize=4096)(Expr.__neg__)
+_never_negative = functools.lru_cache(maxsize=4096)(never_negative)
 
 
 def _tidy(atoms: Conjunction) -> Conjunction:
     """Drop repeats, and write `e <= 0 and -e <= 0` as the surface that it is."""
     kept: dict[Atom, None] = {}
     for atom in atoms:
-        if atom.relation == "<=" and (mirror := Atom(-atom.expr)) in kept:
+        if atom.relation == "<=" and (mirror := Atom(_negated(atom.expr))) in kept:
             del kept[mirror]
             atom = Atom(atom.expr if next(iter(linear_form(atom.expr)[1].values())) > 0 else mirror.expr, "==")
         kept[atom] = None
-    surfaces = {expr for atom in kept if atom.relation == "==" for expr in (atom.expr, -atom.expr)}
+    surfaces = {expr for atom in kept if atom.relation == "==" for expr in (atom.expr, _negated(atom.expr))}
     return tuple(atom for atom in kept if atom.relation != "<=" or atom.expr not in surfaces)
 
 
@@ -85,38 +114,69 @@ def closure(condition: Condition) -> Condition:
 
 
 def without(condition: Condition, removed: Condition) -> Condition:
-    """The points of `condition` that are not in `removed`."""
+    """The points of `condition` that are not in `removed`, cut by the first atom that fails so that cases stay few."""
     for case in removed:
-        failures = [Atom(-expr, "<=" if relation == "<" else "<") for expr, relation in case]
-        failures += [Atom(expr, "<") for expr, relation in case if relation == "=="]
-        outside = tuple((atom,) for atom in failures)
+        outside = tuple((*case[:k], failure) for k, atom in enumerate(case) for failure in _failures(atom))
         condition = either((own,) if contradictory(own + case) else both([(own,), outside]) for own in condition)
     return condition
+
+
+def _failures(atom: Atom) -> list[Atom]:
+    expr, relation = atom
+    return [Atom(_negated(expr), "<=" if relation == "<" else "<"), *[Atom(expr, "<")] * (relation == "==")]
 
 
 def at(condition: Condition, point: Sequence[Expr] | Mapping[int, Expr]) -> Condition:
     """The condition with the first variables replaced by `point`."""
     values = point if isinstance(point, Mapping) else dict(enumerate(point))
-    return either(
-        both(compare(substitute([expr], values)[0], relation) for expr, relation in case) for case in condition
-    )
+    try:
+        return either(
+            both(compare(substitute([expr], values)[0], relation) for expr, relation in case) for case in condition
+        )
+    except ZeroDivisionError:
+        raise InputError("a `where` divides by zero at the point where a reset or a step lands") from None
+
+
+_Weights = frozenset[tuple[Expr, int]]
+_Rows = dict[_Weights, tuple[Fraction, bool]]  # Σ weight · term + constant is at most, or if strict under, zero
+
+
+def _row(weights: Mapping[Expr, int], constant: Fraction) -> tuple[_Weights, Fraction]:
+    """Scaled so that parallel rows have equal weights."""
+    common = math.gcd(*weights.values()) or 1
+    return frozenset((term, w // common) for term, w in weights.items() if w), constant / common
+
+
+@functools.lru_cache(maxsize=4096)
+def _row_of(expr: Expr) -> tuple[_Weights, Fraction]:
+    constant, terms = linear_form(expr)
+    scale = math.lcm(*(weight.denominator for weight in terms.values()))
+    return _row({term: int(weight * scale) for term, weight in terms.items()}, constant * scale)
+
+
+def _keep(rows: _Rows, weights: _Weights, constant: Fraction, strict: bool) -> None:
+    if weights not in rows or rows[weights] < (constant, strict):
+        rows[weights] = constant, strict
 
 
 def contradictory(atoms: Iterable[Atom]) -> bool:
     """True only if no point satisfies the atoms: Fourier–Motzkin elimination, with each nonlinear term an unknown."""
-    rows: list[tuple[Fraction, dict[Expr, Fraction], bool]] = []
+    rows: _Rows = {}
+    terms: dict[Expr, None] = {}
     for expr, relation in atoms:
-        rows += [(*linear_form(side), relation == "<") for side in ([expr, -expr] if relation == "==" else [expr])]
-    terms = list(dict.fromkeys(term for _, row, _ in rows for term in row))
-    rows += [(Fraction(0), {term: Fraction(-1)}, False) for term in terms if never_negative(term)]
+        terms |= dict.fromkeys(expr.args if expr.op is Op.SUM else [expr])
+        for side in (expr, _negated(expr)) if relation == "==" else (expr,):
+            _keep(rows, *_row_of(side), relation == "<")
     for term in terms:
-        above = [row for row in rows if row[1].get(term, 0) > 0]
-        below = [row for row in rows if row[1].get(term, 0) < 0]
-        rows = [row for row in rows if not row[1].get(term)]
+        if _never_negative(term):
+            _keep(rows, frozenset([(term, -1)]), Fraction(0), False)
+        taken = [(row, *rows.pop(weights)) for weights in list(rows) if term in (row := dict(weights))]
+        above, below = ([row for row in taken if sign * row[0][term] > 0] for sign in (1, -1))
         if len(rows) + len(above) * len(below) > MAX_ELIMINATION_ROWS:
-            continue
-        for (c, row, strict), (d, other, other_strict) in itertools.product(above, below):
-            scale = -row[term] / other[term]
-            summed = {key: row.get(key, 0) + scale * other.get(key, 0) for key in row | other}
-            rows.append((c + scale * d, summed, strict or other_strict))
-    return any(constant > 0 or (constant == 0 and strict) for constant, _, strict in rows)
+            continue  # dropping rows only enlarges the set
+        for (row, c, strict), (other, d, other_strict) in itertools.product(above, below):
+            p, q = -other[term], row[term]
+            summed = {key: p * row.get(key, 0) + q * other.get(key, 0) for key in row | other}
+            _keep(rows, *_row(summed, p * c + q * d), strict or other_strict)
+    constant, strict = rows.get(frozenset(), (Fraction(0), False))
+    return constant > 0 or (constant == 0 and strict)

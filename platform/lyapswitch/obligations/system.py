@@ -1,6 +1,7 @@
 """Obligations on the system alone: its terms are defined, and it cannot get stuck."""
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 
 from lyapswitch.expressions.calculus import derivative
 from lyapswitch.expressions.conditions import (
@@ -8,9 +9,11 @@ from lyapswitch.expressions.conditions import (
     NEVER,
     Atom,
     Condition,
+    Conjunction,
     at,
     both,
     closure,
+    compare,
     contradictory,
     either,
     without,
@@ -20,7 +23,7 @@ from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, linear_form, subst
 from lyapswitch.expressions.parser import Requirement
 from lyapswitch.obligations.obligation import Obligation
 from lyapswitch.obligations.places import Place, inside
-from lyapswitch.systems.parts import Mode
+from lyapswitch.systems.parts import Mode, Switch
 from lyapswitch.systems.problem import Problem
 
 
@@ -68,38 +71,80 @@ def exits(problem: Problem, dwell: Expr) -> list[Obligation]:
     obligations: list[Obligation] = []
     for mode in problem.modes.values():
         if mode.where != ALWAYS:
-            allowed = [problem.allowed(switch) for switch in problem.switches if switch.source == mode.name]
-            # A parameter with a range may change just before the switch is needed, so a case that reads one is no help.
-            sure = [case for cases in allowed for case in cases if not any(a.expr.free >> problem.n for a in case)]
-            relief = NEVER if waits else tuple(sure)
-            obligations += (_steps_out if problem.discrete else _flows_out)(problem, mode, relief)
+            switches = [switch for switch in problem.switches if switch.source == mode.name and not waits]
+            obligations += (_steps_out if problem.discrete else _flows_out)(problem, mode, switches)
     return obligations
 
 
-def _steps_out(problem: Problem, mode: Mode, relief: Condition) -> Iterator[Obligation]:
+def _sure(problem: Problem, allowed: Condition) -> Condition:
+    """A parameter with a range may change just before a switch is needed, so a case that reads one is no help."""
+    return tuple(case for case in allowed if not any(atom.expr.free >> problem.n for atom in case))
+
+
+@functools.lru_cache(maxsize=8)
+def _complement(cases: Condition) -> Condition:
+    return without(ALWAYS, cases)
+
+
+def _steps_out(problem: Problem, mode: Mode, switches: Sequence[Switch]) -> Iterator[Obligation]:
+    """No step lands in the domain where the mode cannot step again and no switch is allowed."""
+
+    def order(
+        case: Conjunction,
+    ) -> list[int]:  # the same for each mode of a piecewise system, which then share the work
+        return [atom.expr.key for atom in case]
+
     where = closure(mode.where)
-    nowhere = without(ALWAYS, either([where, relief]))
+    cases = {*where, *(case for switch in switches for case in _sure(problem, problem.allowed(switch)))}
+    nowhere = _complement(tuple(sorted(cases, key=order)))
     start = Place(inside(problem, mode.field), inner=ZERO if problem.rests(mode.field) else None)
     for place in start.cases(both([where, at(nowhere, mode.field)])):
         yield Obligation("exit", mode.name, ONE, place)
 
 
-def _flows_out(problem: Problem, mode: Mode, relief: Condition) -> Iterator[Obligation]:
+def _flows_out(problem: Problem, mode: Mode, switches: Sequence[Switch]) -> Iterator[Obligation]:
+    """On each wall, the field points inward wherever no switch would let the motion go on."""
     where = closure(mode.where)
     interiors = tuple(tuple(Atom(a.expr, "<") for a in case) for case in where if all(a.relation != "==" for a in case))
     for case in where:
+        near = [s for s in switches if any(not contradictory(case + other) for other in problem.allowed(s))]
         for atom in case:
-            (outward,) = derivative([atom.expr], dict(enumerate(mode.field)))
+            outward = _rate(atom.expr, mode)
             if _invariant(mode, atom.expr, outward):
                 continue
             wall = (Atom(atom.expr, "=="), *(other for other in case if other is not atom))
+            relief = sorted((way for switch in near for way in _ways_on(problem, switch, atom)), key=len)
             through_rest = problem.rests(mode.field) and problem.rests((atom.expr,))
-            for place in Place(inner=ZERO if through_rest else None).cases(without((wall,), relief + interiors)):
+            for place in Place(inner=ZERO if through_rest else None).cases(without((wall,), (*relief, *interiors))):
                 yield Obligation("exit", mode.name, ONE if atom.relation == "==" else outward, place)
 
 
+def _ways_on(problem: Problem, switch: Switch, wall: Atom) -> Condition:
+    """Where the switch is a way on from the wall: it jumps, or its target reaches beyond, runs along or turns back."""
+    if switch.reset:
+        return _sure(problem, problem.allowed(switch))
+    target = problem.modes[switch.target]
+    below, above = Atom(wall.expr, "<"), Atom(-wall.expr, "<")
+    ways = []
+    for case in closure(target.where):
+        reaches_below, reaches_above = (not contradictory([*case, side]) for side in (below, above))
+        motion = ALWAYS
+        if not (reaches_above or (reaches_below and wall.relation == "==")):
+            outward = _rate(wall.expr, target)
+            if not _invariant(target, wall.expr, outward):
+                motion = compare(outward, "<") if reaches_below else NEVER
+        ways.append(both([_sure(problem, closure(switch.guard)), (case,), motion]))
+    return either(ways)
+
+
+def _rate(wall: Expr, mode: Mode) -> Expr:
+    return derivative([wall], dict(enumerate(mode.field)))[0]
+
+
 def _invariant(mode: Mode, wall: Expr, outward: Expr) -> bool:
-    """Whether the wall is a plane along which a Lipschitz field lies, so that no trajectory crosses it."""
+    """Whether no trajectory crosses the wall: it is conserved, or is a plane that a Lipschitz field lies in."""
+    if is_zero(outward) and not any(node.op in (Op.ABS, Op.POWER) for node in walk([wall])):
+        return True
     terms = linear_form(wall)[1]
     if any(term.op is not Op.VARIABLE for term in terms) or any(node.op is Op.POWER for node in walk(mode.field)):
         return False
