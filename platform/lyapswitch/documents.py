@@ -19,12 +19,15 @@ from lyapswitch.errors import InputError
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000
 MAX_NESTING = 20
+QUOTED = 60  # characters of the user's text that a message repeats
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A clause that offers the nearest known word, or else lists them."""
     names = list(known)
-    close = [name for name in names if name.lower() == word.lower()] or difflib.get_close_matches(word, names, n=1)
+    close = [name for name in names if name.lower() == word.lower()] or difflib.get_close_matches(
+        word[:QUOTED], names, n=1
+    )
     if close:
         return f"did you mean '{close[0]}'?"
     return "expected one of: " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
@@ -45,7 +48,8 @@ class Node:
 
     def text(self) -> str:
         if not isinstance(self.value, str):
-            self.fail(f"expected a single value, found {self._kind()}")
+            fix = "write one, or remove the key" if self.value is None else "quote it if it holds `[`, `{` or `:`"
+            self.fail(f"expected a single value, found {self._kind()}; {fix}")
         return self.value
 
     def choice(self, options: Collection[str]) -> str:
@@ -62,6 +66,8 @@ class Node:
         if not isinstance(self.value, dict):
             self.fail(f"expected `key: value` pairs (with a space after each colon), found {self._kind()}")
         for key, child in self.value.items():
+            if child.value is None and key.count(")") > key.count("("):
+                child.fail("a comma inside {...} ends the value; put quotes round an expression that holds one")
             if child.value is None and key[:1].isdigit():
                 child.fail(f"'{key}' stands alone; if that is a decimal comma, write a point instead")
             if child.value is None and ":" in key:
@@ -81,7 +87,7 @@ class Node:
 
     def _kind(self) -> str:
         if isinstance(self.value, str):
-            return f"'{self.value[:60]}'"
+            return f"'{self.value[:QUOTED]}'"
         return "nothing" if self.value is None else "a list" if isinstance(self.value, list) else "`key: value` pairs"
 
 
@@ -100,6 +106,10 @@ def read(path: str | Path) -> Node:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_NESTING:
                 raise InputError(f"{path}: is nested deeper than the limit of {MAX_NESTING} levels")
+            if tag := getattr(event, "tag", None):  # YAML would drop the `!` of `when: ! x > 0` without a word
+                Node(None, str(path), line=event.start_mark.line + 1 if event.start_mark else None).fail(
+                    f"'{tag[:QUOTED]}' is a YAML tag, and none is read; remove it (to negate, reverse a comparison)"
+                )
         root = yaml.compose(content, Loader=yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
@@ -140,6 +150,8 @@ class _Builder:
         elif isinstance(data, yaml.SequenceNode | list | tuple):
             children = data.value if isinstance(data, yaml.SequenceNode) else data
             value = [self.build(child, f"{key}[{i + 1}]", None, depth + 1) for i, child in enumerate(children)]
+        elif isinstance(data, int) and data.bit_length() > 2000:
+            here.fail("the number is too large")
         else:
             value = (data.value if isinstance(data, yaml.ScalarNode) else "" if data is None else str(data)) or None
             self.characters -= len(value or "")
@@ -151,7 +163,7 @@ class _Builder:
         for raw_name, raw_child in pairs:
             label = self.build(raw_name, here.key, None, depth + 1)
             name = label.text().strip()
-            child = self.build(raw_child, f"{here.key}.{name}".lstrip("."), label.line, depth + 1)
+            child = self.build(raw_child, f"{here.key}.{name[:QUOTED]}".lstrip("."), label.line, depth + 1)
             if name == "<<":
                 for base in child.value if isinstance(child.value, list) else [child]:
                     merged = base.mapping() | merged

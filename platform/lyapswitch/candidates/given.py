@@ -1,5 +1,6 @@
 """The user's own candidates: expressions and torch networks."""
 
+import math
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from lyapswitch import documents
 from lyapswitch.candidates.functions import Function, Network, Symbolic
 from lyapswitch.errors import InputError
+from lyapswitch.expressions.expansion import NoExpansionError
 from lyapswitch.expressions.graph import ONE, PI, ZERO, Expr, Op, affine, apply
 from lyapswitch.expressions.parser import Parser
 from lyapswitch.systems.problem import Problem
@@ -22,22 +24,34 @@ def adopt(problem: Problem, candidates: Mapping[str, Any]) -> dict[str, Function
     if not isinstance(candidates, Mapping):
         raise InputError(f"candidates must map each mode's name to its function: {list(problem.modes)}")
     given = {problem.mode(name).name: candidate for name, candidate in candidates.items()}
-    known: dict[Any, Function] = {}
-    functions = {}
+    expressions: dict[Expr, Symbolic] = {}
+    networks: dict[int, Function] = {}
+    functions: dict[str, Function] = {}
     for name in problem.modes:
         if name not in given:
             raise InputError(f"candidates: the mode '{name}' has none")
-        candidate, node = given[name], documents.Node(str(given[name]) if isinstance(given[name], str) else None, name)
+        candidate = given[name]
+        node = documents.Node(candidate if isinstance(candidate, str) else None, "candidates", name)
         if isinstance(candidate, str):
-            parser = Parser(problem.names, smooth=True)
-            expr = parser.expression(node)
-            if expr.free >> problem.n:
-                node.fail("a candidate cannot depend on a parameter with a range")
-            functions[name] = known.setdefault(expr, Symbolic(expr, tuple(parser.requirements)))
+            function = _from_text(problem, node)
+            functions[name] = shared = expressions.setdefault(function.expr, Symbolic(function.expr))
+            shared.requirements += function.requirements
         else:
-            functions[name] = known.get(id(candidate)) or _from_torch(problem, candidate, node)
-            known[id(candidate)] = functions[name]
+            functions[name] = networks.get(id(candidate)) or _from_torch(problem, candidate, node)
+            networks[id(candidate)] = functions[name]
     return functions
+
+
+def _from_text(problem: Problem, node: documents.Node) -> Symbolic:
+    parser = Parser(problem.names, smooth=True)
+    expr = parser.expression(node)
+    if expr.free >> problem.n:
+        node.fail("a candidate cannot depend on a parameter with a range")
+    try:
+        problem.expansion.origin(expr)
+    except NoExpansionError:
+        node.fail("the candidate is undefined at the equilibrium")
+    return Symbolic(expr, parser.requirements())
 
 
 def _layers(module: Any) -> list[Any]:
@@ -55,6 +69,10 @@ def _from_torch(problem: Problem, module: Any, node: documents.Node) -> Function
         node.fail(f"a candidate is an expression as text or a torch.nn.Sequential, not {type(module).__name__}")
     if any(part._forward_hooks or part._forward_pre_hooks for part in module.modules()):
         node.fail("the network has forward hooks, which may change what it computes; remove them")
+    if any("forward" in vars(part) or type(part).__call__ is not torch.nn.Module.__call__ for part in module.modules()):
+        node.fail("the network's `forward` or `__call__` was replaced, which may change what it computes")
+    if any(not part.is_floating_point() or part.is_meta for part in module.parameters()):
+        node.fail("the network's weights must be real floating-point numbers")
     layers, size = _layers(module), problem.n
     linear = [type(layer).forward is torch.nn.Linear.forward for layer in layers]
     weights, biases = [], []
@@ -99,6 +117,8 @@ def _activation(layer: Any, z: Expr, node: documents.Node) -> Expr:
         case "Sigmoid":
             return step(z / 2)
         case "Softplus":
+            if not (0 < layer.beta < math.inf and layer.threshold >= 20):
+                node.fail("Softplus needs a positive `beta`, and a `threshold` of 20 or more: torch's jumps there")
             return softplus(z * Fraction(layer.beta)) / Fraction(layer.beta)
         case "SiLU":
             return z * step(z / 2)

@@ -48,10 +48,10 @@ def is_zero(expr: Expr) -> bool:
     if expr.rational is not None:
         return expr is ZERO
     try:
-        if abs(interpret(expr, math, float, lambda node: 0.61 + 0.07 * math.sin(node.data))) > 1e-7:
+        if not abs(interpret(expr, math, float, lambda node: 0.61 + 0.07 * math.sin(node.data))) <= 1e-7:
             return False
-    except (ArithmeticError, ValueError):
-        pass
+    except (ArithmeticError, ValueError):  # undefined or vast, where SymPy would take 1/∞ for zero, or never finish
+        return False
     if len(walk([expr])) > MAX_SYMBOLIC_NODES or _expanded_terms(expr) > 10_000:
         return False
     import sympy

@@ -29,6 +29,7 @@ from lyapswitch.expressions.graph import (
 
 Secant = dict[int, Expr]
 TAYLOR_TERMS = {Op.SIN: 5, Op.COS: 4, Op.EXP: 4}
+MAX_PRODUCTS = 100_000
 
 
 class NoExpansionError(Exception):
@@ -43,6 +44,7 @@ class Expansion:
         self._origin: dict[Expr, Expr] = {}
         self._secants: dict[Expr, Secant | None] = {}
         self._leading: dict[Expr, tuple[Fraction, Expr]] = {}
+        self._changes: dict[Expr, tuple[Fraction, Expr]] = {}
         self._ray = {i: radius * variable(i) for i in range(states)}
 
     def _moves(self, node: Expr) -> bool:
@@ -102,7 +104,10 @@ class Expansion:
         higher, result = rebuild(node.op, [variable(0)], node.data), ZERO
         for k in range(1, terms + 1):
             (higher,) = derivative([higher], {0: ONE})
-            (value,) = substitute([higher], {0: start + unknown() * step if k == terms else start})
+            try:
+                (value,) = substitute([higher], {0: start + unknown() * step if k == terms else start})
+            except ZeroDivisionError:
+                raise NoExpansionError from None
             result = result + value * step ** (k - 1) / math.factorial(k)
         return result
 
@@ -135,13 +140,23 @@ class Expansion:
             return Fraction(0), rebuild(node.op, [self.radius**k * part for k, part in parts], node.data)
         return self._change(node)
 
-    def _change(self, node: Expr) -> tuple[Fraction, Expr]:
+    def _change(self, expr: Expr) -> tuple[Fraction, Expr]:
         """The leading form of e − e(0)."""
-        if not self._moves(node):
-            return Fraction(10**6), ZERO
-        if node in self._leading and self._leading[node][0]:
-            return self._leading[node]
-        changes = [self._change(arg) for arg in node.args]
+        stack = [expr]
+        while stack:
+            node = stack.pop()
+            if not self._moves(node):
+                self._changes[node] = Fraction(0), ZERO
+            elif node in self._leading and self._leading[node][0]:
+                self._changes[node] = self._leading[node]
+            elif missing := [arg for arg in node.args if arg not in self._changes]:
+                stack += [node, *missing]
+            elif node not in self._changes:
+                self._changes[node] = self._change_of(node)
+        return self._changes[expr]
+
+    def _change_of(self, node: Expr) -> tuple[Fraction, Expr]:
+        changes = [self._changes[arg] for arg in node.args]
         if node.op is Op.PRODUCT:
             factors = [self.on_ray(node.args[1]), self._origin[node.args[0]]]
         elif node.op is Op.SUM or node.op is Op.AFFINE:
@@ -162,17 +177,24 @@ class Expansion:
         lower = [[combine(entry) for entry in row] for row in entries]
         return [[lower[max(i, j)][min(i, j)] for j in self._ray] for i in self._ray]
 
-    def _products(self, node: Expr) -> Iterable[tuple[Fraction, Secant, Secant]]:
-        if node.op in (Op.SUM, Op.AFFINE) and not node.data[0]:
-            for weight, arg in zip(coefficients(node)[1], node.args, strict=True):
-                yield from ((weight * inner, a, b) for inner, a, b in self._products(arg) if weight)
-            return
-        if node.op is not Op.PRODUCT:
-            raise NoExpansionError
-        left, right = sorted(node.args, key=self.vanishes)
-        if not self.vanishes(left):
-            yield from ((w, {i: left * s for i, s in a.items()}, b) for w, a, b in self._products(right))
-        elif (first := self.secant(left)) is not None and (second := self.secant(right)) is not None:
-            yield Fraction(1), first, second
-        else:
-            raise NoExpansionError
+    def _products(self, expr: Expr) -> Iterable[tuple[Fraction, Secant, Secant]]:
+        stack = [(Fraction(1), ONE, expr)]  # each a weight, a factor that need not vanish, and the rest of a term
+        for _ in range(MAX_PRODUCTS):
+            if not stack:
+                return
+            weight, factor, node = stack.pop()
+            if node.op in (Op.SUM, Op.AFFINE) and not node.data[0]:
+                stack += [
+                    (weight * w, factor, arg) for w, arg in zip(coefficients(node)[1], node.args, strict=True) if w
+                ]
+                continue
+            if node.op is not Op.PRODUCT:
+                break
+            left, right = sorted(node.args, key=self.vanishes)
+            if not self.vanishes(left):
+                stack.append((weight, factor * left, right))
+            elif (first := self.secant(left)) is not None and (second := self.secant(right)) is not None:
+                yield weight, {i: factor * part for i, part in first.items()}, second
+            else:
+                break
+        raise NoExpansionError

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections import ChainMap
 from fractions import Fraction
 from typing import Literal, NamedTuple, NoReturn
 
 from lyapswitch.documents import Node, suggestion
 from lyapswitch.errors import InputError
-from lyapswitch.expressions.conditions import Condition, both, compare, either
-from lyapswitch.expressions.graph import PI, Expr, Op, apply, combine, linear_form, never_negative, number
+from lyapswitch.expressions.conditions import ALWAYS, Condition, both, compare, either
+from lyapswitch.expressions.graph import PI, Expr, Op, apply, combine, fold, linear_form, never_negative, number
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
 MAX_EXPONENT = 100
-MAX_BITS = 8192
+MAX_DEGREE = 400
+MAX_BITS = 4096
+MAX_TERMS = 1_000_000  # handled by one parser, over all its texts
 
 NAME = re.compile(r"[^\W\d]\w*")
 _TOKEN = re.compile(rf"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|{NAME.pattern}|\*\*|[<>=!]=|\S")
@@ -33,6 +36,7 @@ _HINTS = {
     "!=": "write `a < b or a > b`",
     "[": "group with round brackets",
     ")": "it closes no bracket",
+    "%": "write a percentage as a fraction, such as 0.05",
 }
 
 
@@ -51,12 +55,18 @@ def normal(text: str) -> str:
 
 
 class Parser:
-    """Reads texts over given names, and gathers in `requirements` what they need in order to be defined."""
+    """Reads texts over `names`, which may grow meanwhile, and gathers what they need in order to be defined."""
 
-    def __init__(self, names: Mapping[str, Expr], smooth: bool = False) -> None:
-        self.names = {"pi": PI, "π": PI, **names}
+    def __init__(self, names: dict[str, Expr], smooth: bool = False) -> None:
+        self.names = ChainMap(names, {"pi": PI, "π": PI})
         self.smooth = smooth
-        self.requirements: list[Requirement] = []
+        self._needs: list[Requirement] = []
+        self._terms = 0
+
+    def requirements(self) -> tuple[Requirement, ...]:
+        """Those of the texts read since the last call."""
+        needs, self._needs = self._needs, []
+        return tuple(needs)
 
     def expression(self, node: Node) -> Expr:
         value = self._read(node)
@@ -73,9 +83,14 @@ class Parser:
         self.matches = list(_TOKEN.finditer(self.text))
         self.tokens = [*(match.group() for match in self.matches), ""]
         self.position = self.depth = 0
+        known = len(self._needs)
         try:
             value = self._logic()
             self._expect("")
+            exprs = [value] if isinstance(value, Expr) else [atom.expr for case in value for atom in case]
+            exprs += [need.expr for need in self._needs[known:]]
+            if max(fold(exprs, self._degree), default=0) > MAX_DEGREE:
+                raise InputError(f"its degree is past the limit of {MAX_DEGREE}")
         except InputError as error:
             node.fail(f"{error} (in `{self.text[:80]}{'...' * (len(self.text) > 80)}`)")
         return value
@@ -105,7 +120,14 @@ class Parser:
             groups[-1].append(self._comparison())
         if len(groups) == len(groups[0]) == 1:
             return groups[0][0]
-        return either(both(map(_truth, group)) for group in groups)
+        return either(self._all_of(list(map(_truth, group))) for group in groups)
+
+    def _all_of(self, conditions: list[Condition]) -> Condition:
+        result = ALWAYS
+        for condition in conditions:
+            self._count(len(condition) * sum(len(case) + 10 for case in result))
+            result = both([result, condition])
+        return result
 
     def _comparison(self) -> Expr | Condition:
         left, links = self._sum(), []
@@ -113,14 +135,15 @@ class Parser:
             right = self._sum()
             gap = _value(right) - _value(left) if ">" in sign else _value(left) - _value(right)
             links.append(compare(gap, "==" if sign == "==" else "<=" if "=" in sign else "<"))
+            self._count(sum(len(atom.expr.args) + 5 for case in links[-1] for atom in case))
             left = right
-        return both(links) if links else left
+        return self._all_of(links) if links else left
 
     def _sum(self) -> Expr | Condition:
         terms = [(1, self._product())]
         while sign := self._take("+", "-"):
             terms.append((1 if sign == "+" else -1, self._product()))
-        return terms[0][1] if len(terms) == 1 else _modest(combine((sign, _value(term)) for sign, term in terms))
+        return terms[0][1] if len(terms) == 1 else self._modest(combine((sign, _value(term)) for sign, term in terms))
 
     def _product(self) -> Expr | Condition:
         start, left = self.position, self._signed()
@@ -128,7 +151,7 @@ class Parser:
             right = _value(self._signed())
             if sign == "/":
                 self._require("nonzero", right, start)
-            left = _modest(_value(left) * right if sign == "*" else _value(left) / right)
+            left = self._modest(_value(left) * right if sign == "*" else _value(left) / right)
         return left
 
     def _signed(self) -> Expr | Condition:
@@ -138,11 +161,11 @@ class Parser:
         start = self.position
         value: Expr | Condition
         if sign := self._take("+", "-"):
-            value = _value(self._signed()) * (1 if sign == "+" else -1)
+            value = self._modest(_value(self._signed()) * (1 if sign == "+" else -1))
         else:
             value = self._primary()
             if self._take("^", "**"):
-                value = _modest(self._power(_value(value), _value(self._signed()), start))
+                value = self._modest(self._power(_value(value), _value(self._signed()), start))
         self.depth -= 1
         return value
 
@@ -168,7 +191,7 @@ class Parser:
             self.position += 1
             if len(token) > 400 or abs(int(token.lower().partition("e")[2] or 0)) > 400:
                 raise InputError("a number is past the limit of 400 digits")
-            return _modest(number(Fraction(token)))
+            return self._modest(number(Fraction(token)))
         if not NAME.fullmatch(token):
             self._unexpected()
         self.position += 1
@@ -182,6 +205,8 @@ class Parser:
             return self.names[token]
         if token in _FUNCTIONS:
             raise InputError(f"write {token}(...), with brackets, and any power after them")
+        if token == "not":
+            raise InputError("there is no `not`; reverse the comparison")
         if self._take("("):
             raise InputError(f"unknown function '{token}'; {suggestion('log' if token == 'ln' else token, _FUNCTIONS)}")
         if token[-1] in "²³":
@@ -194,6 +219,8 @@ class Parser:
         if name in ("min", "max"):
             if not 2 <= len(args) <= 16:
                 raise InputError(f"{name} takes from 2 to 16 arguments")
+            if len(args) > 2 and re.search(r"[(,]\s*-?[0-9]+,[0-9]+\s*[,)]", self._since(start)):
+                raise InputError(f"two numbers stand side by side in {name}; {_HINTS[',']}")
             sign = 1 if name == "max" else -1
             extreme = functools.reduce(lambda a, b: (a + b + sign * apply(Op.ABS, a - b)) / 2, args)
             return apply(Op.ABS, extreme) if sign > 0 and any(map(never_negative, args)) else extreme
@@ -209,14 +236,37 @@ class Parser:
             self._require("positive", arg, start)
         return apply({**_SIMPLE, "log": Op.LOG, "abs": Op.ABS}[name], arg)
 
+    def _since(self, start: int) -> str:
+        return self.text[self.matches[start].start() : self.matches[self.position - 1].end()]
+
+    def _count(self, terms: int) -> None:
+        self._terms += terms
+        if self._terms > MAX_TERMS:
+            raise InputError(f"the expressions are past the limit of {MAX_TERMS:,} terms in all once multiplied out")
+
+    def _modest(self, expr: Expr) -> Expr:
+        constant, terms = linear_form(expr)
+        self._count(len(terms))
+        for value in (constant, *terms.values()):
+            above, below = value.numerator.bit_length(), value.denominator.bit_length()
+            if max(above, below) > MAX_BITS or above - below > 1000:
+                raise InputError(f"a constant is past the limit of 1e300 in size or {MAX_BITS} bits in precision")
+        return expr
+
+    def _degree(self, node: Expr, degrees: list[int]) -> int:
+        """As a polynomial, each function taken for the identity. It bounds the size of the exact value at a point."""
+        self._count(1)
+        if node.op is Op.PRODUCT:
+            return sum(degrees)
+        return max(degrees, default=1) * (math.ceil(abs(node.data)) if node.op is Op.POWER else 1)
+
     def _require(self, kind: Literal["nonzero", "positive", "nonnegative"], expr: Expr, start: int) -> None:
-        begin, end = self.matches[start].start(), self.matches[self.position - 1].end()
-        text = self.text[max(begin, end - 80) : end]
+        text = self._since(start)[-80:]
         if (value := expr.rational) is not None:
             if not {"nonzero": value != 0, "positive": value > 0, "nonnegative": value >= 0}[kind]:
                 raise InputError(f"`{text}` is undefined")
         elif kind != "nonnegative" or not never_negative(expr):
-            self.requirements.append(Requirement(kind, expr, text, self.node))
+            self._needs.append(Requirement(kind, expr, text, self.node))
 
 
 def _value(item: Expr | Condition) -> Expr:
@@ -229,12 +279,3 @@ def _truth(item: Expr | Condition) -> Condition:
     if isinstance(item, Expr):
         raise InputError("`and` and `or` join comparisons, such as `x > 0 and y > 0`")
     return item
-
-
-def _modest(expr: Expr) -> Expr:
-    constant, terms = linear_form(expr)
-    for value in (constant, *terms.values()):
-        above, below = value.numerator.bit_length(), value.denominator.bit_length()
-        if max(above, below) > MAX_BITS or above - below > 1000:
-            raise InputError(f"a constant is past the limit of 1e300 in size or {MAX_BITS} bits in precision")
-    return expr

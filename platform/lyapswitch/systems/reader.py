@@ -11,18 +11,20 @@ from lyapswitch.arithmetic.tape import approximate, bounds
 from lyapswitch.documents import Node, suggestion
 from lyapswitch.expressions.conditions import ALWAYS, Condition, contradictory
 from lyapswitch.expressions.exact import is_zero
-from lyapswitch.expressions.graph import ZERO, Expr, dot, variable
+from lyapswitch.expressions.graph import ZERO, Expr, dot, variable, walk
 from lyapswitch.expressions.parser import NAME, Parser, Requirement, normal
 from lyapswitch.systems.parts import Domain, Mode, Switch, Vector
 
 KEYS = ("states", "time", "parameters", "equilibrium", "domain", "exclude", "modes", "switching", "dwell", "goal")
 MAX_STATES = 32
+MAX_PARAMETERS = 2000
+MAX_PARAMETER_NODES = 300
 MAX_RANGES = 16
 MAX_MODES = 200
 MAX_SWITCHES = 5000
 MAX_DWELL_STEPS = 200
 SIZES = (1e-12, 1e12)
-_COMMA = "a decimal comma splits a number in two, so write a point"
+_COMMA = "write a decimal point and not a comma, and put quotes round an expression that holds a comma"
 
 
 class Reader:
@@ -34,6 +36,10 @@ class Reader:
         self.goal = keys["goal"].choice(("domain", "region")) if "goal" in keys else "domain"
         self.states = self._states(keys["states"])
         self.names: dict[str, Expr] = {}
+        self._parser = Parser(self.names)
+        self.requirements: list[
+            Requirement
+        ] = []  # of the parameters and conditions, which are read all over the domain
         self.ranges: dict[str, tuple[Expr, Expr]] = {}
         if "parameters" in keys and keys["parameters"].value is not None:
             self._parameters(keys["parameters"])
@@ -46,7 +52,6 @@ class Reader:
         self.dwell = self._dwell(keys["dwell"]) if "dwell" in keys else ZERO
         self.position = tuple(variable(i) + centre for i, centre in enumerate(self.equilibrium))
         self.names |= dict(zip(self.states, self.position, strict=True))
-        self.requirements: list[Requirement] = []  # of the conditions, which are read all over the domain
         self.modes = self._modes(keys["modes"])
         if "switching" not in keys and len(self.modes) > 1:
             document.fail("'switching' is missing; with several modes, give a list of switches or `arbitrary`")
@@ -67,16 +72,18 @@ class Reader:
                 node.fail(f"'{name}' is given twice; keep one")
         return names
 
-    def _constant(self, node: Node) -> Expr:
-        parser = Parser(self.names)
-        value = parser.expression(node)
-        if value.free:
+    def _constant(self, node: Node, may_vary: bool = False) -> Expr:
+        value = self._parser.expression(node)
+        if value.free and not may_vary:
             node.fail("must be a constant, and cannot depend on a parameter with a range")
-        for need in parser.requirements:
-            low, high = (math.nan, math.nan) if need.expr.free else bounds(need.expr)
+        for need in self._parser.requirements():
+            if need.expr.free:
+                self.requirements.append(need)
+                continue
+            low, high = bounds(need.expr)
             if not (low > 0 or (high < 0 and need.kind == "nonzero")):
                 node.fail(f"`{need.text}` is undefined")
-        if not all(map(math.isfinite, bounds(value))):
+        if not value.free and not all(map(math.isfinite, bounds(value))):
             node.fail("is too large for a double")
         return value
 
@@ -89,6 +96,8 @@ class Reader:
         return low, high
 
     def _parameters(self, node: Node) -> None:
+        if len(node.mapping()) > MAX_PARAMETERS:
+            node.fail(f"the limit is {MAX_PARAMETERS:,} parameters")
         for key, child in node.mapping().items():
             if (name := self._name(key, child)) in self.states or name in self.names:
                 child.fail(f"'{name}' is already the name of a state or a parameter; rename one")
@@ -96,12 +105,12 @@ class Reader:
                 low, high = self._interval(child)
                 self.names[name] = low if low is high else variable(len(self.states) + len(self.ranges))
                 self.ranges |= {} if low is high else {name: (low, high)}
-            elif self.ranges:  # it may be an expression in those ranges, and then must be defined all over them
-                parser = Parser(self.names)
-                value = parser.expression(child)
-                self.names[name] = value if value.free and not parser.requirements else self._constant(child)
             else:
-                self.names[name] = self._constant(child)
+                self.names[name] = self._constant(child, may_vary=True)
+            if len(walk([self.names[name]])) > MAX_PARAMETER_NODES:
+                child.fail(
+                    f"with the parameters that it uses, it is past the limit of {MAX_PARAMETER_NODES} operations"
+                )
             if len(self.ranges) > MAX_RANGES:
                 child.fail(f"the limit is {MAX_RANGES} parameters with a range")
 
@@ -155,11 +164,12 @@ class Reader:
         return radius
 
     def _dwell(self, node: Node) -> Expr | None:
-        if node.text().strip().lower() in ("minimize", "minimise") and node.text() not in self.names:
+        word = normal(node.text())
+        if NAME.fullmatch(word) and word not in self._parser.names:
+            if word.lower() not in ("minimize", "minimise"):
+                node.fail(f"unknown name '{word}'; {suggestion(word, ['minimize', *self.names])}")
             return None
-        self.names.setdefault("minimize", variable(0))  # so that a misspelling of it is recognised
         dwell = self._constant(node)
-        self.names = {name: value for name, value in self.names.items() if value is not variable(0)}
         if dwell is not ZERO:
             self._size(dwell, node, "the dwell time cannot be negative")
         steps = dwell.rational if dwell.rational is not None else Fraction(1, 2)
@@ -168,11 +178,10 @@ class Reader:
         return dwell
 
     def _condition(self, node: Node) -> Condition:
-        parser = Parser(self.names)
-        condition = parser.condition(node)
+        condition = self._parser.condition(node)
         if all(map(contradictory, condition)):
             node.fail("the condition is empty: no point satisfies it; are its bounds the wrong way round?")
-        self.requirements += parser.requirements
+        self.requirements += self._parser.requirements()
         return condition
 
     def _shifted(self, image: Vector) -> Vector:
@@ -188,22 +197,20 @@ class Reader:
                 child.fail("a mode's name must be printable text")
             if ("A" in keys) == ("dynamics" in keys):
                 child.fail("give either `dynamics` or `A`")
-            parser = Parser(self.names)
-            field = (
-                self._linear(keys["A"], parser) if "A" in keys else self._vector(keys["dynamics"], parser.expression)
-            )
+            field = self._linear(keys["A"]) if "A" in keys else self._vector(keys["dynamics"], self._parser.expression)
+            needs = self._parser.requirements()
             where = self._condition(keys["where"]) if "where" in keys else ALWAYS
             if any(atom.expr.free >> len(self.states) for case in where for atom in case):
                 keys["where"].fail("cannot depend on a parameter with a range, which may change at any moment")
-            modes[name] = Mode(name, self._shifted(field) if self.discrete else field, where, (*parser.requirements,))
+            modes[name] = Mode(name, self._shifted(field) if self.discrete else field, where, needs)
         return modes
 
-    def _linear(self, node: Node, parser: Parser) -> Vector:
+    def _linear(self, node: Node) -> Vector:
         n = len(self.states)
         shape = [len(row.items()) for row in node.items()]
         if shape != [n] * n:
             node.fail(f"expected {n} rows of {n} numbers, found rows of {shape[:40]}; {_COMMA}")
-        matrix = [[parser.expression(entry) for entry in row.items()] for row in node.items()]
+        matrix = [[self._parser.expression(entry) for entry in row.items()] for row in node.items()]
         for row, centre in zip(matrix, self.equilibrium, strict=True):
             if not is_zero(dot(row, self.equilibrium) - (centre if self.discrete else ZERO)):
                 node.fail("with this equilibrium, `A` could mean A·x or A·(x − equilibrium); write `dynamics` instead")
@@ -223,9 +230,10 @@ class Reader:
                 if name not in self.modes:
                     end.fail(f"unknown mode '{name}'; {suggestion(name, self.modes)}")
             guard = self._condition(keys["when"]) if "when" in keys else ALWAYS
-            parser = Parser(self.names)
-            image = self._vector(keys["reset"], parser.expression, self.position) if "reset" in keys else self.position
-            reset = None if image == self.position else self._shifted(image)
-            if reset or source != target or parser.requirements:
-                switches.append(Switch(source, target, guard, reset, (*parser.requirements,)))
+            image = self.position
+            if "reset" in keys:
+                image = self._vector(keys["reset"], self._parser.expression, self.position)
+            reset, needs = None if image == self.position else self._shifted(image), self._parser.requirements()
+            if reset or source != target or needs:
+                switches.append(Switch(source, target, guard, reset, needs))
         return tuple(switches)
