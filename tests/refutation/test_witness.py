@@ -76,7 +76,7 @@ def test_no_kind_of_claim_holds_for_a_stable_problem(texts, tmp_path, name, kind
     ("keys", "value", "cause"),
     [
         (("format",), "other", "not a witness"),
-        (("version",), 99, "version 99"),
+        (("format_version",), 99, "version 99"),
         (("kind",), "hunch", "unknown value"),
         (("legs",), [], "at least one leg"),
         (("legs", 0, "mode"), "three", "unknown mode"),

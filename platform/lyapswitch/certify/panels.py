@@ -62,7 +62,7 @@ class Scene:
         axes.set_xlabel(_short(problem.states[view.states[0]]))
         axes.set_title(_short(mode), loc="left", y=1.0, color=self.colours[mode], weight="bold", size=11)
         if certificate and mode in certificate.shares:
-            share = f"covers {int(100 * certificate.shares[mode])}%"
+            share = f"covers {certificate.shares[mode]:.0%}"
             axes.set_title(share, loc="right", y=1.0, size=9)
         self._sets(axes, mode, view)
         if flat:
@@ -77,7 +77,14 @@ class Scene:
         centre = problem.centre[view.states]
         hole = Circle(centre.tolist(), certificate.hole if certificate else approximate(problem.exclude))
         self._patch(
-            axes, hole, "hole", facecolor=(1, 1, 1, 0.0 if self.witness else 0.7), edgecolor=INK, lw=0.7, zorder=4
+            axes,
+            hole,
+            "hole",
+            facecolor=(1, 1, 1, 0.0 if self.witness else 0.7),
+            edgecolor=INK,
+            lw=0.8,
+            ls=":",
+            zorder=4,
         )
         if certificate and certificate.bound:
             bound = Circle(centre.tolist(), certificate.bound)
@@ -133,8 +140,10 @@ class Scene:
         count, turn = 3 if len(problem.modes) <= 6 else 1, list(problem.modes).index(mode)
         angles = 0.6 + turn + 2 * np.pi * np.arange(count) / count
         starts = y[((y / scale)[:, view.states] @ [np.cos(angles), np.sin(angles)]).argmax(axis=0)]
-        speed = np.median(np.abs(Tape(problem.modes[mode].field)(problem.points(starts)) / scale).max(axis=1))
-        duration = 40.0 if problem.discrete else float(12 * np.abs(starts / scale).max() / speed)
+        probes = np.stack([starts, starts / 10])  # the pace at the edge of the region, and well inside it
+        speeds = Tape(problem.modes[mode].field)(problem.points(np.vstack([*probes]))).reshape(probes.shape)
+        paces = np.median(np.abs(probes / scale).max(axis=2) / np.abs(speeds / scale).max(axis=2), axis=1)
+        duration = 40.0 if problem.discrete else float(12 * np.fmax.reduce(np.minimum(paces, 100 * paces[0])))
         dwell = certificate.dwell if certificate else None if problem.dwell else duration
         for seed, start in enumerate(starts + problem.centre):
             try:
@@ -158,8 +167,10 @@ class Scene:
             own = (trajectory.modes[1:] == mode) & ~jumps & ~sliding
             opens, closes = np.diff(own, prepend=False), np.diff(own, append=False)
             path = segments[own[:, None] & np.column_stack([opens, own, closes])]
-            colour = to_rgba(self.colours[mode], 1.0 if focus in ("", mode) else 0.3)
-            self._line(axes, path, label, color=colour, lw=width / (1 + 1.5 * discrete), zorder=3, **dots)
+            colour = to_rgba(self.colours[mode], 0.3 if (faint := focus not in ("", mode)) else 1.0)
+            self._line(
+                axes, path, "" if faint else label, color=colour, lw=width / (1 + 1.5 * discrete), zorder=3, **dots
+            )
         self._line(axes, segments[sliding].reshape(-1, 2), "sliding", color=INK, lw=1.6 * width, zorder=3)
         self._line(axes, segments[jumps & moved].reshape(-1, 2), "reset", color=INK, lw=0.8, ls=":", zorder=3)
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 20
 DPI = 120
-LEFT, GAP, TOP, BOTTOM, LINE = 0.8, 0.25, 0.4, 0.6, 0.2  # inches round a panel, and the height of a line of text
+LEFT, GAP, TOP, BOTTOM, LINE = 0.95, 0.2, 0.4, 0.6, 0.2  # inches round a panel, and the height of a line of text
 STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -32,8 +32,6 @@ STYLE: Any = {
     "text.color": INK,
     "axes.labelcolor": INK,
     "axes.edgecolor": "#c5cad3",
-    "axes.formatter.limits": (-3, 4),
-    "axes.formatter.use_mathtext": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "xtick.color": "#6b7280",
@@ -51,7 +49,11 @@ def draw(
     """`points` are (N, n) states at which the proof failed. Above two states, each panel is a slice through x*."""
     scene = Scene(problem, certificate, witness, points)
     involved = list(dict.fromkeys(leg.mode for leg in witness.claim.legs)) if witness else []
-    shown = set(list(dict.fromkeys([*involved, *problem.modes]))[: MAX_PANELS - bool(witness)])
+    shown = set(
+        list(dict.fromkeys([*involved, *problem.modes]))[
+            : min(max(len(involved), 3), MAX_PANELS - 1) if witness else MAX_PANELS
+        ]
+    )
     modes = [name for name in problem.modes if name in shown]
     views = _views(scene, len(modes))
     count = len(modes) * len(views) + (witness is not None and not witness.kind.endswith("equilibrium"))
@@ -70,6 +72,8 @@ def draw(
             y = height - head - (k // columns + 1) * (TOP + side + BOTTOM) + BOTTOM
             axes = figure.add_axes((x / width, y / height, side / width, side / height))
             axes.locator_params(nbins=4)
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_formatter(lambda value, _: f"{value:.8g}".replace("-", "−"))
             if k == len(modes) * len(views):
                 scene.history(axes)
             else:

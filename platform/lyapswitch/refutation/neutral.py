@@ -14,7 +14,9 @@ from lyapswitch.expressions.conditions import Atom
 from lyapswitch.expressions.exact import is_zero
 from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, dot, substitute, total, walk
 from lyapswitch.refutation.claim import Claim, Effort, Leg
+from lyapswitch.refutation.exploration import FOREVER
 from lyapswitch.refutation.growth import rates
+from lyapswitch.refutation.shooting import flow_of
 from lyapswitch.refutation.tangent import Tangent, floats, times
 
 PROBE = 1e-4  # the distance from x* at which fields are tried, as a share of the domain
@@ -40,7 +42,20 @@ def suspects(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
             yield Claim("ray", legs, tuple(str(Fraction(part).limit_denominator(10_000)) for part in ray))
         if tangent.all_round(mode.where):
             yield from [Claim("repeller", legs)] * bool((outward > 0).all())
-            yield from (Claim(kind, legs) for kind in ("weak instability", "centre") if name in tangent.fields)
+            if name in tangent.fields and (effort.scale > 1 or not _settles(tangent, name, matrix)):
+                yield from (Claim(kind, legs) for kind in ("weak instability", "centre"))
+
+
+def _settles(tangent: Tangent, name: str, matrix: np.ndarray) -> bool:
+    """Whether short runs plainly creep toward x* from both sides of the one neutral direction, if there is just one."""
+    problem, (values, vectors) = tangent.problem, np.linalg.eig(matrix)
+    neutral = values.real >= -1e-7 * np.abs(matrix).max()
+    if problem.discrete or neutral.sum() != 1:
+        return False
+    scale, ray = problem.domain.scale, vectors[:, neutral.argmax()].real
+    flow, start = flow_of(problem.modes[name].field, (), tuple(scale)), 10 * PROBE * ray / np.abs(ray / scale).max()
+    paths = [flow.advance(way * start, FOREVER, steps=200).rows[:, 1:] @ ray for way in (1, -1)]
+    return all(0 < path[-1] / path[len(path) // 2] < 1 - 1e-6 for path in paths)
 
 
 def confirm_ray(tangent: Tangent, claim: Claim) -> bool:

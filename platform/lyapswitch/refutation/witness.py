@@ -23,7 +23,7 @@ from lyapswitch.systems.problem import Problem
 from lyapswitch.systems.trajectory import Trajectory
 
 FORMAT, VERSION = "lyapswitch witness", 1
-MAX_LEGS = 200
+MAX_LEGS, MAX_BYTES = 200, 20_000_000
 Confirmation = Callable[[Tangent, Claim], bool]
 UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
     "linearisation": growth.confirm_linearisation,
@@ -96,7 +96,7 @@ class Witness:
     def to_json(self) -> str:
         content = {
             "format": FORMAT,
-            "version": VERSION,
+            "format_version": VERSION,
             "kind": self.kind,
             "description": self.description,
             "parameters": self.parameters,
@@ -117,19 +117,24 @@ class Witness:
     @classmethod
     def load(cls, path: str | Path) -> Witness:
         """The witness in a file, read as data. It is not trusted until `replay` confirms it."""
+        from lyapswitch.results.files import locate, size
+
+        folder, name = locate(path)
+        if size(folder, name) > MAX_BYTES:
+            raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
         try:
-            content = json.loads(Path(path).read_bytes())
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+            content = json.loads(folder.read_bytes(name))
+        except OSError:
+            raise InputError(f"{path}: is missing, or cannot be read") from None
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: is not JSON: {error}") from None
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise InputError(f"{path}: is not a witness; its `format` must be '{FORMAT}'")
-        if content.get("version") != VERSION:
-            raise InputError(f"{path}: has format version {content.get('version')}, and this release reads {VERSION}")
+        if (version := content.get("format_version")) != VERSION:
+            raise InputError(f"{path}: has format version {version!r}, and this release reads version {VERSION}")
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
         problem = Problem(keys["problem"])
-        problem.name = str(content.get("name", problem.name))
+        problem.name = "".join(filter(str.isprintable, str(content.get("name", problem.name))))
         if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
             keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
         if len(keys["point"].items()) not in (0, problem.n):
