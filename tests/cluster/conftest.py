@@ -31,7 +31,9 @@ class Cluster:
 
     def start(self):
         options = [f"--port={self.address.split(':')[1]}", f"--dashboard-port={self.dashboard}", "--num-cpus=0"]
-        self.head = self._start("--head", *options, f"--temp-dir={self.folder}", "--ray-client-server-port=0")
+        self.head = self._start(
+            "--head", *options, f"--temp-dir={self.folder}", f"--ray-client-server-port={free_port()}"
+        )
         self.until(lambda: "Ray runtime started" in (self.folder / "node0.log").read_text())
         self.add_node()
         self.add_node()

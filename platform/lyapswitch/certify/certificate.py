@@ -24,7 +24,7 @@ from lyapswitch.systems.problem import Problem, satisfied
 if TYPE_CHECKING:
     from lyapswitch.certify.result import Result
 
-SHARE_SAMPLES = 20_000
+SHARE_SAMPLES = 50_000
 
 
 class Family(NamedTuple):
@@ -45,8 +45,8 @@ class Family(NamedTuple):
 class Certificate:
     """Trajectories that start in the domain with V ≤ `level` stay there, and end up with V ≤ `inner_level`.
 
-    That inner set, and the hole (a ball of radius `hole`), lie within `radius` of the equilibrium. If there is a `local`
-    family, it decays throughout that ball, so trajectories converge. Only `check` or `certify` shows that all this holds.
+    That inner set, and the hole (a ball of radius `hole`), lie within `radius` of the equilibrium. If there is a
+    `local` family, it decays throughout that ball, so trajectories converge. Only a verifier shows that all this holds.
     """
 
     family: Family

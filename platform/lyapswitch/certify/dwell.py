@@ -15,12 +15,13 @@ from lyapswitch.learning.polynomial import PolynomialLearner
 from lyapswitch.systems.reader import MAX_DWELL_STEPS
 
 PRECISION = 1e-3
-ALLOWANCES = (1.002, 1.01, 1.04, 1.15, 1.5)  # over the time at which a margin first appears
-WORTH_WHILE = 0.99
+ALLOWANCES = (1.001, 1.004, 1.015, 1.05, 1.15, 1.5)  # over the time at which a margin first appears
+CLEAR_MARGIN = 5e-5
+WORTH_WHILE = 0.99  # a higher degree must promise at least this much
 
 
 def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_at: Callable[[Plan], bool]) -> None:
-    """Bisect on the samples, where a trial is cheap, and prove just above; then try to do better with a higher degree."""
+    """Bisect on the samples, where a trial is cheap, and prove just above; then try a higher degree."""
     problem = synthesis.problem
     if not problem.switches or any(map(certify_at, plans.polynomials(_layouts(synthesis, ZERO), (2,)))):
         if candidate != "neural" and problem.switches:
@@ -28,12 +29,12 @@ def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_a
         synthesis.best = None
         if any(map(certify_at, plans.ladder(_layouts(synthesis, ZERO), candidate, learner))):
             return
-    shapes = [(2,), (4,), (6,)] if plans.scale_free(problem) else [(2,), (2, 3, 4), (4,)]
+    shapes = [(2,), (4,), (6,) if plans.scale_free(problem) else (2, 3, 4)]
     known = math.inf
     for shape in shapes[:1] if candidate == "quadratic" else shapes:
+        if known < math.inf and shape == shapes[-1]:  # the last is slow, and is kept for when the others fail
+            break
         if (least := _threshold(synthesis, shape, known * WORTH_WHILE)) is None:
-            if known < math.inf and plans.scale_free(problem):
-                break
             continue
         for dwell in dict.fromkeys(_rounded(synthesis, least * allowance, least) for allowance in ALLOWANCES):
             choices = _layouts(synthesis, dwell)[-1:]
@@ -66,7 +67,8 @@ def _threshold(synthesis: Synthesis, shape: tuple[int, ...], ceiling: float) -> 
         if not any(plan.method == "lp" for plan in plans.polynomials([layout], shape)):
             return False
         tools = (synthesis.linearisation, synthesis.random, session.prover.check_time)
-        return PolynomialLearner(layout, layout.decay(hole, outer), [], shape, *tools).feasible(attacks=3)
+        learner = PolynomialLearner(layout, layout.decay(hole, outer), [], shape, *tools)
+        return learner.feasible() and learner.margin > CLEAR_MARGIN
 
     speed = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in synthesis.linearisation.jacobians.values())
     unit = 1.0 if problem.discrete or speed < 1e-9 else 1 / speed

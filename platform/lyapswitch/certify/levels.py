@@ -29,6 +29,7 @@ class Levels:
         self.session, self.family, self.random, self.problem = session, family, random, session.problem
         neural = any(isinstance(function, Network) for function in family.functions)
         self.allowance = 0.002 if self.problem.n <= 2 else 0.01 if self.problem.n == 3 or not neural else 0.03
+        self.flat = self.problem.goal == "region" and neural  # near that region's edge, so the level must be close
         # A polynomial's level in many states is proved by a matrix at once, or else is better moved than searched.
         self.budget = UNLIMITED if neural or self.problem.n <= 4 else 300_000
 
@@ -47,10 +48,14 @@ class Levels:
         return least
 
     def _prove_under(
-        self, stage: str, estimate: float, sites: Sequence[Site], claims: Callable[[float], list[Obligation]]
+        self,
+        stage: str,
+        estimate: float,
+        allowance: float,
+        sites: Sequence[Site],
+        claims: Callable[[float], list[Obligation]],
     ) -> float | None:
         """A number just under the least value at the sites. `claims(number)` says so, one obligation a site."""
-        allowance = self.allowance
         for _ in range(ATTEMPTS if np.isfinite(estimate) else 0):
             level = _short(estimate - allowance * abs(estimate))
             obligations = claims(level)
@@ -89,21 +94,25 @@ class Levels:
         estimate = self.estimate_region(hole)
         if estimate == np.inf:  # no state can reach the edge, so any level will do
             estimate = -2 * self._least(self._sites(self.family.layout.beyond(number(hole)), -1))
-        return self._prove_under("the region", estimate, self._region_sites(hole), claims)
+        return self._prove_under(
+            "the region", estimate, self.allowance / (8 if self.flat else 1), self._region_sites(hole), claims
+        )
 
     def inner(self, hole: float) -> float | None:
         """The highest level in the hole, or one move from it."""
         clauses = self.family.layout.reach(number(hole))
         sites = self._sites(clauses, -1)
         estimate = min(self._least(sites), -1e-30)
-        negated = self._prove_under("the hole", estimate, sites, lambda level: self._obligations(clauses, -level))
+        negated = self._prove_under(
+            "the hole", estimate, 0.01 + self.allowance, sites, lambda level: self._obligations(clauses, -level)
+        )
         return None if negated is None else -negated
 
     def radius(self, hole: float, inner: float) -> float | None:
         """The radius of a ball that holds the hole and all that is under the inner level."""
         function = self.family.functions[0]
         degree = function.powers[:, :-2].sum(axis=1).min() if isinstance(function, Polynomial) else 2
-        radius, wanted = hole, inner * (1 + 2 * self.allowance)
+        radius, wanted = hole, inner * (1.01 + self.allowance)
         for _ in range(6 * ATTEMPTS):
             clauses = self.family.layout.beyond(number(radius))
             least = self._least(self._sites(clauses, 1))

@@ -118,11 +118,11 @@ def ladder(layouts: Sequence[Layout], candidate: str, learner: str) -> Iterator[
     yield from networks(layouts, learner, *larger[1:])
 
 
-def region_stages(layouts: Sequence[Layout], candidate: str, learner: str) -> Iterator[Iterator[Plan]]:
+def region_stages(layouts: Sequence[Layout], candidate: str) -> Iterator[Iterator[Plan]]:
     """For `goal: region`: one certificate from each stage, of which the largest is kept."""
-    if candidate != "neural" and learner != "adam":
+    if candidate != "neural":
         higher = [(degree,) for degree in HIGHER_DEGREES if candidate == "auto"]
         yield itertools.chain(polynomials(layouts, (2,)), polynomials(layouts[-1:], *higher))
     if candidate != "quadratic":
-        width = max(16, 6 * layouts[0].problem.n)
-        yield networks(layouts, learner, (width, width), (2 * width,))
+        width = max(16, 4 * layouts[0].problem.n)
+        yield networks(layouts, "fast", (width, width))

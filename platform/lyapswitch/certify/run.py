@@ -55,6 +55,8 @@ def certify(
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}")
     if candidate == "quadratic" and learner == "adam":
         raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
+    if learner == "adam" and getattr(problem, "goal", None) == "region":
+        raise InputError("the learner 'adam' is the published method, which has no `goal: region`")
     session = Session(problem, timeout, verifier, workers, address, progress, checkpoint and checkpoint.searches)
     run = _Run(Synthesis(session, int(seed), checkpoint), int(seed), candidate, learner)
     # The matrices are small: threads would only fight one another, and the actors.
@@ -83,14 +85,17 @@ class _Run:
             self._efforts.add(effort)
             self.session.say("looking for a witness of instability")
             deadline = self.session.dispatcher.deadline
-            self.witness = find_witness(self.problem, seed=self.seed, deadline=deadline, thorough=effort > 0)
+            self.witness = find_witness(
+                self.problem, seed=self.seed, deadline=deadline, thorough=effort > 0, exhaustive=effort > 1
+            )
         return self.witness is not None
 
     def decide(self) -> str:
         """Leave a witness or a certificate if there is one, and return the reason why the answer is not better."""
         problem, session, synthesis = self.problem, self.session, self.synthesis
         session.require(system.definedness(problem))
-        rests = all(problem.rests(mode.field) for mode in problem.modes.values())
+        images = [mode.field for mode in problem.modes.values()] + [switch.reset or () for switch in problem.switches]
+        rests = all(map(problem.rests, images))
         if rests and self._refuted(0):
             return ""
         dwell = ONE * 2 if problem.dwell is None else problem.dwell
@@ -107,7 +112,7 @@ class _Run:
         if problem.dwell is None:
             minimise_dwell(synthesis, self.candidate, self.learner, attempt)
         elif problem.goal == "region":
-            for stage in plans.region_stages(layouts(problem, dwell, synthesis.random), self.candidate, self.learner):
+            for stage in plans.region_stages(layouts(problem, dwell, synthesis.random), self.candidate):
                 any(map(attempt, stage))
         else:
             any(map(attempt, plans.ladder(layouts(problem, dwell, synthesis.random), self.candidate, self.learner)))

@@ -61,7 +61,7 @@ class Session:
             self.progress(f"{self._doing}: {self.prover.working_on}, {search.seen:,} boxes, {done:.0%} of the tree")
 
     def require(self, needs: Mapping[Obligation, Requirement]) -> None:
-        """Refuse a term that is undefined somewhere. One that only touches the edge of its domain is left to the proof."""
+        """Refuse a term that is undefined somewhere. A root whose argument only touches zero is left to the proof."""
         for outcome in self.prover.failures(needs):
             need = needs[outcome.obligation]
             if len(outcome.points) and (outcome.status is Status.VIOLATED or need.kind != "nonnegative"):

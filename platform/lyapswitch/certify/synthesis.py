@@ -33,7 +33,7 @@ LOCAL_BUDGET = 20_000_000
 
 
 class Synthesis:
-    """`best` is the best certificate so far, and all its obligations are proved. `shortfall` says why it has a bound."""
+    """`best` is the best certificate so far, all its obligations proved. `shortfall` says why it has a bound."""
 
     def __init__(self, session: Session, seed: int, checkpoint: Checkpoint | None = None) -> None:
         self.session, self.problem, self.checkpoint = session, session.problem, checkpoint
@@ -56,7 +56,7 @@ class Synthesis:
     def refine(self, plan: Plan, inner: Expr, outer: Expr | None = None) -> Family | None:
         """Functions proved to decay between those radii: learn, verify, and learn from what the verifier finds."""
         session, clauses = self.session, plan.layout.decay(inner, outer)
-        stage = "the conditions" if outer is None else "convergence"
+        stage = "convergence" if inner is ZERO else "the conditions"
         key = repr((str(plan), *plan[1:], *(part and approximate(part) for part in (plan.layout.dwell, inner, outer))))
         saved = self._resumed.pop(key, None)
         session.say(f"learning ({plan})")

@@ -58,10 +58,17 @@ def join(parts: Sequence[Rows]) -> Rows:
 
 class Examples:
     """The rows of one clause. With a `degree`, they are divided by |z|^degree and by the speed of the motion, so that
-    one margin suits every distance from the equilibrium and every time scale."""
+    one margin suits every distance from the equilibrium and every time scale. `gauges` are squared norms to use
+    in place of |z|², one a function."""
 
     def __init__(
-        self, layout: Layout, clause: Clause, basis: np.ndarray, degree: int, random: np.random.Generator
+        self,
+        layout: Layout,
+        clause: Clause,
+        basis: np.ndarray,
+        degree: int,
+        random: np.random.Generator,
+        gauges: Sequence[Function] = (),
     ) -> None:
         self.clause, self.basis, self.degree, self.n = clause, basis, degree, layout.problem.n
         self.sampler = Sampler(layout.problem, clause.place, random)
@@ -70,6 +77,7 @@ class Examples:
         vectors = [term.point if term else nothing for term in terms]
         vectors += [(term and term.direction) or nothing for term in terms]
         self._tape = Tape([part for vector in vectors for part in vector])
+        self._gauge = Tape([gauges[clause.now.function].value(clause.now.point)]) if gauges else None
         self._functions = np.array([term.function if term else -1 for term in terms])
         self._weights = np.array([clause.plus is not None and clause.plus.direction is None, -1.0])
 
@@ -78,7 +86,7 @@ class Examples:
         vectors = np.nan_to_num(self._tape(points), copy=False).reshape(len(points), 4, n + 1)
         vectors[:, :, :n] = (vectors[:, :, :n].reshape(-1, n) @ self.basis.T).reshape(-1, 4, n)
         size = norms(points[:, :n] @ self.basis.T) + 1e-30
-        scale = size**self.degree
+        scale = (np.sqrt(self._gauge(points)[:, 0]) + 1e-30 if self._gauge else size) ** self.degree
         if self.degree and self.clause.condition == "decrease":
             if self._weights[0]:
                 speed = np.minimum(1.0, norms(vectors[:, 0, :n] - vectors[:, 1, :n]) / size)

@@ -1,5 +1,7 @@
 """What the modes' Jacobians suggest to a learner."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from lyapswitch.arithmetic.tape import Tape
@@ -34,11 +36,11 @@ class Linearisation:
             if self.problem.modes[name].where == ALWAYS and np.abs(matrix).max() > 1e-8 and self._decay(matrix) < 1e-9
         ]
 
-    def basis(self) -> np.ndarray:
-        """Coordinates z = basis · y in which the stable modes' Lyapunov equations give round level sets, on average."""
+    def basis(self, modes: Iterable[str] = ()) -> np.ndarray:
+        """Coordinates z = basis · y in which the stable modes' Lyapunov functions are round, on average."""
         n, scale = self.problem.n, self.problem.domain.scale
         identity, mean = np.eye(n), 1e-9 * np.eye(n)
-        for matrix in self.jacobians.values():
+        for matrix in map(self.jacobians.__getitem__, modes or self.jacobians):
             if self._decay(a := matrix * scale / scale[:, None]) > 1e-9:
                 if self.problem.discrete:
                     operator = np.kron(a.T, a.T) - np.eye(n * n)

@@ -61,7 +61,7 @@ class Descent:
 
 
 class NetworkLearner:
-    """Trains until dense sampling and hill climbing find no violation. When it stalls it gives up region, then margin."""
+    """Trains until dense sampling and hill climbing find no violation. On a stall it gives up region, then margin."""
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ class Perceptrons:
         return np.tile(theta, (count, 1))
 
     def _layers(self, parameters: np.ndarray) -> list[np.ndarray]:
-        """Views of each hidden layer's weights, with its biases as the last column. The output's weights follow them."""
+        """Views of each hidden layer's weights, its biases being the last column. The output's weights come last."""
         layers, start = [], 0
         for inputs, outputs in itertools.pairwise(self.widths):
             layers.append(parameters[start : start + outputs * (inputs + 1)].reshape(outputs, inputs + 1))

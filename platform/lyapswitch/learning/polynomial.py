@@ -16,7 +16,7 @@ from lyapswitch.obligations.clauses import Clause, Layout
 
 LEAST_MARGIN = 2e-6
 MARGIN_KEPT = 0.3  # of the best margin, while the rest is traded for a larger region
-LARGEST_WEIGHT = 1e4
+LARGEST_WEIGHT = 1e3
 CLOCK_TERMS = ((0, 1), (1, 1), (2, 1), (1, 0), (2, 0))  # the power of the time left, and whether z is carried
 
 
@@ -43,28 +43,39 @@ class PolynomialLearner:
         self.basis = basis if outer is None else basis / (np.linalg.norm(basis, 2) * approximate(outer))
         tails = CLOCK_TERMS if layout.clocked else ((0, 0),)
         powers = np.array([[*p, *tail] for d in degrees for p in monomial_powers(self.n, d) for tail in tails])
-        modes = {index: location.mode for location, index in layout.assignment.items()}
-        flows = [
-            linearisation.flow(modes[i], self.basis, approximate(layout.dwell)) if layout.clocked else 0 * basis
-            for i in range(layout.count if layout.clocked else 1)
-        ]
-        self.shapes = [Polynomial(np.eye(self.n), powers, flow, np.zeros(len(powers))) for flow in flows]
+        self.shapes = [Polynomial(np.eye(self.n), powers, 0 * basis, np.zeros(len(powers)))]
+        gauges = []
+        if layout.clocked:  # each mode gets its own coordinates, and is measured against where its flow will take it
+            self.shapes, squares = [], np.hstack([2 * np.eye(self.n), np.tile([0, 1], (self.n, 1))])
+            for location in layout.assignment:
+                own = linearisation.basis([location.mode]) * np.linalg.norm(self.basis) / np.linalg.norm(basis)
+                flow = linearisation.flow(location.mode, own, approximate(layout.dwell))
+                self.shapes.append(Polynomial(own @ np.linalg.inv(self.basis), powers, flow, np.zeros(len(powers))))
+                gauges.append(Polynomial(own, squares, flow, np.ones(self.n)))
         self.tapes = [self._feature_tape(shape) for shape in self.shapes]
         self.size = len(powers)
-        self.examples = {clause: Examples(layout, clause, self.basis, degrees[0], random) for clause in decay}
+        self.examples = {clause: Examples(layout, clause, self.basis, degrees[0], random, gauges) for clause in decay}
         self.count = min(4000, 60 * self.size + 40 * self.n)
         self.pool = self._matrix(join([examples.draw(self.count) for examples in self.examples.values()]))
         walls = [Examples(layout, clause, self.basis, 0, random).draw(self.count) for clause in barriers]
         self.walls = self._matrix(join(walls)) if walls else self.pool[:0]
-        positive = [examples.draw(64) for clause, examples in self.examples.items() if clause.condition == "positive"]
-        mean = -self._matrix(join(positive))
+        self.attacks = 12 if self.size * self.n > 20 or layout.clocked else 0
+        ready = {index for location, index in layout.assignment.items() if not location.wait}
+        sizes = []  # V where a trajectory starts, which the region wants small, and a little of V at other times
+        for clause, examples in self.examples.items():
+            if clause.plus is None:
+                points = examples.sampler.draw(64)
+                sizes.append(-0.01 * self._matrix(examples.rows(points)))
+                points[:, problem.clock.data] = 1.0
+                sizes += [-self._matrix(examples.rows(points))] * (clause.now.function in ready)
+        mean = np.vstack(sizes).sum(axis=0, keepdims=True) / (64 * len(ready))
         self.solver = highspy.Highs()
         for option, value in (("output_flag", False), ("presolve", "off"), ("threads", 1), ("time_limit", 30.0)):
             self.solver.setOptionValue(option, value)
         limits = np.append(np.full(layout.count * self.size, LARGEST_WEIGHT), [1.0, 1e3])
         self.solver.addVars(len(limits), -limits, limits)
         self.solver.changeObjectiveSense(highspy.ObjSense.kMaximize)
-        self._add(mean.sum(axis=0, keepdims=True) / max(1, len(mean)), (0, 0), 1.0, 1.0)
+        self._add(mean, (0, 0), 1.0, 1.0)
         self.weights, self.margin = np.zeros(layout.count * self.size), 0.0
 
     def _feature_tape(self, shape: Polynomial) -> Tape:
@@ -99,6 +110,9 @@ class PolynomialLearner:
             self.check_time()
             self.solver.run()
             if self.solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+                self.solver.clearSolver()  # the warm start may be what went wrong
+                self.solver.run()
+            if self.solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
                 return False
             *weights, margin, level = self.solver.getSolution().col_value
             if margin < LEAST_MARGIN:
@@ -117,22 +131,33 @@ class PolynomialLearner:
                 return True
         return False
 
-    def feasible(self, attacks: int = 0) -> bool:
-        """Whether some function has a margin at the samples, and at the worst points that `attacks` climbs find."""
-        while (found := self._maximise(0, -1.0)) and attacks:
+    def _withstands(self, column: int, floor: float, attacks: int) -> bool:
+        """Maximise until fresh samples, and climbs from the worst of them, leave half the margin."""
+        while (found := self._maximise(column, floor)) and attacks:
             attacks, size = attacks - 1, len(self.pool)
             for clause, examples in self.examples.items():
-                self.learn(clause, examples.sampler.draw(self.count // 4))
+                points = examples.sampler.draw(self.count)
+                values = self._matrix(examples.rows(points)) @ self.weights
+                self.learn(clause, points[values >= min(-0.5 * self.margin, np.sort(values)[-24:].min(initial=1))])
             if (self.pool[size:] @ self.weights).max(initial=-1) < -0.5 * self.margin:
                 break
         return found
 
+    def feasible(self) -> bool:
+        """Whether some functions seem to have a margin."""
+        return self._withstands(0, -1.0, self.attacks)
+
     def propose(self) -> list[Function] | None:
-        if not self.feasible(attacks=20 if self.size * self.n > 20 else 0):
-            return None
-        if len(self.walls):
-            self._maximise(1, max(self.margin * MARGIN_KEPT, min(self.margin * 0.8, 1e-3), LEAST_MARGIN))
-        return self.attempt()
+        while self.feasible():
+            if not len(self.walls):
+                return self.attempt()
+            safe, floor = self.weights, max(self.margin * MARGIN_KEPT, min(self.margin * 0.7, 1e-3), LEAST_MARGIN)
+            if self._withstands(1, floor, self.attacks):
+                return self.attempt()
+            if self.solver.getModelStatus() != highspy.HighsModelStatus.kInfeasible:
+                self.weights = safe
+                return self.attempt()
+        return None
 
     def attempt(self) -> list[Function] | None:
         functions = [self._function(i, weights) for i, weights in enumerate(self.weights.reshape(-1, self.size))]
@@ -141,7 +166,7 @@ class PolynomialLearner:
     def _function(self, index: int, weights: np.ndarray) -> Function:
         shape = self.shapes[index % len(self.shapes)]
         if self.degrees != (2,) or self.layout.clocked:
-            return replace(shape, basis=self.basis, weights=weights)
+            return replace(shape, basis=shape.basis @ self.basis, weights=weights)
         upper = np.zeros((self.n, self.n))
         upper[np.triu_indices(self.n)] = weights
         return Quadratic(self.basis.T @ (upper + upper.T) / 2 @ self.basis)
@@ -149,4 +174,4 @@ class PolynomialLearner:
     def learn(self, clause: Clause, points: np.ndarray) -> None:
         examples = self.examples[clause]
         worst = examples.worst(lambda rows: self._matrix(rows) @ self.weights, points, 24, 2 + 2 * self.n)
-        self.pool = np.vstack([self.pool, self._matrix(join([worst, examples.rows(points[:32])]))])
+        self.pool = np.vstack([self.pool, self._matrix(join([worst, examples.rows(points[:128])]))])

@@ -58,7 +58,7 @@ class Sampler:
         return np.minimum(np.maximum(points, self.box[0]), self.box[1])
 
     def settle(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The points moved into the place, by Newton steps towards the farthest atom that fails, and which got there."""
+        """The points moved into the place, by Newton steps to the farthest atom that fails, and which got there."""
         points = self._confine(points)
         pending = np.arange(len(points) if self.atoms else 0)
         for attempt in range(NEWTON_STEPS + 1):

@@ -12,6 +12,7 @@ from lyapswitch.search.work import Answer, Finding, spans, weight
 
 SLICE = 0.02  # seconds in the kernel between looks at the clock
 LEVELS_A_SIDE = 52
+PATIENCE = 10_000
 GLEANING = 1500  # boxes spent, after the first finding, on finding others
 
 
@@ -19,9 +20,19 @@ class NativeEngine:
     def __init__(self, query: Query) -> None:
         self._tape = Tape([query.quantity, *(atom.expr for atom in query.atoms)], boxes=True)
         self._equalities = np.array([False, *(atom.relation == "==" for atom in query.atoms)])
-        self._span = spans(query)
+        self._query, self._span = query, spans(query)
         work = (len(self._tape.program[1]) + 10) * (len(self._span) + 2) ** 2
         self._stride = max(WIDTH, min(GLEANING, 50_000_000 // work))
+
+    def _lost_in_rounding(self, box: np.ndarray) -> bool:
+        """Whether the box is tiny and the quantity there is zero to within rounding, where a search would crawl."""
+        n = len(self._span)
+        if ((box[n : 2 * n] - box[:n]) > 1e-7 * self._span).any():
+            return False
+        point = np.zeros((1, self._query.boxes.shape[2]))
+        point[0, self._query.variables] = box[:n]
+        value, error = Tape([self._query.quantity]).enclose(point)
+        return bool(abs(value.item()) <= 8 * error.item())
 
     def explore(self, boxes: np.ndarray, seconds: float, budget: int) -> Answer:
         n, tape = len(self._span), self._tape
@@ -38,6 +49,8 @@ class NativeEngine:
             seen, before, now = seen + count, now, time.monotonic()
             if count >= self._stride:
                 self._stride = max(WIDTH, min(4 * count, int(count * SLICE / (now - before + 1e-9))))
+            if top and seen > PATIENCE and not gleaning and self._lost_in_rounding(stack[top - 1]):
+                found[int(stack[top - 1, -1])] = *stack[top - 1, :n], 1
             if not gleaning and top and found[:, n].any():
                 gleaning, budget = True, seen + max(GLEANING, seen // 2)
             if not count or seen >= budget or now >= deadline:

@@ -1,0 +1,98 @@
+"""Networks for `goal: region`, by growing the set {V ≤ 1}.
+
+Zubov's function satisfies dV/dt = −ω(1 − V), and is 1 on the boundary of the region of attraction. Here that is an
+inequality, with a small ω inside the set and a large one outside, where V may therefore rise. V is drawn down
+everywhere, so the set spreads until the inequality stops it. It reads only the clauses, and needs no simulation.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lyapswitch.candidates.functions import Function
+from lyapswitch.learning.examples import Examples, Rows, join
+from lyapswitch.learning.marquardt import Descent, scaled
+from lyapswitch.learning.perceptron import Perceptrons
+from lyapswitch.learning.sampling import norms
+from lyapswitch.obligations.clauses import Clause, Layout
+
+MARGIN = 0.001
+INSIDE = 0.3  # ω where V ≤ 1
+OUTSIDE, WARMING = 4.0, 1.5  # ω elsewhere, and its growth with each proposal
+PULL, COOLING = 4.0, 0.6
+TARGET = 0.3  # V is drawn down to this
+RESAMPLINGS, STEPS = 10, 4
+RIDGE = 1e-7
+
+
+class RegionLearner:
+    """Each proposal trains on from the last, drawing V down more gently, so that fewer violations are left."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        decay: Sequence[Clause],
+        hidden: Sequence[int],
+        start: np.ndarray,
+        random: np.random.Generator,
+        check_time: Callable[[], None],
+    ) -> None:
+        """The set begins as a small ellipsoid, round in the coordinates `start` · y."""
+        problem, self.random = layout.problem, random
+        self.n, basis = problem.n, np.diag(1 / problem.domain.scale)
+        self.model = Perceptrons(basis, layout.clocked, hidden)
+        self.descent = Descent(self.model, self.model.initial(layout.count, 2.0, random), check_time)
+        self.count = min(3 * self.model.size, 1500)
+        self.examples = {clause: Examples(layout, clause, basis, 2, random) for clause in decay}
+        self.sites = [Examples(layout, clause, basis, 0, random) for clause in decay if clause.plus is None]
+        self.walls = join([Examples(layout, c, basis, 0, random).draw(self.count // 4) for c in layout.barriers()])
+        self.hard = self.walls.take(np.arange(0))
+        self.pull, self.outside = PULL, OUTSIDE
+        rows = join([site.draw(self.count) for site in self.sites])
+        target = 3 * norms(rows.point[:, 1, : self.n] * problem.domain.scale @ start.T) ** 2
+        target = 3 * target / (2 + target)
+        weight = 1 / (target + 0.05)
+        both = join([scaled(rows, weight), scaled(rows, -weight)])
+        self.descent.run(both, np.concatenate([target * weight, -target * weight]), 15, 1e-5)
+
+    def _value(self, rows: Rows) -> np.ndarray:
+        return self.model.values(self.descent.theta, rows)
+
+    def _zubov(self, rows: Rows) -> tuple[Rows, np.ndarray]:
+        """row + ω(1 − V) + margin. V at the present state is in the second slot, or else in the first."""
+        slot = (rows.function[:, 1] >= 0).astype(int)
+        unit = np.eye(2)[slot]
+        present = self._value(rows._replace(weight=unit, direction=0 * rows.direction))
+        omega = np.where(present > 1, self.outside, INSIDE)
+        return rows._replace(weight=rows.weight - omega[:, None] * unit), omega + MARGIN
+
+    def _excess(self, rows: Rows) -> np.ndarray:
+        rows, offset = self._zubov(rows)
+        return self._value(rows) + offset
+
+    def _step(self) -> None:
+        fresh = join([examples.draw(self.count * 4) for examples in self.examples.values()])
+        excess = self._excess(fresh)
+        worst = np.flatnonzero(excess > 0)
+        self.hard = join([fresh.take(self.random.permutation(worst)[: self.count // 4]), self.hard])
+        self.hard = self.hard.take(np.arange(min(len(self.hard.scale), 2 * self.count * len(self.sites))))
+        near = np.argsort(-excess)[len(worst) : len(worst) + self.count]
+        rows, offset = self._zubov(join([self.hard, fresh.take(near), fresh.take(np.arange(0, len(excess), 8))]))
+        sites = join([site.draw(self.count) for site in self.sites])
+        pull = self.pull * np.sqrt(2 / self.count)
+        parts = [rows, self.walls, scaled(sites, -pull)]
+        offsets = [offset, np.full(len(self.walls.scale), 1.02), np.full(len(sites.scale), -TARGET * pull)]
+        self.descent.run(join(parts), np.concatenate(offsets), STEPS, RIDGE, 0.0)
+
+    def propose(self) -> list[Function]:
+        for _ in range(RESAMPLINGS):
+            self._step()
+        self.pull *= COOLING
+        self.outside *= WARMING
+        return self.attempt()
+
+    def attempt(self) -> list[Function]:
+        return list(map(self.model.network, self.descent.theta))
+
+    def learn(self, clause: Clause, points: np.ndarray) -> None:
+        self.hard = join([self.examples[clause].rows(points), self.hard])
