@@ -8,6 +8,7 @@ from lyapswitch.candidates.given import adopt
 from lyapswitch.certify.certificate import Certificate, Family
 from lyapswitch.certify.result import Result, Verdict
 from lyapswitch.certify.session import DEFAULT_TIMEOUT, Progress, Session
+from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import ZERO, substitute
 from lyapswitch.expressions.parser import Requirement
 from lyapswitch.obligations import system
@@ -75,8 +76,18 @@ def verify(
     given = adopt(problem, candidates)
     functions: list[Function] = list(dict.fromkeys(given.values()))
     layout = Layout(problem, ZERO, {Location(mode): functions.index(function) for mode, function in given.items()})
-    family, needs = Family(layout, functions), system.definedness(problem)
-    for index, function in enumerate(functions):
+    family = Family(layout, functions)
+    try:
+        needs = system.definedness(problem) | _definedness(family)
+        obligations = [*needs, *family.decay(problem.exclude)]
+    except ZeroDivisionError:
+        raise InputError("a candidate divides by zero at the equilibrium, or where a reset lands") from None
+    return _decide(session, family, needs, obligations)
+
+
+def _definedness(family: Family) -> dict[Obligation, Requirement]:
+    layout, problem, needs = family.layout, family.layout.problem, {}
+    for index, function in enumerate(family.functions):
         if isinstance(function, Symbolic) and function.requirements:
             needs |= system.defined(problem, function.requirements)
             for clause in layout.decay(problem.exclude):  # a step or a reset may land outside the domain
@@ -84,4 +95,4 @@ def verify(
                     landing = dict(enumerate(clause.plus.point[:-1]))
                     moved = [need._replace(expr=substitute([need.expr], landing)[0]) for need in function.requirements]
                     needs |= system.defined(problem, moved, (clause.place.atoms,))
-    return _decide(session, family, needs, [*needs, *family.decay(problem.exclude)])
+    return needs

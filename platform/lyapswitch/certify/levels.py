@@ -27,7 +27,7 @@ def _short(value: float) -> float:
 class Levels:
     def __init__(self, session: Session, family: Family, random: np.random.Generator) -> None:
         self.session, self.family, self.random, self.problem = session, family, random, session.problem
-        neural = any(isinstance(function, Network) for function in family.functions)
+        self.neural = neural = any(isinstance(function, Network) for function in family.functions)
         self.allowance = 0.002 if self.problem.n <= 2 else 0.01 if self.problem.n == 3 or not neural else 0.03
         self.flat = self.problem.goal == "region" and neural  # near that region's edge, so the level must be close
         # A polynomial's level in many states is proved by a matrix at once, or else is better moved than searched.
@@ -120,5 +120,6 @@ class Levels:
                 if not self.session.prove("the bound", self.family, self._obligations(clauses, inner), self.budget):
                     return radius
                 least = 0.9 * wanted
-            radius = _short(radius * 1.01 * (wanted / max(least, wanted * 1e-8) if least > 0 else 2) ** (1 / degree))
+            growth = (wanted / least) ** (1 / degree) if least > 0 else np.inf
+            radius = _short(radius * 1.01 * min(growth, 1.4 if self.neural else 4.0))
         return None

@@ -80,7 +80,7 @@ class Result:
         """The answer in plain words."""
         lines = [f"{self.problem.name}: {self.verdict} in {self.seconds:.3g} s"]
         if certificate := self.certificate:
-            goal = f"ends up within {certificate.bound:g} of" if certificate.bound else "converges to"
+            goal = f"ends up within {certificate.bound!r} of" if certificate.bound else "converges to"
             shares = ", ".join(f"{share:.0%} in '{mode}'" for mode, share in list(certificate.shares.items())[:8])
             lines += [
                 f"Every trajectory that starts in the region stays in the domain and {goal} the equilibrium.",
@@ -93,7 +93,7 @@ class Result:
             ]
             if certificate.dwell:
                 unit = " steps" * self.problem.discrete
-                lines.append(f"This holds when switches are at least {certificate.dwell:.12g}{unit} apart.")
+                lines.append(f"This holds when switches are at least {certificate.dwell!r}{unit} apart.")
             lines.append(f"Lyapunov functions: {certificate.family}.")
         if self.witness:
             lines.append(self.witness.description)

@@ -22,6 +22,7 @@ from lyapswitch.learning.layouts import layouts
 from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.obligations import system
 from lyapswitch.obligations.obligation import oblige
+from lyapswitch.search.prover import Status
 
 if TYPE_CHECKING:
     from lyapswitch.certify.checkpoint import Checkpoint
@@ -58,7 +59,7 @@ class Synthesis:
         session, clauses = self.session, plan.layout.decay(inner, outer)
         stage = "convergence" if inner is ZERO else "the conditions"
         key = repr((str(plan), *plan[1:], *(part and approximate(part) for part in (plan.layout.dwell, inner, outer))))
-        saved = self._resumed.pop(key, None)
+        saved, unsure = self._resumed.pop(key, None), 0
         session.say(f"learning ({plan})")
         learner = plan.learner(clauses, self.linearisation, self.random, session.prover.check_time)
         for _ in range(0 if saved == [] else ROUNDS[plan.method]):
@@ -71,7 +72,8 @@ class Synthesis:
             failures = session.prove(stage, family, by_obligation, *[LOCAL_BUDGET] * (outer is not None))
             if not failures:
                 return family
-            if not any(len(failure.points) for failure in failures):
+            unsure = 0 if any(failure.status is Status.VIOLATED for failure in failures) else unsure + 1
+            if unsure > 2 or not any(len(failure.points) for failure in failures):
                 break
             session.say(f"learning ({plan})")
             for failure in failures:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from lyapswitch.errors import InputError
 
-COMMANDS = ("certify", "check", "survey", "sweep", "report")
+COMMANDS = ("certify", "check", "export", "survey", "sweep", "report")
 BAD_INPUT = 2
 FAILED = 3
 INTERRUPTED = 130

@@ -36,7 +36,7 @@ class Linearisation:
             if self.problem.modes[name].where == ALWAYS and np.abs(matrix).max() > 1e-8 and self._decay(matrix) < 1e-9
         ]
 
-    def basis(self, modes: Iterable[str] = ()) -> np.ndarray:
+    def basis(self, modes: Iterable[str] = (), flattest: float = 1e-4) -> np.ndarray:
         """Coordinates z = basis · y in which the stable modes' Lyapunov functions are round, on average."""
         n, scale = self.problem.n, self.problem.domain.scale
         identity, mean = np.eye(n), 1e-9 * np.eye(n)
@@ -49,10 +49,10 @@ class Linearisation:
                 solution = np.linalg.lstsq(operator, -identity.ravel())[0].reshape(n, n)
                 mean += (solution + solution.T) / (2 * np.trace(solution))
         values, vectors = np.linalg.eigh(mean)
-        return (vectors * np.sqrt((values / values.max()).clip(1e-8))) @ vectors.T / scale
+        return (vectors * np.sqrt((values / values.max()).clip(flattest**2))) @ vectors.T / scale
 
     def flow(self, mode: str, basis: np.ndarray, duration: float) -> np.ndarray:
-        """The mode's Jacobian in z, times the duration, with fast decay slowed so that its exponential stays regular."""
+        """The mode's Jacobian in z times the duration, with fast decay slowed so that its exponential is regular."""
         matrix = basis @ self.jacobians[mode] @ np.linalg.inv(basis) * duration
         values, vectors = np.linalg.eig(matrix)
         fast = values.real < -3

@@ -7,6 +7,7 @@ import numpy as np
 
 from lyapswitch.candidates.functions import Function
 from lyapswitch.learning.examples import Examples, Rows, join
+from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.learning.perceptron import Perceptrons
 from lyapswitch.obligations.clauses import Clause, Layout
 
@@ -72,7 +73,7 @@ class NetworkLearner:
         check_time: Callable[[], None],
     ) -> None:
         problem = layout.problem
-        self.n, basis = problem.n, np.diag(1 / problem.domain.scale)
+        self.n, basis = problem.n, Linearisation(problem).basis(flattest=0.1)
         self.model = Perceptrons(basis, layout.clocked, hidden)
         self.descent = Descent(
             self.model, self.model.initial(layout.count, 1.2 if self.n < 4 else 0.8, random), check_time

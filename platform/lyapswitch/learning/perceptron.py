@@ -8,14 +8,20 @@ import numpy as np
 from lyapswitch.candidates.functions import Network
 from lyapswitch.learning.examples import Rows
 
+LINEAR_RANGE = 0.002
+
 
 class Perceptrons:
-    """The shape shared by all the functions. Their parameters are the rows of one array, `theta`."""
+    """The shape shared by all the functions. Their parameters are the rows of one array, `theta`.
+
+    V must be flat at the equilibrium, and training towards that is slow. So, unless there is a clock, the slope there is
+    subtracted in training, and one neuron of each layer is kept back to do that subtraction in the finished network.
+    """
 
     def __init__(self, basis: np.ndarray, clocked: bool, hidden: Sequence[int]) -> None:
         self.basis, self.n, self.clocked = basis, len(basis), clocked
-        self.widths = [self.n + clocked, *hidden]
-        self.size = sum((a + 1) * b for a, b in itertools.pairwise(self.widths)) + hidden[-1]
+        self.widths = [self.n + clocked, *(width - (not clocked) for width in hidden)]
+        self.size = sum((a + 1) * b for a, b in itertools.pairwise(self.widths)) + self.widths[-1]
 
     def initial(self, count: int, gain: float, random: np.random.Generator) -> np.ndarray:
         theta = np.zeros(self.size)
@@ -59,13 +65,18 @@ class Perceptrons:
     def centred(
         self, parameters: np.ndarray, weight: np.ndarray, point: np.ndarray, direction: np.ndarray, jacobian: bool
     ) -> np.ndarray:
-        """The same for V(z, s) = v(z, s) − v(0, s)."""
+        """The same for V(z, s) = v(z, s) − v(0, s), or V(z) = v(z) − v(0) − ∇v(0) · z."""
         result = self._raw(parameters, weight, point, direction, jacobian)
         if self.clocked:
             clock = np.eye(self.n + 1)[-1]
             return result - self._raw(parameters, weight, point * clock, direction * clock, jacobian)
-        origin = np.zeros((1, self.n))
-        return result - np.multiply.outer(weight, self._raw(parameters, np.ones(1), origin, origin, jacobian)[0])
+        tangent = np.column_stack([weight, weight[:, None] * point[:, :-1] + direction[:, :-1]])
+        return result - tangent @ self._at_origin(parameters, jacobian)
+
+    def _at_origin(self, parameters: np.ndarray, jacobian: bool) -> np.ndarray:
+        """v(0), and then ∇v(0)."""
+        unit = np.eye(self.n + 1)
+        return self._raw(parameters, unit[0], 0 * unit, unit[:, 1:], jacobian)
 
     def values(self, theta: np.ndarray, rows: Rows) -> np.ndarray:
         result = np.zeros(len(rows.scale))
@@ -94,5 +105,13 @@ class Perceptrons:
         """The function in y itself."""
         layers = self._layers(parameters.copy())
         weights = [*(layer[:, :-1].copy() for layer in layers), parameters[None, -self.widths[-1] :].copy()]
+        biases = [np.append(layer[:, -1], [0.0] * (not self.clocked)) for layer in layers]
+        if not self.clocked:  # tanh is all but linear for so small a signal
+            slope = self._at_origin(parameters, jacobian=False)[1:]
+            gain = LINEAR_RANGE / (np.linalg.norm(slope) + LINEAR_RANGE)
+            weights = [np.vstack([weights[0], gain * slope]), *(np.pad(w, (0, 1)) for w in weights[1:])]
+            for w in weights[1:]:
+                w[-1, -1] = 1.0
+            weights[-1] = np.append(weights[-1][0, :-1], -1 / gain)[None]
         weights[0][:, : self.n] = weights[0][:, : self.n] @ self.basis
-        return Network(weights, [*(layer[:, -1].copy() for layer in layers), np.zeros(1)], self.n)
+        return Network(weights, [*biases, np.zeros(1)], self.n)
