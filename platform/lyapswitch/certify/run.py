@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ from lyapswitch.systems.problem import Problem
 if TYPE_CHECKING:
     from lyapswitch.certify.checkpoint import Checkpoint
 
+PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
 _threads: Callable[[], Any] = functools.cache(threadpoolctl.ThreadpoolController)
 
 
@@ -105,7 +107,8 @@ class _Run:
                 return f"{session.describe(failure)} {_advice(problem, failure.obligation.condition)}"
 
         def attempt(plan: plans.Plan) -> bool:
-            if plan.shape != (2,) and rests and self._refuted(1):
+            costly = plan.shape != (2,) or time.monotonic() > session.start + PATIENCE
+            if session.rounds and costly and rests and self._refuted(1):
                 return True
             return largest_region(synthesis, plan) if problem.goal == "region" else synthesis.over_domain(plan)
 

@@ -14,8 +14,8 @@ LINEAR_RANGE = 0.002
 class Perceptrons:
     """The shape shared by all the functions. Their parameters are the rows of one array, `theta`.
 
-    V must be flat at the equilibrium, and training towards that is slow. So, unless there is a clock, the slope there is
-    subtracted in training, and one neuron of each layer is kept back to do that subtraction in the finished network.
+    V must be flat at the equilibrium, and training towards that is slow. So, unless there is a clock, the slope
+    there is subtracted in training, and one neuron of each layer is kept back to do so in the finished network.
     """
 
     def __init__(self, basis: np.ndarray, clocked: bool, hidden: Sequence[int]) -> None:

@@ -25,7 +25,7 @@ from lyapswitch.search.bounds import highest, tighten
 CUT = 0.4921875  # off centre, so that a surface such as x == 0 passes through boxes and not only between them
 FINEST = 2.0**-48  # of a side's first width
 CELL_DEPTH = 6  # boxes with the same first splits form a cell, and each cell reports one finding
-CELLS = 1024
+CELLS = 256
 ALL = (1 << WIDTH) - 1
 
 
