@@ -50,6 +50,7 @@ RECOVERY, PATIENCE = 0.008, 200
 """Following the alignment is greedy, so a target under 1 / √(1 + steps / PATIENCE) is pulled back at this rate."""
 
 FIRST_FITS, FIT_EVERY = (50, 200), 800
+STALE = 0.05
 WEIGH_EVERY = 8
 
 
@@ -158,8 +159,11 @@ class Auto(Preset):
         name = "damp" if excess > 0.7 else "ease" if excess > 0.05 else "grow" if excess < -0.05 else "hold"
         return self.mode_names.index(name)
 
-    def fit_is_due(self, observed: int) -> bool:
-        return observed in FIRST_FITS or observed % FIT_EVERY == 0
+    def fit_is_due(self, observed: int, age: int, missed: float) -> bool:
+        """Soon if the box no longer holds the steps, and seldom otherwise, for an SDP costs many small steps."""
+        if missed > STALE:
+            return age >= min(observed / 8, self.window)
+        return observed in FIRST_FITS or age >= FIT_EVERY
 
     def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
         return auto_fit.fit(z, modes)

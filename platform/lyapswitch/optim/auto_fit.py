@@ -19,7 +19,8 @@ PRIOR = np.array([[1 - LEAK, 0, 0, 1, 0], [0, 0.9, 0, 0, 0], [0, 0, 0.8, 0, 0]])
 """z⁺ from (z, the mode's change of gain, 1), as the definitions alone suggest."""
 PENALTY = np.array([1.0, 1.0, 1.0, 1.0, 10.0])
 MAX_RADIUS = 0.97
-BOX_WIDTH = 4.0
+BOX_WIDTH, BOX_STEPS = 4.0, 50
+"""The box's half-width in residual standard deviations, taken from this many of the latest held-out steps."""
 
 
 def fit(z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
@@ -34,7 +35,7 @@ def fit(z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
     while spectral_radius((PRIOR + correction)[:, :3]) > MAX_RADIUS:
         correction /= 2
     weights, scale = PRIOR + correction, np.maximum(spread(z), 0.01)
-    box = Uncertainty.around((surprises - inputs @ correction.T)[held], scale, "box", BOX_WIDTH, BOX_WIDTH)
+    box = Uncertainty.around((surprises - inputs @ correction.T)[held][-BOX_STEPS:], scale, "box", BOX_WIDTH, BOX_WIDTH)
     A, response, offset = weights[:, :3].copy(), weights[:, 3], weights[:, 4]
     models = {name: AffineModel(A, response * change + offset, box) for name, change in GAINS.items()}
     return SwitchedModel.around(models, CENTRES, scale, mu=None, diagonal=False)

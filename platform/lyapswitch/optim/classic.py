@@ -115,7 +115,7 @@ class Classic(Preset):
             return observed // RUN_LENGTH % len(self.modes)
         return min(range(len(self.modes)), key=lambda i: (self.modes[i].rule != "sgd", self.modes[i].factor))
 
-    def fit_is_due(self, observed: int) -> bool:
+    def fit_is_due(self, observed: int, age: int, missed: float) -> bool:
         return observed == self.window
 
     def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lyapswitch.optim.log import UNKNOWN, Log
 from lyapswitch.optim.model import SwitchedModel
-from lyapswitch.optim.preset import Preset
+from lyapswitch.optim.preset import REVIEW_EVERY, Preset
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +31,10 @@ class Controller:
         self._log = Log(preset.mode_names, preset.coordinates, history_size)
         self.steps = 0
         self.observed = 0
+        """The steps that were not skipped."""
+        self.fitted_at = 0
+        self.misses = 0
+        """The steps since the last review that fell outside the uncertainty."""
         self.window: deque[list[float]] = deque(maxlen=preset.window)
         """The latest states, each followed by the mode that ran from it."""
         self._unlogged: list[float] = []
@@ -43,11 +47,11 @@ class Controller:
         self._unlogged.append(rate)
         self.steps += 1
         self.observed += 1
-        if len(self._unlogged) + 1 >= self.preset.window:
+        if self.observed % REVIEW_EVERY == 0:
             self._flush()
-        if self.calibrates and self.preset.fit_is_due(self.observed):
-            self._flush()
-            self._refit()
+            missed, self.misses = self.misses / REVIEW_EVERY, 0
+            if self.calibrates and self.preset.fit_is_due(self.observed, self.observed - self.fitted_at, missed):
+                self._refit()
         self.queued = self._choose(z)
 
     def skip(self) -> None:
@@ -80,6 +84,7 @@ class Controller:
         if self.model is not None:
             phases = np.arange(self.observed - len(z), self.observed) % len(self.model.cycle)
             values, violated, covered = self.model.monitor(z, modes, phases)
+            self.misses += int((~covered).sum())
             columns |= {
                 "phase": phases,
                 "lyapunov": values,
@@ -92,6 +97,7 @@ class Controller:
         self._unlogged = []
 
     def _refit(self) -> None:
+        self.fitted_at = self.observed
         window = np.array(self.window)
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
@@ -122,4 +128,4 @@ class Controller:
             setattr(self, name, state[name])
 
 
-_PLAIN = ("pinned", "calibrates", "steps", "observed", "queued")
+_PLAIN = ("pinned", "calibrates", "steps", "observed", "fitted_at", "misses", "queued")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -180,11 +182,18 @@ class SwitchedOptimizer(torch.optim.Optimizer):
                 f"expected the state of a SwitchedOptimizer, format version {FORMAT_VERSION}, "
                 f"but found version {switched.get('format_version')!r}"
             )
-        if switched["preset"] != preset.name:
-            raise InputError(f"the state was saved with preset='{switched['preset']}'; build the optimizer with that")
-        preset.load_state_dict(switched["memory"])
-        self._controller.load_state_dict(switched["controller"])
+        if switched.get("preset") != preset.name:
+            raise InputError(
+                f"the state was saved with preset={switched.get('preset')!r}; build the optimizer with that"
+            )
+        controller = copy.deepcopy(self._controller)  # a refused state must leave this optimizer as it was
+        try:
+            controller.preset.load_state_dict(switched["memory"])
+            controller.load_state_dict(switched["controller"])
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(f"the optimizer's saved state is damaged: {error!r}") from None
         super().load_state_dict(state_dict)
+        self._controller = controller
         # Torch casts the state to each parameter's dtype, which would round the moments of float16 parameters.
         for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True):
             for parameter, index in zip(group["params"], saved["params"], strict=True):
@@ -221,10 +230,14 @@ def _check_model(model: SwitchedModel, preset: Preset) -> None:
 
 def _check_options(options: dict[str, Any]) -> None:
     for name in ("lr", "eps", "weight_decay"):
-        value = options[name]
-        if isinstance(value, str) or not 0 <= value < math.inf:
-            raise InputError(f"{name} must be a finite number that is not negative, not {value!r}")
+        if not _within(options[name], math.inf):
+            raise InputError(f"{name} must be a finite number that is not negative, not {options[name]!r}")
     if options["eps"] == 0:
         raise InputError("eps must be positive, or a gradient of zero would give a step of 0/0")
-    if len(options["betas"]) != 2 or not all(0 <= beta < 1 for beta in options["betas"]):
-        raise InputError(f"betas must be two numbers in [0, 1), not {options['betas']!r}")
+    betas = options["betas"]
+    if not isinstance(betas, Sequence) or len(betas) != 2 or not all(_within(beta, 1) for beta in betas):
+        raise InputError(f"betas must be two numbers in [0, 1), not {betas!r}")
+
+
+def _within(value: Any, limit: float) -> bool:
+    return (isinstance(value, Real) or (isinstance(value, Tensor) and value.numel() == 1)) and 0 <= float(value) < limit

@@ -13,6 +13,8 @@ from lyapswitch.optim.affine import Array
 from lyapswitch.optim.model import SwitchedModel
 from lyapswitch.optim.tensors import Slot
 
+REVIEW_EVERY = 50
+
 
 class Preset(ABC):
     """A step has two halves. `apply` runs on the device and never waits for it; `read` runs on the host, later."""
@@ -37,8 +39,11 @@ class Preset(ABC):
         """The mode to run when there is no model, or no state yet."""
 
     @abstractmethod
-    def fit_is_due(self, observed: int) -> bool:
-        """Whether to fit after this many steps."""
+    def fit_is_due(self, observed: int, age: int, missed: float) -> bool:
+        """Whether to fit after `observed` steps. It is asked once in `REVIEW_EVERY` steps.
+
+        The last fit was `age` steps ago, and the share `missed` of the latest steps fell outside its uncertainty.
+        """
 
     @abstractmethod
     def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
