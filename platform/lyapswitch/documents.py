@@ -115,7 +115,7 @@ def read(path: str | Path) -> Node:
         mark = error.problem_mark
         cause = " ".join(filter(None, [error.problem, error.context]))
         Node(None, str(path), line=mark.line + 1 if mark else None).fail(
-            f"not valid YAML: {cause}; indent with spaces, not tabs, and quote a value that holds `:` or `#`"
+            f"not valid YAML: {cause}; use plain spaces, not tabs or no-break spaces, and quote a value with `:`"
         )
     except yaml.YAMLError as error:
         raise InputError(f"{path}: is not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from None

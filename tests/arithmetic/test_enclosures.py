@@ -184,6 +184,7 @@ def slope(function):
 @pytest.mark.parametrize(
     ("text", "truth"),
     [
+        ("x + 0.1", lambda x, y: x + mpf("0.1")),
         ("1e-400*x*y", lambda x, y: mpf("1e-400") * x * y),
         ("1e-320*x + 1e300*y", lambda x, y: mpf("1e-320") * x + mpf("1e300") * y),
         ("(x*y)*(x*y)*1e300", lambda x, y: (x * y) ** 2 * mpf("1e300")),

@@ -95,6 +95,30 @@ def in_region(level, goal="region"):
     return case("x^3 - x", domain={"ball": 2}, goal=goal, level=level, local=True)
 
 
+def clocked_pair(weight):
+    modes, functions = {name: {"A": [[-1]]} for name in "ab"}, [polynomial((1, 2, 0), (weight, 2, 1))]
+    return case(modes=modes, switching="arbitrary", dwell=1, functions=functions, level=0.8)
+
+
+def alternating(weight):
+    """Each step lands outside its own mode's `where`, and that is where the switch is made."""
+    modes = {"a": {"A": [[-0.5]], "where": "x >= 0"}, "b": {"A": [[-0.6]], "where": "x <= 0"}}
+    family = {"functions": [quadratic(1), quadratic(weight)], "serves": {"a": [0], "b": [1]}}
+    return case(time="discrete", modes=modes, switching="arbitrary", inner=5e-4, radius=0.03, **family)
+
+
+def first_step(gain):
+    """One function serves on both sides of the switch, but another serves the step that would follow a wait."""
+    modes = {"a": {"A": [[0.5, 0], [0, 0.5]]}, "b": {"A": [[0, gain], [0.1, 0]]}}
+    functions = [quadratic([1, 0], [0, 1]), quadratic([0.25, 0], [0, 1])]
+    keys = {"states": ["x", "y"], "time": "discrete", "dwell": 2, "switching": [{"from": "a", "to": "b"}]}
+    return case(modes=modes, functions=functions, serves={"a": [0, 0], "b": [1, 0]}, level=0.2, radius=0.04, **keys)
+
+
+def out_of_a_box(side, level):
+    return escaping(level, domain={"box": {"x": [-1, 1]}}, switching=jump(2.1 * side, "x == 0.5"))
+
+
 ORDER = "order of the radii and levels"
 PAIRS = {
     "level on a ball": (case(level=0.999999), case(level=1.000001), "edge"),
@@ -145,6 +169,16 @@ PAIRS = {
         sliding(quadratic([1, 0], [0, 1]), quadratic([1.01, 0], [0, 1])),
         "switch",
     ),
+    "switch that restarts a shared clock": (clocked_pair(-0.1), clocked_pair(0.1), "switch"),
+    "switch from outside `where`": (alternating(2.77), alternating(2.78), "switch"),
+    "first step after a switch": (first_step(0.99), first_step(1.01), "switch"),
+    "local function past the hole": (
+        *(case(local=[polynomial((1, 2, 0), (-k, 4, 0))]) for k in (1240, 1260)),
+        "decrease",
+    ),
+    "root of a hair under zero": (*(case(f"0*sqrt({top} - x^3) - x") for top in ("1.001", "1 - 1e-30")), "defined"),
+    "reset below a box": (out_of_a_box(-1, 0.23), out_of_a_box(-1, 0.24), "stay"),
+    "reset above a box": (out_of_a_box(1, 0.23), out_of_a_box(1, 0.24), "stay"),
     "stuck": (stuck("y <= 0"), stuck("y >= 0"), "exit"),
     "region": (in_region(0.999), in_region(1.001), "decrease"),
     "goal": (in_region(0.5), in_region(0.5, "domain"), "decrease"),

@@ -75,8 +75,9 @@ def test_a_tightened_model_is_above_the_model_wherever_the_constraint_may_hold(n
     for _ in range(20):
         rows, constraints, points = draw_models(rng, n), draw_models(rng, n), rng.uniform(-1, 1, (WIDTH, n))
         constraints[:, 0] = 0
-        for row, e in zip(constraints, points, strict=True):  # so that the point is at the limit of the constraint
-            row[0] = rng.choice([-0.99, 0.99]) * row[-1] - float(exactly(row, e))
+        for row, e in zip(constraints, points, strict=True):  # at the limit of the constraint, or well within it
+            within = 0 if equality else rng.choice([0, abs(row).sum() / 4])
+            row[0] = rng.choice([-0.99, 0.99]) * row[-1] - float(exactly(row, e)) - within
         tightened = bound_and_tighten(rows, constraints, 1.0, equality, n)[1]
         for row, constraint, out, e in zip(rows, constraints, tightened, points, strict=True):
             level = exactly(constraint, e)

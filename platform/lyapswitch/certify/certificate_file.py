@@ -104,7 +104,7 @@ def read(path: str | Path) -> Certificate:
     if data.get("format_version") != VERSION:
         raise InputError(f"has format version {data.get('format_version')!r}, and this release reads version {VERSION}")
     problem = Problem(documents.wrap(data.get("problem"), "problem"))
-    problem.name = "".join(filter(str.isprintable, str(data.get("name", "problem"))[: documents.QUOTED]))
+    problem.name = "".join(filter(str.isprintable, str(data.get("name") or "problem")[: documents.QUOTED]))
     dwell, local = _dwell(problem, data), data.get("local")
     hole, level, inner_level, bound = (_number(data, key) for key in ("hole", "level", "inner_level", "bound"))
     if (bound == 0) != isinstance(local, dict):
