@@ -21,6 +21,7 @@ from lyapswitch.expressions.graph import ONE, Op, apply, number, variable
 from lyapswitch.expressions.parser import Parser
 from lyapswitch.search import branching
 
+BOXES = 16
 X, Y, Z = map(variable, range(3))
 
 
@@ -35,15 +36,17 @@ def parse(text):
 
 
 def models(expr, boxes):
-    """The rows of the model over each of WIDTH boxes, read from the search's memory after one batch."""
-    tape = Tape([expr], boxes=True)
-    n, memory = tape.sides, tape.memory()
-    stack = np.zeros((8 * WIDTH, 2 * n + 2))
-    stack[:WIDTH, : 2 * n] = boxes[::-1][:, :, tape.variables].reshape(WIDTH, -1)
-    tallies = np.zeros(4, np.int64), np.zeros((branching.CELLS, n + 1))
-    branching.explore(*tape.program, tape.outputs, np.zeros(1, bool), memory, np.ones(n), stack, WIDTH, 1, *tallies)
-    start = -memory.ctypes.data % ALIGNMENT // 8 + tape.outputs[0] * WIDTH
-    return tape.variables, memory[start : start + WIDTH * ((n + 1) * (n + 2) // 2 + 1)].reshape(-1, WIDTH).T
+    """The rows of the model over each box, read from the search's memory after a batch."""
+    tape, rows = Tape([expr], boxes=True), []
+    n, ends = tape.sides, boxes[:, :, tape.variables].reshape(len(boxes), -1)
+    for first in range(0, len(boxes), WIDTH):
+        batch, stack, memory = ends[first : first + WIDTH], np.zeros((8 * WIDTH, 2 * n + 2)), tape.memory()
+        stack[: len(batch), : 2 * n] = batch[::-1]
+        fixed = *tape.program, tape.outputs, np.zeros(1, bool), memory, np.ones(n)
+        branching.explore(*fixed, stack, len(batch), 1, np.zeros(4, np.int64), np.zeros((branching.CELLS, n + 1)))
+        start = -memory.ctypes.data % ALIGNMENT // 8 + tape.outputs[0] * WIDTH
+        rows += list(memory[start : start + WIDTH * ((n + 1) * (n + 2) // 2 + 1)].reshape(-1, WIDTH).T[: len(batch)])
+    return tape.variables, np.array(rows)
 
 
 def held(expr, truth, boxes, rng, strict=False):
@@ -79,7 +82,7 @@ def draw_boxes(rng, n, wild):
         radius = rng.choice([*widths, abs(centre)])
         return centre - radius, centre + radius
 
-    return np.array([[side() for _ in range(n)] for _ in range(WIDTH)]).transpose(0, 2, 1)
+    return np.array([[side() for _ in range(n)] for _ in range(BOXES)]).transpose(0, 2, 1)
 
 
 def real(function, condition):
@@ -223,7 +226,7 @@ def check_function(function, value, rng):
 
     field = (Y, parse("-sin(x) - y/10"), ONE / 3)
     for expr, truth in ((function.value((X, Y, Z)), value), (function.rate((X, Y, Z), field), rate)):
-        assert held(expr, truth, draw_boxes(rng, 3, False), rng) == WIDTH
+        assert held(expr, truth, draw_boxes(rng, 3, False), rng) == BOXES
         assert held(expr, truth, draw_boxes(rng, 3, True), rng) > 2
 
 
@@ -246,7 +249,7 @@ def test_polynomials_and_their_rates():
 
 @pytest.mark.parametrize("form", FUNCTIONS)
 def test_the_remainder_is_of_third_order(form):
-    radii = 0.002 * 0.5 ** np.arange(WIDTH)
+    radii = 0.002 * 0.5 ** np.arange(2)
     remainders = models(parse(form.format("x")), 0.9 + np.array([-radii, radii]).T[:, :, None])[1][:, -1]
     assert remainders[0] < 1e-6
     assert remainders[1] < remainders[0] / 7 + 1e-10

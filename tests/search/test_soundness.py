@@ -61,7 +61,7 @@ def test_highest_is_above_the_maximum(n):
     rng = np.random.default_rng(n)
     grid = np.array(list(itertools.product(np.linspace(-1, 1, {1: 257, 2: 65, 3: 17, 4: 9}[n]), repeat=n)))
     table = np.array(np.broadcast_arrays(*monomials(grid.T)))
-    for sign in (1.0, -1.0) * 15:
+    for sign in (1.0, -1.0) * (240 // WIDTH):
         rows = draw_models(rng, n)
         for row, bound in zip(rows.tolist(), bound_and_tighten(rows, rows, sign, False, n)[0].tolist(), strict=True):
             best = int(sign) * exactly(row, grid[np.argmax(sign * (row[:-1] @ table))]) + Fraction(row[-1])
@@ -72,7 +72,7 @@ def test_highest_is_above_the_maximum(n):
 @pytest.mark.parametrize(("n", "equality"), [(1, False), (2, False), (2, True), (3, False), (3, True)])
 def test_a_tightened_model_is_above_the_model_wherever_the_constraint_may_hold(n, equality):
     rng, moved = np.random.default_rng(n), 0
-    for _ in range(20):
+    for _ in range(320 // WIDTH):
         rows, constraints, points = draw_models(rng, n), draw_models(rng, n), rng.uniform(-1, 1, (WIDTH, n))
         constraints[:, 0] = 0
         for row, e in zip(constraints, points, strict=True):  # at the limit of the constraint, or well within it
