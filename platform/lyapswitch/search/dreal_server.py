@@ -1,0 +1,117 @@
+"""The process in which dReal runs. It is started as a script, and imports nothing of this package.
+
+dReal holds the interpreter until it has an answer, and cannot hand back a search that is half done. So each solve is a
+forked child, which is suspended when its time is up and continued when it is asked for again.
+
+A request is `(name, rows, questions, box, delta, seconds)`. The reply is `(status, point)`, the status being `unsat`,
+`sat`, `paused` or `failed`. Everything here ends when the other end of the connection closes.
+"""
+
+import ctypes
+import operator
+import os
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+import dreal
+
+MOST_PAUSED = 16
+FORGET_AFTER = 60.0  # seconds without a request
+RELATIONS = {"<=": operator.le, "==": operator.eq, ">=": operator.ge}
+PR_SET_PDEATHSIG = 1
+
+Job = tuple[int, Connection]
+
+
+def solve(
+    rows: dict[int, tuple[Any, ...]], questions: list[list[tuple[int, str]]], box: list[list[float]], delta: float
+) -> list[float] | None:
+    """The middle of a δ-solution of one of the questions; None if none has a solution."""
+    states = [dreal.Variable(f"x{i}") for i in range(len(box))]
+    ranges = list(zip(states, box, strict=True))
+    built: dict[int, Any] = {}
+    for index, (kind, *data) in rows.items():
+        if kind == "variable":
+            value = states[data[0]]
+        elif kind == "range":
+            value = dreal.Variable(f"c{index}")
+            ranges.append((value, data))
+        elif kind == "sum":
+            value = sum((weight * built[row] for weight, row in data[1]), dreal.Expression(data[0]))
+        elif kind == "product":
+            value = dreal.Expression(1.0)
+            for row, power in data[0]:
+                value = value * built[row] ** power
+        elif kind == "max":
+            value = dreal.Max(built[data[0]], dreal.Expression(data[1]))
+        else:
+            value = abs(built[data[0]]) if kind == "abs" else getattr(dreal, kind)(built[data[0]])
+        built[index] = dreal.Expression(value) if isinstance(value, dreal.Variable) else value
+    for question in questions:
+        context, config = dreal.Context(), dreal.Config()
+        config.precision = delta
+        context.config = config
+        for variable, (low, high) in ranges:
+            context.DeclareVariable(variable)
+            context.SetInterval(variable, low, high)
+        for row, relation in question:
+            context.Assert(RELATIONS[relation](built[row], dreal.Expression(0.0)))
+        if (model := context.CheckSat()) is not None:
+            return [model[state].mid() for state in states]
+    return None
+
+
+def start(client: Connection, *task: Any) -> Job:
+    answers, sink = Pipe(duplex=False)
+    if child := os.fork():
+        sink.close()
+        return child, answers
+    try:
+        client.close()
+        if sys.platform == "linux":  # Ray may kill the server outright
+            ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        point = solve(*task)
+        sink.send(("unsat" if point is None else "sat", point))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def end(job: Job) -> None:
+    os.kill(job[0], signal.SIGKILL)
+    os.waitpid(job[0], 0)
+    job[1].close()
+
+
+def serve(client: Connection) -> None:
+    jobs: dict[Any, Job] = {}
+    try:
+        while True:
+            while jobs and (len(jobs) > MOST_PAUSED or not client.poll(FORGET_AFTER)):
+                end(jobs.pop(next(iter(jobs))))
+            name, *task, seconds = client.recv()
+            child, answers = jobs[name] = jobs.pop(name) if name in jobs else start(client, *task)
+            os.kill(child, signal.SIGCONT)
+            if answers.poll(seconds):
+                try:
+                    reply = answers.recv()
+                except EOFError:
+                    reply = ("failed", None)
+                end(jobs.pop(name))
+            else:
+                os.kill(child, signal.SIGSTOP)
+                reply = ("paused", None)
+            client.send(reply)
+    finally:
+        for job in jobs.values():
+            end(job)
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError):
+        serve(Connection(int(sys.argv[1])))
