@@ -1,0 +1,25 @@
+"""Write a certificate's obligations as SMT-LIB, for any solver to check."""
+
+import argparse
+import sys
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("certificate", metavar="CERTIFICATE", help="a certificate.json, or the folder that holds it")
+    parser.add_argument("--out", metavar="FILE", help="a path or a URI; default: standard output")
+    parser.epilog = "The certificate holds if the solver answers unsat to every check."
+
+
+def run(args: argparse.Namespace) -> int:
+    from lyapswitch.certify.certificate import Certificate
+    from lyapswitch.obligations import smtlib
+    from lyapswitch.results.files import locate
+
+    certificate = Certificate.load(args.certificate)
+    text = smtlib.export(certificate.problem, certificate.obligations())
+    if args.out is None:
+        sys.stdout.write(text)
+    else:
+        folder, name = locate(args.out)
+        folder.write_bytes(name, text.encode())
+    return 0
