@@ -1,0 +1,133 @@
+"""The sweep's speed.
+
+python benchmarks/sweep.py throughput [--data DIR]      the same trials on the sweep and on a plain Tune script
+python benchmarks/sweep.py study SWEEP_ARGUMENTS...     the wall time of `lyapswitch sweep`, and training's share of it
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any
+
+import psutil
+from loopback import loopback_only
+
+CORES = len(psutil.Process().cpu_affinity()) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+SMALL = {"methods": ["sgd", "adam"], "rates": [0.001, 0.01, 0.1, 1, 10], "seeds": 1, "refine": ["collapse"]}
+
+
+@contextmanager
+def timed() -> Iterator[dict[str, float]]:
+    """Wall time, and the processor time of this process and all under it, sampled since Ray's are killed unreaped."""
+
+    def sample() -> None:
+        for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                used[process] = sum(process.cpu_times()[:2])
+
+    def watch() -> None:
+        while not done.wait(0.5):
+            sample()
+
+    used: dict[psutil.Process, float] = {}
+    done, times = threading.Event(), {}
+    sample()
+    began, before = time.perf_counter(), sum(used.values())
+    threading.Thread(target=watch, daemon=True).start()
+    yield times
+    done.set()
+    sample()
+    times.update(wall=time.perf_counter() - began, cpu=sum(used.values()) - before)
+
+
+def plain_trial(config: dict[str, Any], tensors: Any, steps: int) -> dict[str, float]:
+    """What one would write from Tune's tutorial, with the data already in memory."""
+    import torch
+    from torch import nn
+
+    (method, lr), (inputs, targets, test_inputs, test_targets) = config["trial"], map(torch.from_numpy, tensors)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
+    optimizer = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[method](model.parameters(), lr)
+    for batch in torch.randint(len(inputs), (steps, 64)):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(inputs[batch]), targets[batch]).backward()
+        optimizer.step()
+    with torch.no_grad():
+        return {"accuracy": (model(test_inputs).argmax(1) == test_targets).float().mean().item()}
+
+
+def throughput(data: str | None) -> None:
+    """Ray is up and the data loaded before any clock starts. The sweep's time includes its pilots, fits and files."""
+    from ray import tune
+
+    from lyapswitch.cluster import connect
+    from lyapswitch.results import Folder
+    from lyapswitch.sweeps.config import read_config
+    from lyapswitch.sweeps.plan import Plan
+    from lyapswitch.sweeps.store import Store
+    from lyapswitch.sweeps.task import load_task
+    from lyapswitch.sweeps.tuning import run_plan
+
+    config, measured = read_config(SMALL), {}
+    task = load_task(config, data)
+    with tempfile.TemporaryDirectory() as scratch, connect(), redirect_stdout(sys.stderr):
+        with timed() as measured["lyapswitch"]:
+            store = Store(Folder(scratch) / "sweep", config)
+            store.begin(task.checksum(), task.data.chance)
+            run_plan(Plan(store), task, patience=300)
+            store.gather(finished=True)
+        trials = [(method, row["lr"]) for method in config.methods for row in store.trials(method, 0)]
+        for name, reuse in {"plain Tune": False, "plain Tune, reuse_actors=True": True}.items():
+            with timed() as measured[name]:
+                grid = tune.Tuner(
+                    tune.with_parameters(plain_trial, tensors=list(vars(task.data).values()), steps=config.steps),
+                    param_space={"trial": tune.grid_search(trials)},
+                    tune_config=tune.TuneConfig(reuse_actors=reuse),
+                    run_config=tune.RunConfig(storage_path=scratch, verbose=0),
+                ).fit()
+            if grid.errors:
+                raise grid.errors[0]
+    print(f"{len(trials)} trials of {config.steps} steps on {CORES} cores")
+    ours = measured["lyapswitch"]
+    for name, times in measured.items():
+        print(
+            f"{name:30} wall {times['wall']:6.1f} s ({times['wall'] / ours['wall']:.2f}x)"
+            f"   processor {times['cpu']:6.1f} s ({times['cpu'] / ours['cpu']:.2f}x)"
+        )
+
+
+def study(arguments: list[str], out: str) -> None:
+    with timed() as times:
+        subprocess.run([sys.executable, "-m", "lyapswitch", "sweep", "--out", out, *arguments], check=True)
+    from lyapswitch.sweeps.analysis import Results
+
+    results = Results(out)
+    training = results.trials["cpu_seconds"].sum() + results.predictions["cpu_seconds"].sum()
+    print(f"{len(results.trials)} trials: wall {times['wall']:.0f} s, processor {times['cpu']:.0f} s")
+    print(
+        f"training and pilots {training:.0f} s: {training / times['cpu']:.0%} of the processor time used, "
+        f"{training / (CORES * times['wall']):.0%} of what {CORES} cores offered"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("throughput").add_argument("--data", help="the folder that holds MNIST/raw")
+    commands.add_parser("study").add_argument("--out", help="a new folder, to keep the results")
+    args, rest = parser.parse_known_args()
+    with loopback_only(), tempfile.TemporaryDirectory() as scratch:
+        if args.command == "study":
+            study(rest, args.out or scratch)
+        else:
+            throughput(parser.parse_args().data)
+
+
+if __name__ == "__main__":
+    main()

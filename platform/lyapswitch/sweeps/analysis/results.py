@@ -1,0 +1,47 @@
+"""A finished study's tables as DataFrames."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from lyapswitch.errors import InputError
+from lyapswitch.results import Folder
+from lyapswitch.results.study import MODELS, PREDICTIONS, STEPS, STUDY, SWITCHED, THRESHOLDS, TRIALS
+from lyapswitch.sweeps.store import read_study
+
+
+class Results:
+    """`trials`, `predictions`, `thresholds` and `models` of the study in a folder. Opening it runs no code."""
+
+    def __init__(self, location: str | os.PathLike[str] | Folder) -> None:
+        self.folder = Folder(location)
+        if not self.folder.exists(STUDY.file):
+            raise InputError(f"{self.folder} holds no study; give the folder that `lyapswitch sweep --out` wrote")
+        if not self.folder.exists(THRESHOLDS.file):
+            raise InputError(
+                f"the study in {self.folder} is unfinished; the same `lyapswitch sweep` command resumes it"
+            )
+        self.config: dict[str, Any] = json.loads(read_study(self.folder)["config"])
+        self.trials, self.predictions, self.thresholds, self.models = (
+            table.read(self.folder).to_pandas() for table in (TRIALS, PREDICTIONS, THRESHOLDS, MODELS)
+        )
+        self.thresholds["threshold"] = np.sqrt(self.thresholds["below"] * self.thresholds["above"])
+        self.grid = self.trials[self.trials["stage"] == "grid"]
+
+    def steps(self, trials: Iterable[str]) -> pd.DataFrame:
+        """The per-step logs of the named trials, in order."""
+        tables = [STEPS.read(self.folder / STEPS.name, f"{trial}.parquet") for trial in trials]
+        return pa.concat_tables([STEPS.from_rows([]), *tables]).drop_columns("z").to_pandas()
+
+    @cached_property
+    def switched_steps(self) -> pd.DataFrame:
+        """The logs of every switched trial."""
+        return self.steps(self.trials.loc[self.trials["method"].isin(SWITCHED), "trial"])

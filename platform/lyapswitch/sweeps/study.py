@@ -1,0 +1,64 @@
+"""The whole study, from a config to a folder of results."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lyapswitch.cluster import connect
+from lyapswitch.results import Folder, warn_if_temporary
+from lyapswitch.results.study import VERDICTS
+from lyapswitch.sweeps.config import read_config
+from lyapswitch.sweeps.plan import Plan
+from lyapswitch.sweeps.store import Store
+
+if TYPE_CHECKING:
+    from lyapswitch.sweeps.analysis import Results
+
+
+def run_study(
+    config: str | os.PathLike[str] | Mapping[str, Any] | None,
+    out: str | os.PathLike[str],
+    *,
+    data: str | Path | None = None,
+    quick: bool = False,
+    address: str | None = None,
+    workers: int | None = None,
+    wait: float = 300.0,
+) -> Results:
+    """Run a study, or resume it, and write its tables and its report.
+
+    Args:
+        config: a YAML file or a mapping. None is the default study.
+        out: a folder, or a URI such as `s3://bucket/study`.
+        data: the folder that holds `MNIST/raw`. Without it, torchvision downloads the data to `data`.
+        quick: take what the config leaves out from a small study, and not from the default one.
+        address: a Ray cluster's `HOST:PORT`. Otherwise the job's cluster, a running Ray or a private one is used.
+        workers: how many CPUs a private Ray has. By default, one a core.
+        wait: how many seconds to wait for a free CPU while no trial runs.
+    """
+    store = Store(Folder(out), read_config(config, quick=quick))
+    warn_if_temporary(store.folder)
+
+    # These take seconds to import, which a mistake in the config should not have to wait for.
+    from lyapswitch.sweeps.analysis import Results, verdicts
+    from lyapswitch.sweeps.report import write_report
+    from lyapswitch.sweeps.task import load_task
+
+    task = load_task(store.config, data)
+    store.begin(task.checksum(), task.data.chance)
+    plan = Plan(store)
+    try:
+        if not plan.finished:
+            with connect(address, workers):
+                from lyapswitch.sweeps.tuning import run_plan
+
+                run_plan(plan, task, wait)
+    finally:
+        store.gather(plan.finished)
+    results = Results(store.folder)
+    VERDICTS.write(store.folder, [verdict._asdict() for verdict in verdicts(results)])
+    write_report(results)
+    return results
