@@ -19,9 +19,10 @@ before = dict(os.environ)
 with connect(cpus=3):
     with connect(address="ignored:1"):
         pass
-    ray.get(ray.remote(lambda: print("noise")).remote())
+    niceness = ray.get(ray.remote(lambda: print("noise") or os.nice(0)).remote()) - os.nice(0)
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     seen = {
+        "niceness": niceness,
         "cpus": ray.cluster_resources()["CPU"],
         "commands": [" ".join(p.cmdline()[:3]) for p in family[1:]],
         "hosts": [c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"],
@@ -61,7 +62,7 @@ def test_a_job_is_known_by_the_variable_that_ray_sets(monkeypatch):
 def test_a_private_ray_stays_on_loopback_and_leaves_no_trace():
     environment = {key: value for key, value in os.environ.items() if key != "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"}
     seen = json.loads(subprocess.check_output([sys.executable, "-c", INSPECT], env=environment, timeout=120))
-    assert seen["cpus"] == 3
+    assert (seen["cpus"], seen["niceness"]) == (3, 0)
     assert {host.removeprefix("::ffff:") for host in seen["hosts"]} == {"127.0.0.1"}
     assert any("raylet" in command for command in seen["commands"])
     assert not any("dashboard.py" in command for command in seen["commands"])  # the one that asks for cloud metadata

@@ -47,6 +47,8 @@ def _stripped_down() -> ExitStack:
     """The settings that `ray.init` has no arguments for. They hold while it runs; Ray's processes inherit them."""
     stack = ExitStack()
     environment = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # Ray runs workers at niceness 15, where one other busy process leaves them 3% of a core.
+    environment[ray_constants.RAY_WORKER_NICENESS] = os.environ.get(ray_constants.RAY_WORKER_NICENESS, "0")
     stack.enter_context(mock.patch.dict(os.environ, environment))
     stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # binds to loopback
     # Without a dashboard, the API server's one module is the usage reporter, which asks three clouds' metadata
