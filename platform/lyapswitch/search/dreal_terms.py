@@ -170,7 +170,23 @@ class _Terms:
         size = sum(self.sizes[part] + sum(self.sizes[row] for _, row in group) for part, group in groups.items())
         if 2 * size > self.sizes[plain[1]]:
             return plain
-        return self.sum(self.product(((Fraction(1), part), 1), (self.sum(group), 1)) for part, group in groups.items())
+        products, slack = [], 0.0  # each enclosure slows dReal, so one serves all the groups
+        for part, group in groups.items():
+            near = [self._near(scale, self._limits[part] * self._limits[row]) for scale, row in group]
+            slack += sum(error for _, error in near)
+            inner = self.sum((scale, row) for (scale, _), (_, row) in zip(near, group, strict=True))
+            products.append(self.product(((Fraction(1), part), 1), (inner, 1)))
+        return self.sum([*products, self._range(-slack, slack, object())])
+
+    @staticmethod
+    def _near(scale: Fraction, limit: float) -> tuple[Fraction, float]:
+        """For the factor of a bounded term: a double beside it, and a bound on the change. Else the factor and 0.
+
+        The double is never ±1, by which dReal would open a sum.
+        """
+        low, high = bounds(number(scale))
+        error = 2 * (high - low) * limit
+        return (Fraction(low), error) if error < math.inf and abs(low) not in (0.0, 1.0) else (scale, 0.0)
 
     def _power(self, base: Scaled, exponent: Fraction, name: object) -> Scaled:
         if exponent.denominator == 2:
@@ -229,11 +245,9 @@ class _Terms:
         if kind != "sum":
             return row, [data[0]]
         constant, terms, slack = 0.0, [], 0.0
-        for part, scale in data[0]:
-            low, high = bounds(number(scale))
-            # One enclosure takes the rounding of every bounded term. dReal would open a sum whose factor became ±1.
-            if low != high and self._limits[part] < math.inf and abs(low) not in (0.0, 1.0):
-                slack, high = slack + 2 * (high - low) * self._limits[part], low
+        for part, exact in data[0]:
+            scale, error = self._near(exact, self._limits[part])
+            (low, high), slack = bounds(number(scale)), slack + error
             if low != high:
                 enclosed = self.product(((Fraction(1), self._number(scale)), 1), ((Fraction(1), part), 1))
                 terms.append((1.0, enclosed[1]))
