@@ -1,0 +1,165 @@
+"""What is timed. Loading the problem, imports and a small run that warms the process up are off the clock."""
+
+import functools
+import json
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from benchmarks.certifier.protocol import Row, Timed
+
+import lyapswitch as ls
+from lyapswitch.arithmetic.tape import Tape
+from lyapswitch.candidates import storage
+from lyapswitch.candidates.functions import Network
+from lyapswitch.certify.certificate import Certificate, Family
+from lyapswitch.certify.plans import Plan
+from lyapswitch.certify.result import Result
+from lyapswitch.certify.session import Session
+from lyapswitch.certify.synthesis import Synthesis
+from lyapswitch.expressions.graph import ONE, ZERO, Op, walk
+from lyapswitch.learning.layouts import layouts
+from lyapswitch.obligations.clauses import Location
+from lyapswitch.search.dispatch import OutOfTimeError
+from lyapswitch.systems.problem import Problem
+
+GRID = 500
+
+
+def problem_of(job: Row) -> Problem:
+    return ls.load(job["problem"]) if isinstance(job["problem"], str) else Problem(**job["problem"])
+
+
+@functools.cache
+def warm_up(states: int = 1, **options: Any) -> None:
+    names, modes = [f"w{i}" for i in range(states)], {"only": {"A": (-np.eye(states)).tolist()}}
+    ls.certify(Problem(states=names, domain={"ball": 1}, exclude=0.4, modes=modes), workers=0, **options)
+
+
+def summary(result: Result, verifier: str = "native") -> Row:
+    return {"outcome": result.verdict, "boxes": result.boxes if verifier == "native" else None, "note": result.reason}
+
+
+def described(family: Family) -> Row:
+    values = [function.value((*family.layout.problem.y, ONE)) for function in family.functions]
+    pure = {node.op for node in walk(values)} <= {Op.VARIABLE, Op.SUM, Op.AFFINE, Op.TANH}
+    return {"candidate": str(family), "pure_network": pure}
+
+
+def certify(job: Row, timed: Timed) -> Row:
+    problem, options = problem_of(job), job.get("options", {})
+    method = {key: options[key] for key in ("candidate", "learner", "verifier") if key in options}
+    warm_up(1 if method else min(problem.n, 4), **method)  # from four states on, quadratics need CVXPY
+    said = [""]
+    watch = {"progress": lambda line: said.__setitem__(0, line)} if "timeout" in options else {}
+    with timed():
+        result = ls.certify(problem, seed=job["seed"], **{"workers": 0} | options | watch)
+    row = summary(result, options.get("verifier", "native"))
+    ends = np.cumsum([item.learn_seconds + item.verify_seconds for item in result.rounds]) / result.seconds
+    proved = [(item.stage, item.outcome) == ("the conditions", "proved") for item in result.rounds]
+    row["conditions_share"] = ends[proved][0] if any(proved) else None
+    row["learning_share"] = 1 - sum(item.verify_seconds for item in result.rounds) / result.seconds
+    if certificate := result.certificate:
+        row |= described(certificate.family) | {key: getattr(certificate, key) for key in ("bound", "share", "dwell")}
+        row |= against_the_cycle(certificate) if job.get("cycle") else {}
+    elif result.verdict == "undecided":
+        row["note"] = said[0] or result.reason
+    return row
+
+
+def against_the_cycle(certificate: Certificate) -> Row:
+    """Compare, on a grid, with the inside of the limit cycle that the flow winds onto in reversed time."""
+    from matplotlib.path import Path as Polygon
+    from scipy.integrate import solve_ivp
+
+    problem = certificate.problem
+    ((name, mode),) = problem.modes.items()
+    field = Tape(mode.field)
+    settings = {"rtol": 1e-10, "atol": 1e-12, "events": lambda _, y: y[1], "dense_output": True, "method": "DOP853"}
+    run = solve_ivp(lambda _, y: -field(problem.points(y[None]))[0], (0, 80), [0.5, 0.5], **settings)
+    cycle = run.sol(np.linspace(*run.t_events[0][[-3, -1]], 4000)).T
+    grid = np.stack(np.meshgrid(*np.linspace(*problem.domain.inner_box, GRID).T), axis=-1).reshape(-1, 2)
+    true, proved = Polygon(cycle).contains_points(grid), certificate.contains(name, grid + problem.centre)
+    return {"true_share": float((true & proved).sum() / true.sum()), "outside": int((proved & ~true).sum())}
+
+
+def learned(job: Row, seed: int, session: Session) -> Family | None:
+    """Networks of the job's shape for which the three conditions hold, one for each mode that can have its own."""
+    synthesis = Synthesis(session, seed)
+    layout = layouts(session.problem, ZERO, synthesis.random)[-1]
+    with session.dispatcher, np.errstate(all="ignore"), suppress(OutOfTimeError):
+        return synthesis.refine(Plan(layout, job.get("learner", "fast"), tuple(job["shape"])), session.problem.exclude)
+    return None
+
+
+def learn(job: Row, timed: Timed) -> Row:
+    warm_up(candidate="neural")
+    session = Session(problem_of(job), job["timeout"], workers=0)
+    with timed():
+        family = learned(job, job["seed"], session)
+    row = {"outcome": "holds" if family else "undecided", "boxes": session.prover.boxes}
+    spent = session.result(ls.Verdict.UNDECIDED).seconds
+    return row | {"learning_share": 1 - session.prover.seconds / spent} | (described(family) if family else {})
+
+
+def make_networks(job: Row, timed: Timed) -> Row:
+    """Valid networks for each seed. A seed whose training stalls is passed over."""
+    problem, made = problem_of(job), []
+    for seed in range(5 * job["seeds"]):
+        if len(made) < job["seeds"] and (family := learned(job, seed, Session(problem, workers=0))):
+            serving = {mode: family.layout.assignment[Location(mode)] for mode in problem.modes}
+            made.append({"networks": list(map(storage.encode, family.functions)), "serving": serving})
+    return {"made": made}
+
+
+def networks_of(job: Row, problem: Problem) -> list[Network]:
+    return [storage.decode(item, problem.n) for item in job["networks"]]  # type: ignore[misc]
+
+
+def module(network: Network) -> Any:
+    import torch
+
+    layers = []
+    for weight, bias in zip(network.weights, network.biases, strict=True):
+        layers += [torch.nn.Linear(*weight.shape[::-1]), torch.nn.Tanh()]
+        layers[-2].weight.data, layers[-2].bias.data = torch.tensor(weight), torch.tensor(bias)
+    return torch.nn.Sequential(*layers[:-1])
+
+
+def verify(job: Row, timed: Timed) -> Row:
+    problem, verifier = problem_of(job), job["verifier"]
+    modules = list(map(module, networks_of(job, problem)))
+    small = Problem(states=["w"], domain={"ball": 1}, exclude=0.4, modes={"only": {"A": [[-1]]}})
+    bowl = Network([np.array([[1.0], [-1.0]]), np.ones((1, 2))], [-np.ones(2), np.zeros(1)], 1)
+    ls.verify(small, {"only": module(bowl)}, verifier=verifier, workers=0)
+    candidates = {mode: modules[index] for mode, index in job["serving"].items()}
+    with timed():
+        result = ls.verify(problem, candidates, verifier=verifier, workers=0, timeout=None)
+    return summary(result, verifier)
+
+
+def verify_plainly(job: Row, timed: Timed) -> Row:
+    from benchmarks.certifier import plain_dreal
+
+    problem = problem_of(job)
+    networks = networks_of(job, problem)
+    with timed():
+        holds = plain_dreal.holds(problem, networks, job["serving"])
+    return {"outcome": "holds" if holds else "undecided"}
+
+
+def make_certificates(job: Row, timed: Timed) -> Row:
+    results = [ls.certify(problem_of(job), seed=seed, timeout=120, workers=0) for seed in range(job["seeds"])]
+    return {"made": [{"certificate": json.loads(r.certificate.to_json())} for r in results if r.certificate]}
+
+
+def check(job: Row, timed: Timed) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "certificate.json").write_text(json.dumps(job["certificate"]))
+        certificate = Certificate.load(folder)
+    warm_up(verifier=job["verifier"])
+    with timed():
+        result = certificate.check(verifier=job["verifier"], workers=0, timeout=None)
+    return summary(result, job["verifier"]) | described(certificate.family)
