@@ -1,9 +1,11 @@
 """A real head and two worker nodes, and an S3 server, all on loopback."""
 
+import json
 import os
 import re
 import secrets
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +17,15 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 RAY = str(Path(sys.executable).with_name("ray"))
+# `ray start --address` does not run with Ray bound to loopback, so nodes come from Ray's own tool for one host.
+KEEPER = """
+import json, sys
+from ray.cluster_utils import Cluster
+cluster = Cluster()
+for line in sys.stdin:
+    node = cluster.add_node(resources={"TPU": 0}, **json.loads(line))
+    print("node", node.node_id, node.all_processes["raylet"][0].process.pid, cluster.address, flush=True)
+"""
 
 
 def free_port():
@@ -23,45 +34,35 @@ def free_port():
 
 
 class Cluster:
-    """The head has no CPU, and each worker node has one."""
+    """The head has no CPU, and each worker node has one. A node is known by its raylet, the parent of its workers."""
 
     def __init__(self, folder):
-        self.folder, self.nodes, self.clients = folder, [], []
-        self.address, self.dashboard = f"127.0.0.1:{free_port()}", free_port()
+        self.folder, self.nodes, self.clients, self.dashboard = folder, {}, [], free_port()
+        with (folder / "keeper.log").open("w") as log:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True}
+            environment = os.environ | {"RAY_TMPDIR": str(folder)}
+            self.keeper = psutil.Popen([sys.executable, "-c", KEEPER], env=environment, **pipes)
 
     def start(self):
-        options = [f"--port={self.address.split(':')[1]}", f"--dashboard-port={self.dashboard}", "--num-cpus=0"]
-        self.head = self._start(
-            "--head", *options, f"--temp-dir={self.folder}", f"--ray-client-server-port={free_port()}"
-        )
-        self.until(lambda: "Ray runtime started" in (self.folder / "node0.log").read_text())
+        dashboard = {"dashboard_port": self.dashboard, "dashboard_agent_listen_port": free_port()}
+        self.add_node(num_cpus=0, include_dashboard=True, dashboard_host="127.0.0.1", **dashboard)
         self.add_node()
         self.add_node()
 
-    def add_node(self):
-        return self._start(f"--address={self.address}", "--num-cpus=1")
+    def add_node(self, **options):
+        print(json.dumps(options), file=self.keeper.stdin, flush=True)
+        while not (line := self.keeper.stdout.readline()).startswith("node "):
+            assert line, (self.folder / "keeper.log").read_text()
+        _, identity, raylet, self.address = line.split()
+        self.nodes[identity] = psutil.Process(int(raylet))
 
-    def _start(self, *options):
-        ports = [f"--{name}=0" for name in ("min-worker-port", "max-worker-port")]
-        ports += [f"--dashboard-agent-listen-port={free_port()}"]
-        common = ["--block", "--num-gpus=0", '--resources={"TPU": 0}', "--object-store-memory=100000000"]
-        with (self.folder / f"node{len(self.nodes)}.log").open("w") as log:
-            command = [RAY, "start", *options, *ports, *common, "--disable-usage-stats"]
-            self.nodes.append(psutil.Popen(command, stdout=log, stderr=log, start_new_session=True))
-        return self.nodes[-1]
-
-    def find(self, text, among=None):
-        """The cluster's processes whose command line matches, each with its node."""
+    def find(self, text, node=None):
+        """The processes, of one node or of all, whose command line matches."""
         found = []
-        for node in among or self.nodes:
-            for process in _family(node):
-                with suppress(psutil.NoSuchProcess):
-                    found += [(process, node)] * bool(re.search(text, " ".join(process.cmdline())))
+        for process in _family(node or self.keeper):
+            with suppress(psutil.NoSuchProcess):
+                found += [process] * bool(re.search(text, " ".join(process.cmdline())))
         return found
-
-    def node(self, identity):
-        ((_, node),) = self.find(f"raylet .*--node_id={identity}")
-        return node
 
     @staticmethod
     def kill(parent):
@@ -71,7 +72,6 @@ class Cluster:
             for process in family:
                 with suppress(psutil.NoSuchProcess):
                     action(process)
-        parent.wait()
 
     def submit(self, *entrypoint, options=()):
         """Start `ray job submit`. Call `finish` on what this returns."""
@@ -92,9 +92,8 @@ class Cluster:
         return ending[1], log
 
     def until(self, condition, job=None):
-        deadline = time.monotonic() + 600
+        deadline = time.monotonic() + 300
         while not (value := condition()):
-            assert self.nodes[0].poll() is None, (self.folder / "node0.log").read_text()
             assert job is None or job.poll() is None, job.log.read_text()
             assert time.monotonic() < deadline
             time.sleep(0.05)
@@ -149,5 +148,6 @@ def cluster(s3):
             cluster.start()
             yield cluster
         finally:
-            for parent in [*cluster.clients, *reversed(cluster.nodes)]:
+            for parent in [*cluster.clients, cluster.keeper]:
                 cluster.kill(parent)
+                parent.communicate()

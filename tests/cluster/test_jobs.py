@@ -28,7 +28,7 @@ def test_a_job_certifies_into_s3(cluster, s3):
     assert "WARNING: '" not in log
     assert pd.read_parquet(s3("pendulum/summary.parquet"))["verdict"].item() == "certified"
     assert ls.Certificate.load(s3("pendulum/certificate.json")).check(workers=0).verdict == "certified"
-    (upload,) = cluster.folder.glob("session_latest/runtime_resources/working_dir_files/*/")
+    (upload,) = cluster.folder.glob("ray/session_latest/runtime_resources/working_dir_files/*/")
     assert (upload / "jobs/certify.py").exists()
     assert not {".venv", ".git", "results", "data"} & {path.name for path in upload.iterdir()}
 
@@ -50,7 +50,7 @@ def test_a_bad_config_is_a_failed_sweep_job(cluster, tmp_path):
 def test_a_survey_job_survives_a_lost_actor(cluster, s3):
     job = cluster.submit("jobs/certify.py", "survey", "pendulum", "--vary", "m=0:1.5:16", "--out", s3("map"))
     cluster.until(lambda: (Folder(s3("map")) / "rows").names(), job)
-    cluster.find("^ray::Searcher")[0][0].kill()
+    cluster.find("^ray::Searcher")[0].kill()
     ending, log = cluster.finish(job)
     assert ending == "succeeded", log
     rows = pd.read_parquet(s3("map/survey.parquet"))
@@ -71,8 +71,8 @@ def dispatcher(cluster):
 def both_actors(cluster, dispatcher):
     """Wait until two are idle, and give each one's process and node."""
     cluster.until(lambda: not dispatcher.pool.collect() and len(dispatcher.pool.idle) == 2)
-    nodes = {actor: cluster.node(identity) for actor, identity in dispatcher.pool.nodes.items()}
-    return {actor: cluster.find("^ray::Searcher", [node])[0] for actor, node in nodes.items()}
+    nodes = {actor: cluster.nodes[identity] for actor, identity in dispatcher.pool.nodes.items()}
+    return {actor: (cluster.find("^ray::Searcher", node)[0], node) for actor, node in nodes.items()}
 
 
 class TestSearch:
@@ -121,11 +121,11 @@ def test_a_sweep_loses_and_doubles_no_row_when_a_node_and_then_the_driver_die(cl
     command = ["jobs/sweep.py", tmp_path / "study.yaml", "--out", tmp_path / "out"]
     job = cluster.submit(*command)
     first = cluster.until(lambda: journal(2), job)[0]
-    cluster.kill(cluster.node(pd.read_parquet(first)["node"].item()))
+    cluster.kill(cluster.nodes[pd.read_parquet(first)["node"].item()])
     cluster.add_node()
     count = len(journal(0))
     cluster.until(lambda: journal(count + 4), job)
-    ((driver, _),) = cluster.find(r"^python jobs/sweep\.py")
+    (driver,) = cluster.find(r"^python jobs/sweep\.py")
     driver.kill()
     assert cluster.finish(job)[0] == "failed"
     before = pd.concat(map(pd.read_parquet, journal(0)))

@@ -12,10 +12,12 @@ from lyapswitch.certify.synthesis import Synthesis
 from lyapswitch.expressions.graph import ZERO, Expr, number
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.learning.polynomial import PolynomialLearner
+from lyapswitch.learning.semidefinite import SemidefiniteLearner
 from lyapswitch.systems.reader import MAX_DWELL_STEPS
 
 PRECISION = 1e-3
 ALLOWANCES = (1.001, 1.004, 1.015, 1.05, 1.15, 1.5)  # over the time at which a margin first appears
+IMPROVING_UNKNOWNS = 80  # the most that are spent on bettering a time that is already proved
 CLEAR_MARGIN = 5e-5
 WORTH_WHILE = 0.99  # a higher degree must promise at least this much
 
@@ -29,7 +31,7 @@ def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_a
         synthesis.best = None
         if any(map(certify_at, plans.ladder(_layouts(synthesis, ZERO), candidate, learner))):
             return
-    shapes = [(2,), (4,), (6,) if plans.scale_free(problem) else (2, 3, 4)]
+    shapes = [(2,), plans.forms(problem, (4,))[-1], (6,) if plans.scale_free(problem) else (2, 3, 4)]
     known = math.inf
     for shape in shapes[:1] if candidate == "quadratic" else shapes:
         if known < math.inf and shape == shapes[-1]:  # the last is slow, and is kept for when the others fail
@@ -64,11 +66,13 @@ def _threshold(synthesis: Synthesis, shape: tuple[int, ...], ceiling: float) -> 
     def feasible(time: float) -> bool:
         session.say(f"trying a dwell time of {time:.5g}")
         layout = _layouts(synthesis, _rounded(synthesis, time))[-1]
-        if not any(plan.method == "lp" for plan in plans.polynomials([layout], shape)):
+        plan = next(plans.polynomials([layout], shape), None)
+        if plan is None or (ceiling < math.inf and plan.unknowns > IMPROVING_UNKNOWNS):
             return False
         tools = (synthesis.linearisation, synthesis.random, session.prover.check_time)
-        learner = PolynomialLearner(layout, layout.decay(hole, outer), [], shape, *tools)
-        return learner.feasible() and learner.margin > CLEAR_MARGIN
+        learner = plan.learner(layout.decay(hole, outer), *tools)
+        assert isinstance(learner, PolynomialLearner | SemidefiniteLearner)
+        return learner.feasible() and learner.margin > (1e-6 if problem.discrete else CLEAR_MARGIN)
 
     speed = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in synthesis.linearisation.jacobians.values())
     unit = 1.0 if problem.discrete or speed < 1e-9 else 1 / speed

@@ -111,7 +111,7 @@ class Levels:
     def radius(self, hole: float, inner: float) -> float | None:
         """The radius of a ball that holds the hole and all that is under the inner level."""
         function = self.family.functions[0]
-        degree = function.powers[:, :-2].sum(axis=1).min() if isinstance(function, Polynomial) else 2
+        degree = function.degrees.min() if isinstance(function, Polynomial) else 2
         radius, wanted = hole, inner * (1.01 + self.allowance)
         for _ in range(6 * ATTEMPTS):
             clauses = self.family.layout.beyond(number(radius))

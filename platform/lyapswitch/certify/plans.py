@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lyapswitch.expressions.conditions import ALWAYS
 from lyapswitch.expressions.expansion import NoExpansionError
+from lyapswitch.expressions.graph import Op, walk
 from lyapswitch.learning.examples import Learner
+from lyapswitch.learning.features import CLOCK_TERMS
 from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.learning.marquardt import NetworkLearner
-from lyapswitch.learning.polynomial import CLOCK_TERMS, PolynomialLearner
+from lyapswitch.learning.polynomial import PolynomialLearner
 from lyapswitch.learning.semidefinite import SemidefiniteLearner
 from lyapswitch.obligations.clauses import Clause, Layout
 from lyapswitch.systems.problem import Problem
@@ -37,6 +40,12 @@ class Plan(NamedTuple):
     def neural(self) -> bool:
         return self.method in LEARNERS
 
+    @property
+    def unknowns(self) -> int:
+        """A polynomial's weights, over all the functions."""
+        terms = sum(math.comb(self.layout.problem.n + degree - 1, degree) for degree in self.shape)
+        return terms * self.layout.count * (len(CLOCK_TERMS) if self.layout.clocked else 1)
+
     def __str__(self) -> str:
         kind = "quadratic" if self.shape == (2,) else f"polynomial of degree {max(self.shape)}"
         kind = "network " + "×".join(map(str, self.shape)) if self.neural else kind
@@ -50,7 +59,7 @@ class Plan(NamedTuple):
         check_time: Callable[[], None],
     ) -> Learner:
         if self.method == "sdp":
-            return SemidefiniteLearner(self.layout, decay, random, check_time)
+            return SemidefiniteLearner(self.layout, decay, linearisation, random, check_time)
         if self.method == "lp":
             barriers = self.layout.barriers() if decay[0].place.outer is None else []
             return PolynomialLearner(self.layout, decay, barriers, self.shape, linearisation, random, check_time)
@@ -64,12 +73,28 @@ class Plan(NamedTuple):
 def polynomials(layouts: Sequence[Layout], *shapes: tuple[int, ...]) -> Iterator[Plan]:
     for shape in shapes:
         for layout in layouts:
-            n = layout.problem.n
-            if shape == (2,) and n >= MATRIX_STATES and not layout.clocked:
-                yield Plan(layout, "sdp", shape)
-            terms = sum(math.comb(n + d - 1, d) for d in shape) * (len(CLOCK_TERMS) if layout.clocked else 1)
-            if terms * layout.count <= MOST_UNKNOWNS and terms <= MOST_UNKNOWNS / 4:
-                yield Plan(layout, "lp", shape)
+            problem, plan = layout.problem, Plan(layout, "lp", shape)
+            timed = layout.clocked or layout.count > len(problem.modes)
+            if shape == (2,) and (problem.n >= MATRIX_STATES or timed):
+                yield plan._replace(method="sdp")
+                if scale_free(problem) and not _lopsided(problem):
+                    continue  # matrices lose nothing on a linear system
+            if plan.unknowns <= MOST_UNKNOWNS * min(1, layout.count / 4):
+                yield plan
+
+
+def _lopsided(problem: Problem) -> bool:
+    """Whether conditions or kinks may make the system look different from y and from −y, at every scale."""
+    conditions = [mode.where for mode in problem.modes.values()] + [switch.guard for switch in problem.switches]
+    maps = [part for mode in problem.modes.values() for part in mode.field]
+    maps += [part for switch in problem.switches for part in switch.reset or ()]
+    return any(condition != ALWAYS for condition in conditions) or any(node.op is Op.ABS for node in walk(maps))
+
+
+def forms(problem: Problem, degrees: Sequence[int]) -> list[tuple[int, ...]]:
+    """Homogeneous shapes: even ones and, where they may help, ones with an odd part."""
+    lopsided = _lopsided(problem)
+    return [shape for d in degrees for shape in [(d,), (d, d - 3)][: 1 + (lopsided and d > 2)]]
 
 
 def network_shapes(n: int) -> list[tuple[int, ...]]:
@@ -105,23 +130,23 @@ def ladder(layouts: Sequence[Layout], candidate: str, learner: str) -> Iterator[
     if candidate == "neural" or learner == "adam":
         yield from networks(layouts, learner, small, *larger)
         return
-    general, forms = layouts[-1:], [(degree,) for degree in HIGHER_DEGREES]
-    if scale_free(layouts[0].problem):
-        yield from polynomials(general, *forms)
+    general, problem = layouts[-1:], layouts[0].problem
+    if scale_free(problem):
+        yield from polynomials(general, *forms(problem, HIGHER_DEGREES))
         yield from networks(layouts, learner, small, larger[0])
         return
-    stages = [networks(layouts, learner, small), polynomials(general, (2, 3, 4), *forms[:3])]
+    stages = [networks(layouts, learner, small), polynomials(general, (2, 3, 4), *forms(problem, HIGHER_DEGREES[:3]))]
     for stage in stages[::-1] if general[0].clocked else stages:
         yield from stage
     yield from networks(layouts, learner, larger[0])
-    yield from polynomials(general, (2, 3, 4, 5, 6), *forms[3:5])
+    yield from polynomials(general, (2, 3, 4, 5, 6), *forms(problem, HIGHER_DEGREES[3:5]))
     yield from networks(layouts, learner, *larger[1:])
 
 
 def region_stages(layouts: Sequence[Layout], candidate: str) -> Iterator[Iterator[Plan]]:
     """For `goal: region`: one certificate from each stage, of which the largest is kept."""
     if candidate != "neural":
-        higher = [(degree,) for degree in HIGHER_DEGREES if candidate == "auto"]
+        higher = forms(layouts[0].problem, HIGHER_DEGREES if candidate == "auto" else ())
         yield itertools.chain(polynomials(layouts, (2,)), polynomials(layouts[-1:], *higher))
     if candidate != "quadratic":
         width = max(16, 4 * layouts[0].problem.n)

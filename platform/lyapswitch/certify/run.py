@@ -106,9 +106,12 @@ class _Run:
                 self._refuted(1)
                 return f"{session.describe(failure)} {_advice(problem, failure.obligation.condition)}"
 
+        spare = iter([False, False])
+
         def attempt(plan: plans.Plan) -> bool:
             costly = plan.shape != (2,) or time.monotonic() > session.start + PATIENCE
-            if session.rounds and costly and rests and self._refuted(1):
+            # Where a mode does not rest, a bound outranks a witness, so one is still tried for, briefly.
+            if session.rounds and costly and self._refuted(1) and (rests or next(spare, True)):
                 return True
             return largest_region(synthesis, plan) if problem.goal == "region" else synthesis.over_domain(plan)
 
@@ -120,7 +123,9 @@ class _Run:
         else:
             any(map(attempt, plans.ladder(layouts(problem, dwell, synthesis.random), self.candidate, self.learner)))
         if synthesis.best:
-            if synthesis.best.bound and rests:
+            if not rests:
+                self.witness = None
+            elif synthesis.best.bound:
                 self._refuted(1)
             return synthesis.shortfall if synthesis.best.bound else ""
         return "" if self._refuted(1) or self._refuted(2) else self._resistance()

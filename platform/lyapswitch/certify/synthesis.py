@@ -27,7 +27,7 @@ from lyapswitch.search.prover import Status
 if TYPE_CHECKING:
     from lyapswitch.certify.checkpoint import Checkpoint
 
-ROUNDS = {"lp": 30, "sdp": 6, "fast": 40, "adam": 2000}
+ROUNDS = {"lp": 30, "sdp": 12, "fast": 40, "adam": 2000}
 SHRINKINGS = 5
 SHRINK = 0.25
 LOCAL_BUDGET = 20_000_000
@@ -149,8 +149,8 @@ class Synthesis:
     def local(self, dwell: Expr, radius: float, degrees: tuple[int, ...] = (2, *plans.HIGHER_DEGREES)) -> Family | None:
         """Homogeneous functions proved to decay in the whole ball, right up to the equilibrium."""
         choices = layouts(self.problem, dwell, self.random, number(radius))
-        for degree in degrees:
-            for plan in plans.polynomials(choices if degree == 2 else choices[-1:], (degree,)):
+        for shape in plans.forms(self.problem, degrees):
+            for plan in plans.polynomials(choices if shape == (2,) else choices[-1:], shape):
                 if family := self.refine(plan, ZERO, number(radius)):
                     return family
         return None

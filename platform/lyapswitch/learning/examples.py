@@ -81,12 +81,16 @@ class Examples:
         self._functions = np.array([term.function if term else -1 for term in terms])
         self._weights = np.array([clause.plus is not None and clause.plus.direction is None, -1.0])
 
+    def squares(self, points: np.ndarray) -> np.ndarray:
+        return self._gauge(points)[:, 0] if self._gauge else norms(points[:, : self.n] @ self.basis.T) ** 2
+
     def rows(self, points: np.ndarray) -> Rows:
         n = self.n
-        vectors = np.nan_to_num(self._tape(points), copy=False).reshape(len(points), 4, n + 1)
+        vectors = self._tape(points).reshape(len(points), 4, n + 1)
+        vectors[~np.isfinite(vectors)] = 0.0
         vectors[:, :, :n] = (vectors[:, :, :n].reshape(-1, n) @ self.basis.T).reshape(-1, 4, n)
         size = norms(points[:, :n] @ self.basis.T) + 1e-30
-        scale = (np.sqrt(self._gauge(points)[:, 0]) + 1e-30 if self._gauge else size) ** self.degree
+        scale = (np.sqrt(self.squares(points)) + 1e-30 if self._gauge else size) ** self.degree
         if self.degree and self.clause.condition == "decrease":
             if self._weights[0]:
                 speed = np.minimum(1.0, norms(vectors[:, 0, :n] - vectors[:, 1, :n]) / size)

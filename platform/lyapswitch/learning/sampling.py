@@ -42,7 +42,7 @@ class Sampler:
             far = np.minimum(self.outer, (np.where(rays > 0, self.box[1, :n], self.box[0, :n]) / rays).min(axis=1))
             share, near = (random.random(count) * 1.2 - 0.1).clip(0, 1), self.inner or 0.01 * far
             radii = np.where(random.random(count) < 0.55, far * share ** (1 / n), near * (far / near) ** share)
-            points[:, :n] = rays * radii[:, None]
+            points[:, :n] = rays * np.maximum(radii, self.inner)[:, None]
         points, inside = self.settle(points)
         points = points[inside]
         if self.atoms and len(points):  # settling crowds the boundary of a thin set, so fill it with blends

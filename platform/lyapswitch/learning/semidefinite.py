@@ -1,147 +1,193 @@
-"""Quadratics for many states, by a semidefinite programme.
+"""Quadratics for many states or a dwell time, by a semidefinite programme.
 
 Samples cannot cover many dimensions, but matrices can. With f(y) = A(y) y, a clause is yᵀM(y)y < 0, and asking for
-M(y) ≺ 0 needs samples only of the few states that A depends on. The verifier proves it in that same form.
+M(y) ≺ 0 needs samples only of the clock and of the few states that A depends on. The verifier proves it in that form.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from lyapswitch.arithmetic.tape import Tape
-from lyapswitch.candidates.functions import Function, Quadratic
+from lyapswitch.candidates.functions import Function
 from lyapswitch.expressions.graph import ZERO
 from lyapswitch.learning.examples import Examples, Rows
-from lyapswitch.learning.sampling import Sampler
+from lyapswitch.learning.features import LATER, Features
+from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.obligations.clauses import Clause, Layout
 
-ROUNDS = 12
-MARGIN_KEPT = 0.5
+ROUNDS = 15
+LEAST_MARGIN = 1e-7
+MARGIN_KEPT = 0.25  # of the best margin, while the rest is traded for a larger region
+CLOCK_SAMPLES = 17
+LARGEST_WEIGHT = 1e3
 
 
 class _Inequality:
-    """A clause that holds everywhere, as matrices at sample points."""
+    """A clause with no guard, as a matrix at each kept point. Its entries are linear in (weights, margin, level)."""
 
-    def __init__(self, layout: Layout, clause: Clause, slopes: Tape, random: np.random.Generator) -> None:
-        self.clause, self.slopes, self.scale = clause, slopes, layout.problem.domain.scale
-        self.sampler = Sampler(layout.problem, clause.place, random)
-        self.kept = self._slopes(self.sampler.draw(1))
-        change = self.kept[0] - np.eye(len(self.scale)) * layout.problem.discrete
-        self.speed = np.linalg.norm(change, 2) + 1e-12 if clause.condition == "decrease" else 1.0
+    def __init__(self, features: Features, examples: Examples, slopes: Tape) -> None:
+        self.features, self.examples, self.slopes, n = features, examples, slopes, features.n
+        problem, self.clause = features.layout.problem, examples.clause
+        self.columns, self.rows = np.tril_indices(n)  # the order of the solver's triangle
+        probes = np.eye(n)[self.rows] + np.eye(n)[self.columns] * (self.rows != self.columns)[:, None]
+        self.probes = probes @ np.linalg.inv(features.basis).T
+        self.edge = np.sum((self.probes / problem.domain.scale) ** 2, axis=1) * (self.clause.plus is None)
+        self.timed = bool(self.clause.now.point[-1].free)
+        self.varies = len(slopes.variables) + self.timed
+        points = problem.points(np.zeros((CLOCK_SAMPLES if self.timed else 1, n)))
+        points[:, problem.clock.data] = np.linspace(1, 0, len(points))
+        self.kept = self._entries(points)
 
-    def _slopes(self, points: np.ndarray) -> np.ndarray:
-        n = len(self.scale)
-        return np.nan_to_num(self.slopes(points)).reshape(-1, n, n) * self.scale / self.scale[:, None]
+    def _entries(self, points: np.ndarray) -> np.ndarray:
+        """The form's value at e_i and at e_i + e_j gives each entry of its matrix."""
+        n, count, basis = self.features.n, len(self.probes), self.features.basis
+        slopes = np.nan_to_num(self.slopes(points)).reshape(len(points), 3, n, n)
+        images = np.einsum("pkij,tj->ptki", basis @ slopes, self.probes).reshape(-1, 3, n)
+        probed = np.repeat(points, count, axis=0)
+        probed[:, :n] = np.tile(self.probes, (len(points), 1))
+        rows = self.examples.rows(probed)  # of degree 0, so not divided by anything
+        rows.point[:, :, :n], rows.direction[:, 0, :n] = images[:, :2], images[:, 2]
+        speed = np.ones(len(points))
+        if self.clause.condition == "decrease":
+            motion = slopes[:, 0] - slopes[:, 1] if self.clause.minus else slopes[:, 2]
+            speed = np.linalg.norm(basis @ motion @ np.linalg.inv(basis), axis=(1, 2)) / n**0.5 + 1e-12
+            speed = speed.clip(max=1.0) if self.clause.minus else speed + rows.direction[0, 0, n]
+        weights = self.features.matrix(rows) / np.repeat(speed, count)[:, None]
+        margin = self.examples.squares(probed) * (1.0 if self.clause.plus else 0.05)  # or it would distort the level
+        values = np.column_stack([weights, margin, np.tile(self.edge, len(points))])
+        values = values.reshape(len(points), count, -1)
+        diagonal = values[:, self.rows == self.columns]
+        mixed = (values - diagonal[:, self.rows] - diagonal[:, self.columns]) / 2
+        return np.where((self.rows == self.columns)[:, None], values, mixed)
 
-    def matrix(self, a: Any, functions: Sequence[Any]) -> Any:
-        """M for the slopes `a`, with arrays or with CVXPY's variables."""
-        plus, minus = self.clause.plus, self.clause.minus
-        assert plus is not None
-        left = np.swapaxes(a, -1, -2) @ functions[plus.function]
-        return (left @ a - functions[minus.function] if minus else left + functions[plus.function] @ a) / self.speed
+    def learn(self, points: np.ndarray, solution: np.ndarray) -> bool:
+        """Keep the worst points near these, where the matrix is not negative under `solution`; say if there were any."""
 
-    def attack(self, functions: Sequence[np.ndarray], margin: float) -> bool:
-        """Keep the worst slopes, if they lose half the margin."""
+        def score(trial: np.ndarray) -> np.ndarray:
+            matrices = np.zeros((len(trial), self.features.n, self.features.n))
+            matrices[:, self.columns, self.rows] = self._entries(trial) @ solution
+            return np.linalg.eigvalsh(matrices)[:, -1]
 
-        def score(points: np.ndarray) -> np.ndarray:
-            return np.linalg.eigvalsh(self.matrix(self._slopes(points), functions))[:, -1]
-
-        varies = len(self.slopes.variables)
-        points, scores = self.sampler.climb(score, self.sampler.draw(300 if varies else 1), 4, 4 * varies)
-        self.kept = np.concatenate([self.kept, self._slopes(points[scores > -margin / 2])])
-        return bool((scores > -margin / 2).any())
+        if not self.varies or not len(points):
+            return False
+        if self.timed:  # the clock has many local maxima, so keep each
+            points = points[np.argsort(points[:, -2])]
+            scores = np.pad(score(points), 1, constant_values=-np.inf)
+            points = points[(scores[1:-1] >= scores[:-2]) & (scores[1:-1] >= scores[2:])]
+        points, scores = self.examples.sampler.climb(score, points, 10 if self.timed else 4, 4 * self.varies - 3)
+        if (scores > 0).any():
+            self.kept = np.concatenate([self.kept, self._entries(points[scores > 0])])
+        return bool((scores > 0).any())
 
 
 class SemidefiniteLearner:
     """Clauses with guards, or with kinks at the origin, are asked at sample points instead."""
 
     def __init__(
-        self, layout: Layout, decay: Sequence[Clause], random: np.random.Generator, check_time: Callable[[], None]
+        self,
+        layout: Layout,
+        decay: Sequence[Clause],
+        linearisation: Linearisation,
+        random: np.random.Generator,
+        check_time: Callable[[], None],
     ) -> None:
-        problem, self.layout, self.check_time = layout.problem, layout, check_time
-        self.basis = np.diag(1 / problem.domain.scale)
-        self.inequalities: list[_Inequality] = []
+        problem, self.check_time = layout.problem, check_time
+        features = self.features = Features(layout, (2,), linearisation, decay[0].place.outer)
+        self.inequalities: dict[Clause, _Inequality] = {}
         self.examples: dict[Clause, Examples] = {}
+        nothing = (ZERO,) * (problem.n + 1)
+        self.size = np.zeros(features.unknowns + 2)
         for clause in decay:
-            if clause.plus is None:
+            maps = [term.point if term else nothing for term in (clause.plus, clause.minus)]
+            maps.append((clause.plus and clause.plus.direction) or nothing)
+            parts = tuple(part for vector in maps for part in vector[:-1])
+            secants = list(map(problem.expansion.secant, parts)) if problem.rests(parts) else [None]
+            sampled = None in secants or bool(clause.plus and clause.place.atoms)
+            examples = Examples(layout, clause, features.basis, 2 * sampled, random, features.gauges)
+            if sampled:
+                self.examples[clause] = examples
                 continue
-            image = (clause.plus.direction or clause.plus.point)[:-1]
-            secants = [problem.expansion.secant(part) for part in image] if problem.rests(image) else [None]
-            if clause.place.atoms or None in secants:
-                self.examples[clause] = Examples(layout, clause, self.basis, 2, random)
-            else:
-                slopes = Tape([(secant or {}).get(i, ZERO) for secant in secants for i in range(problem.n)])
-                self.inequalities.append(_Inequality(layout, clause, slopes, random))
-        self.pool = [self._matrix(examples.draw(40 * problem.n)) for examples in self.examples.values()]
-        self.values, self.hopeful = np.zeros((layout.count, problem.n, problem.n)), True
+            slopes = Tape([(secant or {}).get(i, ZERO) for secant in secants for i in range(problem.n)])
+            item = self.inequalities[clause] = _Inequality(features, examples, slopes)
+            if clause.plus is None:  # V's mean over the domain
+                spread = features.basis * problem.domain.scale**2 @ features.basis.T
+                spread = ((2 - np.eye(problem.n)) * spread)[item.rows, item.columns] / np.trace(spread)
+                traces = -spread @ item.kept[:, :, :-2] / len(features.ready)
+                self.size[:-2] += traces[0] * (clause.now.function in features.ready) + LATER * traces.mean(axis=0)
+        self.pool = np.zeros((0, len(self.size)))
+        for examples in self.examples.values():
+            self._keep(examples.draw(40 * problem.n))
+        self.solution, self.margin, self.hopeful = np.zeros(len(self.size)), 0.0, True
 
-    def _matrix(self, rows: Rows) -> np.ndarray:
-        n = self.layout.problem.n
-        matrix = np.zeros((len(rows.scale), self.layout.count, n, n))
-        for function, index, (weight, point, direction) in rows.slots():
-            partner = weight[:, None] * point[:, :n] + 2 * direction[:, :n]
-            matrix[index, function] += point[:, :n, None] * partner[:, None, :]
-        return matrix.reshape(len(matrix), self.layout.count * n * n)
+    def _keep(self, rows: Rows) -> None:
+        matrix = self.features.matrix(rows)
+        self.pool = np.vstack([self.pool, np.hstack([matrix, np.tile([1, 0], (len(matrix), 1))])])
 
-    def _solve(self, floor: float | None) -> float:
-        """The best margin; or, given a margin, the roundest level sets. Returns the margin, 0 on failure."""
-        import cvxpy as cp
+    def _solve(self, margin: float | None) -> bool:
+        """Maximise the margin or, given that, the level on the domain's inscribed ellipsoid."""
+        import clarabel
+        from scipy import sparse
 
         self.check_time()
-        identity = np.eye(self.layout.problem.n)
-        functions = [cp.Variable(identity.shape, symmetric=True) for _ in self.values]
-        least = cp.Variable()
-        margin = least if floor is None else floor
-        constraints = [sum(map(cp.trace, functions)) == len(functions) * len(identity)]
-        constraints += [function >> least * identity for function in functions]
-        constraints += [
-            item.matrix(a, functions) << -margin * identity for item in self.inequalities for a in item.kept
+        count, n = len(self.size), self.features.n
+        unit, goal = sparse.eye_array(count, format="csr"), -2 if margin is None else -1
+        fixed = unit[[-1 if margin is None else -2]]
+        blocks = [
+            sparse.csr_array((item.kept * np.where(item.rows == item.columns, 1, 2**0.5)[:, None]).reshape(-1, count))
+            for item in self.inequalities.values()
         ]
-        if sum(map(len, self.pool)):
-            constraints.append(np.vstack(self.pool) @ cp.hstack([cp.vec(f, order="C") for f in functions]) <= -margin)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                cp.Problem(cp.Maximize(least), constraints).solve(solver=cp.CLARABEL, time_limit=30.0)
-        except cp.SolverError:
-            return 0.0
-        if least.value is None:
-            return 0.0
-        self.values = np.array([function.value for function in functions])
-        return float(least.value) if floor is None else floor
+        matrix = sparse.vstack(
+            [sparse.csr_array(self.size[None]), fixed, unit, -unit, self.pool, *blocks], format="csc"
+        )
+        limits = np.zeros(matrix.shape[0])
+        limits[: 2 + 2 * count] = [1.0, margin or 0.0, *[LARGEST_WEIGHT] * (2 * count)]
+        cones = [clarabel.ZeroConeT(2), clarabel.NonnegativeConeT(2 * count + len(self.pool))]
+        cones += [clarabel.PSDTriangleConeT(n) for item in self.inequalities.values() for _ in item.kept]
+        settings = clarabel.DefaultSettings()
+        settings.verbose, settings.time_limit, settings.max_threads = False, 30.0, 1
+        cost = -unit[[goal]].toarray()[0]
+        answer = clarabel.DefaultSolver(sparse.csc_array((count, count)), cost, matrix, limits, cones, settings).solve()
+        if answer.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
+            return False
+        self.solution = np.array(answer.x)
+        self.margin = self.solution[-2]
+        return self.margin > LEAST_MARGIN
 
-    def _attack(self, margin: float) -> bool:
-        found = [item.attack(list(self.values), margin) for item in self.inequalities]
-        for clause, examples in self.examples.items():
-            self.learn(clause, examples.sampler.draw(500))
-            found.append((self.pool[-1] @ self.values.ravel()).max(initial=-1) > -margin / 2)
-        return any(found)
+    def _withstands(self, margin: float | None, rounds: int) -> bool:
+        """Solve until fresh samples, and climbs from the worst of them, leave half the margin."""
+        for _ in range(rounds):
+            if not self._solve(margin):
+                break
+            draws = {clause: item.examples for clause, item in self.inequalities.items() if item.varies} | self.examples
+            if not sum(self._learn(clause, examples.sampler.draw(200)) for clause, examples in draws.items()):
+                return True
+        return False
+
+    def feasible(self) -> bool:
+        """Whether some functions seem to have a margin."""
+        return self._withstands(None, ROUNDS)
 
     def propose(self) -> list[Function] | None:
-        for _ in range(ROUNDS if self.hopeful else 0):
-            if (margin := self._solve(None)) < 1e-7:
-                return None
-            if self._attack(margin):
-                continue
-            safe = self.values
-            for _ in range(ROUNDS // 3):
-                if self._solve(margin * MARGIN_KEPT) and not self._attack(margin * MARGIN_KEPT):
-                    safe = self.values
-                    break
-            self.values, self.hopeful = safe, False
-            return self.attempt()
-        return None
+        if not (self.hopeful and self.feasible()):
+            return None
+        safe, self.hopeful = self.solution, False
+        if not self._withstands(self.margin * MARGIN_KEPT, ROUNDS // 2):
+            self.solution = safe
+        return self.attempt()
 
     def attempt(self) -> list[Function] | None:
-        return [Quadratic(self.basis @ value @ self.basis) for value in self.values] if self.values.any() else None
+        return self.features.functions(self.solution[:-2])
+
+    def _learn(self, clause: Clause, points: np.ndarray) -> bool:
+        lenient = self.solution * np.append(np.ones(self.features.unknowns), [0.5, 0.0])
+        if clause in self.inequalities:
+            return self.inequalities[clause].learn(points, lenient)
+        size, rounds = len(self.pool), 6 * self.features.n
+        self._keep(
+            self.examples[clause].worst(lambda rows: self.features.matrix(rows) @ lenient[:-2], points, 24, rounds)
+        )
+        return bool((self.pool[size:] @ lenient > 0).any())
 
     def learn(self, clause: Clause, points: np.ndarray) -> None:
-        self.hopeful = True
-        if examples := self.examples.get(clause):
-            rounds = 6 * self.layout.problem.n
-            worst = examples.worst(lambda rows: self._matrix(rows) @ self.values.ravel(), points, 24, rounds)
-            self.pool.append(self._matrix(worst))
-        for item in self.inequalities:
-            if item.clause == clause:
-                item.kept = np.concatenate([item.kept, item._slopes(points[:3])])
+        self.hopeful |= self._learn(clause, points)
