@@ -15,12 +15,14 @@ from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 
-WIDTH = 16
+WIDTH = 8
 ALIGNMENT = 8 * WIDTH
 
 Lanes = Any  # a value of the vector type, a mask, or a pointer to such values
-inlined = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
-compiled = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_INNER)
+compiled: Callable[[Any], Any] = numba.njit(**_INNER)
+_builtin: Callable[[Any], Any] = intrinsic  # its first parameter is Numba's own, which a type checker must not see
 
 _DOUBLES, _WORDS, _BITS = (ir.VectorType(kind, WIDTH) for kind in (ir.DoubleType(), ir.IntType(64), ir.IntType(1)))
 
@@ -54,7 +56,7 @@ def _define(function: Any, result: Any, operands: tuple[Any, ...], emit: Callabl
         fits = all(kind == want or (want == _lanes and isinstance(kind, types.Number)) for kind, want in pairs)
         return result(*operands) if fits and any(isinstance(kind, _Vector) for kind in kinds) else None
 
-    typers = [lambda a: accepts((a,)), lambda a, b: accepts((a, b)), lambda a, b, c: accepts((a, b, c))]
+    typers: list[Any] = [lambda a: accepts((a,)), lambda a, b: accepts((a, b)), lambda a, b, c: accepts((a, b, c))]
     type_callable(function)(lambda context: typers[len(operands) - 1])
     lower_builtin(function, *operands)(lambda context, builder, signature, args: emit(builder, *args))
 
@@ -123,13 +125,13 @@ _define(binary_exponent, _lanes, (_lanes,), _binary_exponent)
 _define(bits, types.int64, (_mask,), lambda b, mask: b.zext(b.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)))
 
 
-@intrinsic
+@_builtin
 def spread(_: Any, value: Any) -> Any:
     """A number in every lane."""
     return _lanes(value), lambda context, builder, signature, args: context.cast(builder, args[0], value, _lanes)
 
 
-@intrinsic
+@_builtin
 def vectors(_: Any, array: Any) -> Any:
     """A pointer to the first aligned vector in an array of doubles, which the caller must keep alive."""
 
@@ -142,13 +144,13 @@ def vectors(_: Any, array: Any) -> Any:
     return types.CPointer(_lanes)(array), emit
 
 
-@intrinsic
+@_builtin
 def advance(_: Any, pointer: Any, count: Any) -> Any:
     """The pointer `count` vectors further on."""
     return pointer(pointer, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
 
 
-@intrinsic
+@_builtin
 def doubles(_: Any, pointer: Any) -> Any:
     """The same memory as single doubles: lane k of vector i is at i · WIDTH + k."""
 

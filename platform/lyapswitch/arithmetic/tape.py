@@ -14,6 +14,10 @@ from lyapswitch.expressions.graph import Expr, Op, walk
 
 SCRATCH = 4  # registers after the variables' that the tape leaves to its caller
 
+# Looking up an enum's member is slow, and a small search spends most of its time making its tape.
+_VARIABLE, _SUM, _AFFINE, _POWER = Op.VARIABLE, Op.SUM, Op.AFFINE, Op.POWER
+_INSTRUCTIONS = [int(Op.SUM if op in (Op.AFFINE, Op.PI) else op) for op in Op]
+
 
 def _double(value: Fraction) -> float:
     try:
@@ -26,31 +30,37 @@ class Tape:
     """The roots, ready to run on boxes (`boxes=True`) or on points. `variables` lists those that they depend on."""
 
     def __init__(self, roots: Sequence[Expr], boxes: bool = False) -> None:
-        nodes = walk(roots)
-        leaves = sorted((node for node in nodes if node.op is Op.VARIABLE), key=lambda node: node.data)
-        fixed = [node for node in nodes if not node.free]
-        steps = fixed + [node for node in nodes if node.free and node.op is not Op.VARIABLE]
-        index = {node: i for i, node in enumerate(leaves + steps)}
+        leaves: list[Expr] = []
+        fixed: list[Expr] = []
+        moving: list[Expr] = []
+        for node in walk(roots):
+            (leaves if node.op is _VARIABLE else moving if node.free else fixed).append(node)
+        leaves.sort(key=lambda node: node.data)
+        steps = fixed + moving
+        place = dict(zip(leaves + steps, range(len(leaves) + len(steps)), strict=True)).__getitem__
+        ops: list[int] = []
+        constants: list[float] = []
         weights: list[float] = []
-        constants, ops = [0.0] * len(steps), [node.op for node in steps]
-        for i, node in enumerate(steps):
-            if node.op is Op.AFFINE:
-                ops[i], constants[i] = Op.SUM, node.data[0]
-                weights += node.data[1].tolist()
-            elif node.op is Op.SUM:
-                constants[i] = _double(node.data[0])
-                weights += map(_double, node.data[1])
-            elif node.op is Op.PI:
-                ops[i], constants[i] = Op.SUM, np.pi
+        args: list[Expr] = []
+        for node in steps:
+            op, data = node.op, node.data
+            args += node.args
+            ops += _INSTRUCTIONS[op], len(node.args)
+            if op is _AFFINE:
+                constants.append(data[0])
+                weights += data[1].tolist()
+            elif op is _SUM:
+                constants.append(_double(data[0]))
+                weights += map(_double, data[1])
             else:
-                constants[i] = _double(node.data) if node.op is Op.POWER else 0.0
+                constants.append(_double(data) if op is _POWER else np.pi)
                 weights += [0.0] * len(node.args)
         self.variables = np.array([leaf.data for leaf in leaves], np.int64)
         self.sides = len(leaves) if boxes else 0
         code = np.zeros((len(steps), 5), np.int64)
-        code[:, OP], code[:, COUNT] = ops, [len(node.args) for node in steps]
-        sources = np.array([index[arg] for node in steps for arg in node.args], np.int64)
-        self.outputs = np.array([index[root] for root in roots], np.int64)
+        code[:, OP], code[:, COUNT] = ops[::2], ops[1::2]
+        sources = np.fromiter(map(place, args), np.int64, len(args))
+        self.outputs = np.fromiter(map(place, roots), np.int64, len(roots))
         self.program = (code, sources, np.array(weights, float), np.array(constants, float), len(fixed))
         self._size = _allocate(*self.program[:3], len(fixed), self.outputs, len(leaves), self.sides)
 

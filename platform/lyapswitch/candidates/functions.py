@@ -7,6 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from lyapswitch.expressions.parser import Requirement
 from lyapswitch.systems.parts import Vector
 
 FLOW_TERMS = 14
+CARRIED, LOPSIDED = 1, 2
+_DIFFERENCE = np.array([1.0, -1.0])
 
 
 @dataclass(eq=False)
@@ -65,10 +68,11 @@ class Quadratic(Function):
 
 @dataclass(eq=False)
 class Polynomial(Function):
-    """Σ weight · monomial, in z = basis · y. A row of `powers` has the powers of z, then that of 1 − s, then a flag.
+    """Σ weight · monomial, in z = basis · y. A row of `powers` has the powers of z, then that of 1 − s, then flags.
 
-    Where the flag is 1, the monomial is in w ≈ exp((1 − s) · flow) z instead: where a linear flow would carry z by the
-    end of the dwell time. Such a term hardly changes along that flow, however fast it turns.
+    With the flag CARRIED, the monomial is in w ≈ exp((1 − s) · flow) z instead: where a linear flow would carry z by the
+    end of the dwell time. Such a term hardly changes along that flow, however fast it turns. With the flag LOPSIDED, the
+    monomial is multiplied by |z|³, which gives a homogeneous function of even degree an odd part.
     """
 
     basis: np.ndarray
@@ -78,14 +82,25 @@ class Polynomial(Function):
 
     @property
     def clocked(self) -> bool:
-        return bool(self.powers[:, -2:].any())
+        return bool(self.powers[:, -2].any() or self._flagged(CARRIED).any())
+
+    @property
+    def degrees(self) -> np.ndarray:
+        return self.powers[:, :-2].sum(axis=1) + 3 * self._flagged(LOPSIDED)
+
+    def _flagged(self, flag: int) -> np.ndarray:
+        return self.powers[:, -1].astype(int) & flag > 0
 
     def monomials(self, inputs: Vector) -> list[Expr]:
         wait = ONE - inputs[-1]
         z = [affine(row, inputs[:-1]) for row in self.basis]
-        frames = [z, self._carried(z, wait) if self.powers[:, -1].any() and wait is not ZERO else z]
+        frames = [z, self._carried(z, wait) if self._flagged(CARRIED).any() and wait is not ZERO else z]
+        cubes = [dot(frame, frame) ** Fraction(3, 2) if self._flagged(LOPSIDED).any() else ONE for frame in frames]
         return [
-            math.prod((part**k for part, k in zip([*frames[flag], wait], powers, strict=True) if k), start=ONE)
+            math.prod(
+                (part**k for part, k in zip([*frames[flag & CARRIED], wait], powers, strict=True) if k),
+                start=cubes[flag & CARRIED] if flag & LOPSIDED else ONE,
+            )
             for *powers, flag in self.powers.astype(int).tolist()
         ]
 
@@ -103,7 +118,8 @@ class Polynomial(Function):
         return affine(self.weights, self.monomials(inputs))
 
     def __str__(self) -> str:
-        return f"polynomial of degree {int(self.powers[:, :-2].sum(axis=1).max())}" + " with a clock" * self.clocked
+        degree = int(self.degrees.max())
+        return ("quadratic" if degree == 2 else f"polynomial of degree {degree}") + " with a clock" * self.clocked
 
 
 def monomial_powers(states: int, degree: int) -> list[list[int]]:
@@ -141,7 +157,7 @@ class Network(Function):
             affine(self.weights[-1][0], [apply(Op.TANH, z) for z in self._hidden(point)[-1]])
             for point in (inputs, (*[ZERO] * self.states, inputs[-1]))
         )
-        return here - origin
+        return affine(_DIFFERENCE, [here, origin])
 
     def _gradient(self, inputs: Vector) -> list[Expr]:
         """Backward through the layers, so that the neurons cancel one another before the field multiplies them."""

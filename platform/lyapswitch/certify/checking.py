@@ -86,7 +86,8 @@ def verify(
 
 
 def _definedness(family: Family) -> dict[Obligation, Requirement]:
-    layout, problem, needs = family.layout, family.layout.problem, {}
+    layout, problem = family.layout, family.layout.problem
+    needs: dict[Obligation, Requirement] = {}
     for index, function in enumerate(family.functions):
         if isinstance(function, Symbolic) and function.requirements:
             needs |= system.defined(problem, function.requirements)

@@ -56,7 +56,7 @@ class Plan(NamedTuple):
         decay: Sequence[Clause],
         linearisation: Linearisation,
         random: np.random.Generator,
-        check_time: Callable[[], None],
+        check_time: Callable[[], float],
     ) -> Learner:
         if self.method == "sdp":
             return SemidefiniteLearner(self.layout, decay, linearisation, random, check_time)

@@ -59,7 +59,9 @@ def certify(
         raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
     if learner == "adam" and getattr(problem, "goal", None) == "region":
         raise InputError("the learner 'adam' is the published method, which has no `goal: region`")
-    session = Session(problem, timeout, verifier, workers, address, progress, checkpoint and checkpoint.searches)
+    session = Session(
+        problem, timeout, verifier, workers, address, progress, checkpoint.searches if checkpoint else None
+    )
     run = _Run(Synthesis(session, int(seed), checkpoint), int(seed), candidate, learner)
     # The matrices are small: threads would only fight one another, and the actors.
     with session.dispatcher, _threads().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
@@ -128,7 +130,10 @@ class _Run:
             elif synthesis.best.bound:
                 self._refuted(1)
             return synthesis.shortfall if synthesis.best.bound else ""
-        return "" if self._refuted(1) or self._refuted(2) else self._resistance()
+        if self._refuted(1) or self._refuted(2):
+            return ""
+        session.prover.check_time()
+        return self._resistance()
 
     def _resistance(self) -> str:
         session, nearest = self.session, self.synthesis.nearest

@@ -13,7 +13,9 @@ from lyapswitch.certify.result import Counterexample, Result, Round, Verdict
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.parser import Requirement
 from lyapswitch.obligations.obligation import Obligation
+from lyapswitch.search import native
 from lyapswitch.search.dispatch import Dispatcher
+from lyapswitch.search.memory import SearchMemory
 from lyapswitch.search.prover import UNLIMITED, Outcome, Prover, Status
 from lyapswitch.search.work import Search
 from lyapswitch.systems.problem import Problem
@@ -33,13 +35,14 @@ class Session:
         workers: int | None = None,
         address: str | None = None,
         progress: Progress | None = None,
-        memory: Any = None,
+        memory: SearchMemory | None = None,
     ) -> None:
         if not isinstance(problem, Problem):
             raise InputError(f"expected a Problem, from load(...) or Problem(...), not {type(problem).__name__}")
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
         self.problem, self.progress, self.timeout = problem, progress, timeout
+        native.warm_up()  # compiling or loading the kernels is not part of any time or limit
         self.start = self._round_start = time.monotonic()
         self.dispatcher = Dispatcher(
             verifier, workers, address, self.start + (timeout or math.inf), self._watch, memory
@@ -80,7 +83,7 @@ class Session:
             found = [self.counterexample(failure, point) for failure in failures for point in failure.points]
             violated = [failure for failure in failures if failure.status is Status.VIOLATED]
             outcome = "violated" if violated else "undecided" if failures else "proved"
-            self.resisted = (violated or failures or [self.resisted])[0]
+            self.resisted = next(iter(violated or failures), self.resisted)
             self.counterexamples += found
             return failures
         finally:
@@ -121,5 +124,5 @@ class Session:
         return f"The time limit of {self.timeout:g} s passed{doing}; raise the timeout, or use more workers."
 
     def result(self, verdict: Verdict, **parts: Any) -> Result:
-        records = {"rounds": self.rounds, "counterexamples": self.counterexamples}
+        records: dict[str, Any] = {"rounds": self.rounds, "counterexamples": self.counterexamples}
         return Result(verdict, self.problem, time.monotonic() - self.start, self.prover.boxes, **records, **parts)

@@ -38,6 +38,9 @@ class Op(IntEnum):
     SECH2 = 14  # the derivative of tanh
 
 
+_SUM, _AFFINE = Op.SUM, Op.AFFINE  # looking up an enum's member is slow
+
+
 class Expr:
     """A node. `free` has a bit for each variable below it; `key` sorts terms the same way in every process."""
 
@@ -45,14 +48,14 @@ class Expr:
 
     def __init__(self, op: Op, args: tuple[Expr, ...], data: Any, key: int) -> None:
         self.op, self.args, self.data, self.key = op, args, data, key
-        free = 1 << data if op is Op.VARIABLE else 0
+        free = 1 << data if not args and op is Op.VARIABLE else 0
         for arg in args:
             free |= arg.free
         self.free: int = free
 
     @property
     def rational(self) -> Fraction | None:
-        return self.data[0] if self.op is Op.SUM and not self.args else None
+        return self.data[0] if self.op is _SUM and not self.args else None
 
     @property
     def variables(self) -> list[int]:
@@ -125,9 +128,13 @@ ZERO, ONE, PI = number(0), number(1), _node(Op.PI)
 _NOUGHT, _UNIT = Fraction(0), Fraction(1)
 
 
+def _fraction(value: Rational) -> Fraction:
+    return value if type(value) is Fraction else _UNIT if value == 1 else Fraction(value)
+
+
 def linear_form(expr: Expr) -> tuple[Fraction, dict[Expr, Fraction]]:
     """The constant and the coefficient of each term."""
-    if expr.op is Op.SUM:
+    if expr.op is _SUM:
         return expr.data[0], dict(zip(expr.args, expr.data[1], strict=True))
     return _NOUGHT, {expr: _UNIT}
 
@@ -136,16 +143,18 @@ def combine(terms: Iterable[tuple[Rational, Expr]], constant: Rational = _NOUGHT
     """constant + Σ coefficient · term."""
     merged: dict[Expr, Fraction] = {}
     for scale, term in terms:
-        offset, parts = linear_form(term)
-        if offset:
-            constant = constant + scale * offset
-        for part, coefficient in parts.items():
+        if term.op is not _SUM:
+            merged[term] = merged[term] + scale if term in merged else _fraction(scale)
+            continue
+        if term.data[0]:
+            constant = constant + scale * term.data[0]
+        for part, coefficient in zip(term.args, term.data[1], strict=True):
             scaled = coefficient if scale == 1 else coefficient * scale
             merged[part] = merged[part] + scaled if part in merged else scaled
     args = tuple(sorted([part for part in merged if merged[part]], key=lambda part: part.key))
     if not constant and len(args) == 1 and merged[args[0]] == 1:
         return args[0]
-    return _sum(Fraction(constant), tuple([merged[part] for part in args]), args)
+    return _sum(_fraction(constant), tuple([merged[part] for part in args]), args)
 
 
 def total(terms: Iterable[Expr]) -> Expr:
@@ -158,11 +167,11 @@ def dot(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
 
 def affine(weights: np.ndarray, args: Sequence[Expr], bias: float = 0.0) -> Expr:
     """bias + Σ weight · arg for learned weights, which are too many to treat as fractions."""
-    return Expr(Op.AFFINE, tuple(args), (bias, weights), hash((weights.item(0), args[0].key)))
+    return Expr(_AFFINE, tuple(args), (bias, weights), hash((weights.item(0), args[0].key)))
 
 
 def _factor(expr: Expr) -> tuple[Fraction, Expr]:
-    if expr.op is Op.SUM and len(expr.args) == 1 and not expr.data[0]:
+    if expr.op is _SUM and len(expr.args) == 1 and not expr.data[0]:
         return expr.data[1][0], expr.args[0]
     return _UNIT, expr
 
@@ -199,6 +208,8 @@ _SINE_OF_QUARTER_TURNS = (ZERO, ONE, ZERO, number(-1))
 
 def apply(op: Op, arg: Expr) -> Expr:
     """A function of one argument. The reciprocal of the number zero raises ZeroDivisionError."""
+    if arg.op is _AFFINE:  # a neuron, which nothing simplifies or shares
+        return Expr(op, (arg,), 0, arg.key + op)
     if op is Op.RECIPROCAL or op is Op.ABS:
         exact: Callable[[Fraction], Fraction] = abs if op is Op.ABS else lambda value: 1 / value
         if (value := arg.rational) is not None:
@@ -217,23 +228,21 @@ def apply(op: Op, arg: Expr) -> Expr:
             return core if turn < 2 else -core
     if arg is ZERO and op in _AT_ZERO:
         return _AT_ZERO[op]
-    if arg.op is Op.AFFINE:
-        return Expr(op, (arg,), 0, arg.key + op)
     return ZERO if op is Op.LOG and arg is ONE else _node(op, (arg,))
 
 
 def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Every node under the roots, once, each after its arguments."""
     done: dict[Expr, None] = {}
-    stack: list[tuple[Any, Any]] = [(None, iter(roots))]
+    stack: list[Any] = list(roots)[::-1]
     while stack:
-        for child in stack[-1][1]:
-            if child not in done:
-                stack.append((child, iter(child.args)))
-                break
-        else:
-            done[stack.pop()[0]] = None
-    return list(done)[:-1]
+        node = stack.pop()
+        if node is None:  # the arguments of the node beneath are all done
+            done[stack.pop()] = None
+        elif node not in done:
+            stack += node, None
+            stack += node.args
+    return list(done)
 
 
 def fold(roots: Sequence[Expr], rule: Callable[[Expr, list[T]], T]) -> list[T]:
@@ -246,7 +255,7 @@ def fold(roots: Sequence[Expr], rule: Callable[[Expr, list[T]], T]) -> list[T]:
 
 def coefficients(node: Expr) -> tuple[Fraction, Sequence[Fraction]]:
     """The exact constant and coefficients of a SUM or an AFFINE node."""
-    return node.data if node.op is Op.SUM else (Fraction(node.data[0]), [Fraction(w) for w in node.data[1].tolist()])
+    return node.data if node.op is _SUM else (Fraction(node.data[0]), [Fraction(w) for w in node.data[1].tolist()])
 
 
 def rebuild(op: Op, args: Sequence[Expr], data: Any) -> Expr:
@@ -285,7 +294,7 @@ def never_negative(expr: Expr) -> bool:
     """Whether the form alone shows that the expression is at least zero."""
 
     def rule(node: Expr, args: list[bool]) -> bool:
-        if node.op is Op.SUM:
+        if node.op is _SUM:
             return all(args) and min((node.data[0], *node.data[1])) >= 0
         if node.op is Op.PRODUCT:
             return all(args) or node.args[0] is node.args[1]

@@ -50,7 +50,7 @@ class AdamLearner:
         decay: Sequence[Clause],
         hidden: Sequence[int],
         random: np.random.Generator,
-        check_time: Callable[[], None],
+        check_time: Callable[[], object],
     ) -> None:
         problem = layout.problem
         self.n, self.check_time, self.steps = problem.n, check_time, 0

@@ -35,7 +35,7 @@ class RegionLearner:
         hidden: Sequence[int],
         start: np.ndarray,
         random: np.random.Generator,
-        check_time: Callable[[], None],
+        check_time: Callable[[], object],
     ) -> None:
         """The set begins as a small ellipsoid, round in the coordinates `start` · y."""
         problem, self.random = layout.problem, random

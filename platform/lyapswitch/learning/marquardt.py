@@ -27,7 +27,7 @@ def scaled(rows: Rows, factor: float | np.ndarray) -> Rows:
 class Descent:
     """Minimises Σ max(0, row + offset)² + ridge · |θ|²."""
 
-    def __init__(self, model: Perceptrons, theta: np.ndarray, check_time: Callable[[], None]) -> None:
+    def __init__(self, model: Perceptrons, theta: np.ndarray, check_time: Callable[[], object]) -> None:
         self.model, self.theta, self.check_time = model, theta, check_time
         self.damping = 1.0
 
@@ -70,7 +70,7 @@ class NetworkLearner:
         decay: Sequence[Clause],
         hidden: Sequence[int],
         random: np.random.Generator,
-        check_time: Callable[[], None],
+        check_time: Callable[[], object],
     ) -> None:
         problem = layout.problem
         self.n, basis = problem.n, Linearisation(problem).basis(flattest=0.1)

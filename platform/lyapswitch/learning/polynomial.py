@@ -30,7 +30,7 @@ class PolynomialLearner:
         degrees: Sequence[int],
         linearisation: Linearisation,
         random: np.random.Generator,
-        check_time: Callable[[], None],
+        check_time: Callable[[], float],
     ) -> None:
         problem, self.check_time = layout.problem, check_time
         features = self.features = Features(layout, degrees, linearisation, decay[0].place.outer)
@@ -49,7 +49,7 @@ class PolynomialLearner:
                 sizes += [-self.features.matrix(examples.rows(points))] * (clause.now.function in features.ready)
         mean = np.vstack(sizes).sum(axis=0, keepdims=True) / (64 * len(features.ready))
         self.solver = highspy.Highs()
-        for option, value in (("output_flag", False), ("presolve", "off"), ("threads", 1), ("time_limit", 30.0)):
+        for option, value in (("output_flag", False), ("presolve", "off"), ("threads", 1)):
             self.solver.setOptionValue(option, value)
         limits = np.append(np.full(features.unknowns, LARGEST_WEIGHT), [1.0, 1e3])
         self.solver.addVars(len(limits), -limits, limits)
@@ -73,7 +73,7 @@ class PolynomialLearner:
         self.solver.changeColsCost(2, np.array([first, first + 1]), np.eye(2)[column])
         batch = 10 + 3 * len(self.weights)
         for _ in range(200):
-            self.check_time()
+            self.solver.setOptionValue("time_limit", self.solver.getRunTime() + min(self.check_time(), 30.0))
             self.solver.run()
             if self.solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
                 self.solver.clearSolver()  # the warm start may be what went wrong

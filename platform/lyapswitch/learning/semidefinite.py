@@ -62,7 +62,7 @@ class _Inequality:
         return np.where((self.rows == self.columns)[:, None], values, mixed)
 
     def learn(self, points: np.ndarray, solution: np.ndarray) -> bool:
-        """Keep the worst points near these, where the matrix is not negative under `solution`; say if there were any."""
+        """Keep the worst points near these at which `solution` fails; say if there were any."""
 
         def score(trial: np.ndarray) -> np.ndarray:
             matrices = np.zeros((len(trial), self.features.n, self.features.n))
@@ -90,7 +90,7 @@ class SemidefiniteLearner:
         decay: Sequence[Clause],
         linearisation: Linearisation,
         random: np.random.Generator,
-        check_time: Callable[[], None],
+        check_time: Callable[[], float],
     ) -> None:
         problem, self.check_time = layout.problem, check_time
         features = self.features = Features(layout, (2,), linearisation, decay[0].place.outer)
@@ -129,7 +129,6 @@ class SemidefiniteLearner:
         import clarabel
         from scipy import sparse
 
-        self.check_time()
         count, n = len(self.size), self.features.n
         unit, goal = sparse.eye_array(count, format="csr"), -2 if margin is None else -1
         fixed = unit[[-1 if margin is None else -2]]
@@ -145,10 +144,11 @@ class SemidefiniteLearner:
         cones = [clarabel.ZeroConeT(2), clarabel.NonnegativeConeT(2 * count + len(self.pool))]
         cones += [clarabel.PSDTriangleConeT(n) for item in self.inequalities.values() for _ in item.kept]
         settings = clarabel.DefaultSettings()
-        settings.verbose, settings.time_limit, settings.max_threads = False, 30.0, 1
+        settings.verbose, settings.time_limit, settings.max_threads = False, min(self.check_time(), 120.0), 1
         cost = -unit[[goal]].toarray()[0]
         answer = clarabel.DefaultSolver(sparse.csc_array((count, count)), cost, matrix, limits, cones, settings).solve()
         if answer.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
+            self.check_time()
             return False
         self.solution = np.array(answer.x)
         self.margin = self.solution[-2]

@@ -85,7 +85,7 @@ class Layout:
         for location in self.assignment if problem.discrete else ():
             mode, target = problem.modes[location.mode], Location(location.mode, max(location.wait - 1, 0))
             yield Move("decrease", location, target, closure(mode.where), (mode.field,))
-        for switch in problem.switches:
+        for switch in filter(problem.allowed, problem.switches):
             source, target = Location(switch.source), Location(switch.target, longest)
             functions = {self.assignment[location] for location in (source, target, Location(switch.target))}
             if switch.reset is None and len(functions) == 1 and not self.clocked:

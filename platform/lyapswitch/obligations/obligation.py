@@ -45,4 +45,6 @@ def oblige(clause: Clause, functions: Sequence[Function], level: Expr = ZERO, un
     if under is not None:
         (place,) = place.cases(((Atom(evaluate(clause.now, functions) - under),),))
     neural = any(isinstance(functions[term.function], Network) for term in (clause.plus, clause.minus) if term)
-    return Obligation(clause.condition, clause.mode, plus - minus, place, clause.target, neural)
+    return Obligation(
+        clause.condition, clause.mode, plus if minus is ZERO else plus - minus, place, clause.target, neural
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -37,12 +38,7 @@ class Place:
 
     def constraints(self, problem: Problem) -> Conjunction:
         """All that must hold beside being in `box`."""
-        square = dot(problem.y, problem.y)
-        radii = self.radii(problem)
-        shell = [Atom(square - radius**2, "==" if radius is self.inner else "<=") for radius in dict.fromkeys(radii)]
-        if self.inner is not None and self.inner is not ZERO and self.inner not in radii:
-            shell.append(Atom(self.inner**2 - square))
-        return (*self.atoms, *shell)
+        return self.atoms + _shell(problem.y, self.inner, tuple(self.radii(problem)))
 
     def box(self, problem: Problem) -> np.ndarray:
         """Two rows of doubles that hold the place."""
@@ -55,6 +51,15 @@ class Place:
             state, side = self.face
             box[1 - side, state] = problem.domain.inner_box[side, state]
         return box
+
+
+@functools.lru_cache(maxsize=256)
+def _shell(y: Vector, inner: Expr | None, radii: Vector) -> Conjunction:
+    square = dot(y, y)
+    atoms = [Atom(square - radius**2, "==" if radius is inner else "<=") for radius in dict.fromkeys(radii)]
+    if inner is not None and inner is not ZERO and inner not in radii:
+        atoms.append(Atom(inner**2 - square))
+    return tuple(atoms)
 
 
 def edge(problem: Problem) -> list[Place]:

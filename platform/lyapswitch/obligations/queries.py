@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,16 +46,9 @@ class Query:
 class Translator:
     """Turns one problem's obligations into queries."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, check_time: Callable[[], object] = lambda: None) -> None:
+        self.problem, self.check_time = problem, check_time
         self.expansion = Expansion(problem.n, problem.radius)
-        self._constraints: dict[Place, Conjunction] = {}
-
-    def constraints(self, place: Place) -> Conjunction:
-        shell = Place(inner=place.inner, outer=place.outer)
-        if shell not in self._constraints:
-            self._constraints[shell] = shell.constraints(self.problem)
-        return place.atoms + self._constraints[shell]
 
     def direct(self, obligation: Obligation) -> Query:
         """The obligation itself. One that reaches the origin is put in polar form, its vanishing divided out."""
@@ -65,7 +58,7 @@ class Translator:
                 return self._polar(obligation)
             except NoExpansionError:
                 pass  # the origin is then included, which asks for more
-        return Query(obligation.quantity, self.constraints(place), place.box(self.problem)[None])
+        return Query(obligation.quantity, place.constraints(self.problem), place.box(self.problem)[None])
 
     def point(self, query: Query, values: np.ndarray) -> np.ndarray:
         """The full row for a point given by its `query.variables`."""
@@ -97,16 +90,19 @@ class Translator:
         place, excluded = obligation.place, obligation.place.inner is not None
         try:
             offset = self.expansion.origin(obligation.quantity)
+            if offset is ZERO and excluded and (pivots := self._definite(obligation.quantity, place)):
+                yield pivots
             if offset is ZERO and excluded and place.inner is not ZERO:
                 polar = self._polar(obligation)
                 if self.problem.radius.data not in polar.variables:  # homogeneous: one sphere stands for all
                     yield [polar]
-            if offset is ZERO and excluded:
-                yield self._definite(obligation.quantity, place)
-            for atom in self.constraints(place) if offset is not ZERO and not offset.free else ():
+            for atom in place.constraints(self.problem) if offset is not ZERO and not offset.free else ():
                 yield from self._multiplied(obligation, offset, atom)
         except NoExpansionError:
-            return
+            pass
+        if place.inner is ZERO and place.outer is not None:  # an expansion about the origin is loose far from it
+            near, far = replace(place, outer=place.outer / 16), replace(place, inner=place.outer / 16)
+            yield [self.direct(replace(obligation, place=part)) for part in (near, far)]
 
     def _multiplied(self, obligation: Obligation, offset: Expr, atom: Atom) -> Iterator[list[Query]]:
         """The S-procedure: where h ≤ 0, q ≤ q − λh for λ > 0, and λ = q(0)/h(0) leaves a form that vanishes at 0.
@@ -116,26 +112,28 @@ class Translator:
         for h in (atom.expr, -atom.expr) if atom.relation == "==" else (atom.expr,):
             start = self.expansion.origin(h)
             if not start.free and start is not ZERO and bounds(offset / start)[0] > 0:
-                try:
-                    form = obligation.quantity - offset - offset / start * (h - start)
-                    yield self._definite(form, obligation.place)
-                except NoExpansionError:
-                    continue
+                form = obligation.quantity - offset - offset / start * (h - start)
+                if pivots := self._definite(form, obligation.place):
+                    yield pivots
 
-    def _definite(self, form: Expr, place: Place) -> list[Query]:
+    def _definite(self, form: Expr, place: Place) -> list[Query] | None:
         """form = yᵀM(y)y is negative for y ≠ 0 if each pivot of M(y)'s LDLᵀ factorisation is negative.
 
         M often depends on few of the states or none, and only those are searched.
         """
-        problem, matrix = self.problem, self.expansion.matrix(form)
+        try:
+            problem, matrix = self.problem, self.expansion.matrix(form)
+        except NoExpansionError:
+            return None
         queries = []
         while matrix:
+            self.check_time()
             (pivot, *row), *rest = matrix
             used = [y for y in problem.y if y.free & pivot.free]
             atoms = [Atom(total(y * y for y in used) - radius**2) for radius in place.radii(problem)] if used else []
             queries.append(Query(pivot, tuple(atoms), place.box(problem)[None]))
             if pivot.rational is not None and pivot.rational >= 0:
-                raise NoExpansionError
+                return None
             ratios = [entry * (ONE / pivot) for entry in row]
             upper = [[rest[i][1 + j] - ratios[i] * row[j] for j in range(i, len(row))] for i in range(len(row))]
             matrix = [[upper[min(i, j)][abs(i - j)] for j in range(len(row))] for i in range(len(row))]

@@ -39,7 +39,7 @@ class Prover:
 
     def __init__(self, problem: Problem, dispatcher: Dispatcher) -> None:
         self.problem, self.dispatcher = problem, dispatcher
-        self.translator = Translator(problem)
+        self.translator = Translator(problem, self.check_time)
         self.boxes, self.seconds = 0, 0.0
         self._searches: dict[object, Search] = {}
         self._proved: set[Obligation] = set()
@@ -72,15 +72,17 @@ class Prover:
         finally:
             self.seconds += time.perf_counter() - start
 
-    def check_time(self) -> None:
-        if time.monotonic() >= self.dispatcher.deadline:
+    def check_time(self) -> float:
+        """The seconds left; raises OutOfTimeError if there are none."""
+        if (left := self.dispatcher.deadline - time.monotonic()) <= 0:
             raise OutOfTimeError
+        return left
 
     def _search(self, query: Query) -> Search:
         if len(self._searches) > 2000:
             self._searches.clear()
             self._proved.clear()
-            self.translator = Translator(self.problem)
+            self.translator = Translator(self.problem, self.check_time)
         return self._searches.setdefault(query.key, Search(query))
 
     def _advance(self, search: Search, budget: int) -> bool:

@@ -78,6 +78,6 @@ class Domain:
         """Rows drawn uniformly from the domain."""
         n = len(self.low)
         if self.radius is None:
-            return random.uniform(*self.inner_box, (count, n))
+            return random.uniform(self.inner_box[0], self.inner_box[1], (count, n))
         rays = random.standard_normal((count, n))
         return rays * (self.scale[0] * random.random(count) ** (1 / n) / np.linalg.norm(rays, axis=1))[:, None]
