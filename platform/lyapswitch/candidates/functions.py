@@ -70,9 +70,9 @@ class Quadratic(Function):
 class Polynomial(Function):
     """Σ weight · monomial, in z = basis · y. A row of `powers` has the powers of z, then that of 1 − s, then flags.
 
-    With the flag CARRIED, the monomial is in w ≈ exp((1 − s) · flow) z instead: where a linear flow would carry z by the
-    end of the dwell time. Such a term hardly changes along that flow, however fast it turns. With the flag LOPSIDED, the
-    monomial is multiplied by |z|³, which gives a homogeneous function of even degree an odd part.
+    With the flag CARRIED, the monomial is in w ≈ exp((1 − s) · flow) z instead: where a linear flow would carry z by
+    the end of the dwell time. Such a term hardly changes along that flow, however fast it turns. With the flag
+    LOPSIDED, it is multiplied by |z|³, which gives a homogeneous function of even degree an odd part.
     """
 
     basis: np.ndarray

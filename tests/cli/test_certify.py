@@ -1,0 +1,131 @@
+"""`lyapswitch certify` and `lyapswitch check`, as a user calls them."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import lyapswitch as ls
+from lyapswitch.certify import output, run
+from lyapswitch.cli import main
+from lyapswitch.results import Folder
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def test_certify_then_check(tmp_path, capsys):
+    out = tmp_path / "my results"
+    assert main(["certify", "pendulum", "--out", str(out), "--json"]) == 0
+    answer = json.loads(capsys.readouterr().out)
+    assert (answer["verdict"], answer["bound"], answer["dwell"]) == ("certified", 0, None)
+    assert answer["share"] == ls.Certificate.load(out).share > 0.35
+    assert pd.read_parquet(out / "rounds.parquet").outcome.iloc[-1] == "proved"
+    assert list(pd.read_parquet(out / "summary.parquet").states[0]) == ["s", "v"]
+    assert {"condition", "mode", "point"} <= set(pd.read_parquet(out / "counterexamples.parquet"))
+    assert (out / "picture.png").read_bytes().startswith(b"\x89PNG")
+    assert main(["check", str(out / "certificate.json")]) == 0
+    assert "converges to the equilibrium" in capsys.readouterr().out
+
+    saved = json.loads((out / "certificate.json").read_text())
+    (out / "edited.json").write_text(json.dumps(saved | {"level": 2 * saved["level"]}))
+    assert main(["check", str(out / "edited.json")]) == 1
+    assert "'edge'" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "extra"),
+    [(["jsr_unstable"], 1, {"witness.json"}), (["pendulum", "--candidate", "quadratic"], 3, set())],
+)
+def test_a_worse_verdict_leaves_no_stale_certificate_and_destroys_nothing(arguments, status, extra, tmp_path):
+    assert main(["certify", "linear_pair", "--out", str(tmp_path)]) == 0
+    before = snapshot(tmp_path)
+    assert main(["certify", *arguments, "--out", str(tmp_path)]) == status
+    assert set(snapshot(tmp_path)) == set(before) - {"certificate.json"} | extra
+    (earlier,) = (tmp_path / "earlier").iterdir()
+    assert snapshot(earlier) == before
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (MemoryError, 3)])
+def test_an_interrupted_run_leaves_the_earlier_result_as_it_was(error, status, tmp_path, monkeypatch):
+    assert main(["certify", "linear_pair", "--out", str(tmp_path)]) == 0
+    before = snapshot(tmp_path)
+
+    def interrupt(*args, **settings):
+        raise error
+
+    monkeypatch.setattr(run, "certify", interrupt)
+    assert main(["certify", "pendulum", "--out", str(tmp_path)]) == status
+    assert snapshot(tmp_path) == before
+
+
+def test_a_save_cut_short_leaves_no_certificate_beside_other_files(tmp_path, monkeypatch):
+    result = ls.certify(ls.load("linear_pair"), workers=0)
+    output.save(result, Folder(tmp_path))
+    before, write = snapshot(tmp_path), Folder.write_bytes
+
+    def full_disk(folder, name, data):
+        if name == "picture.png":
+            raise OSError("no space left")
+        write(folder, name, data)
+
+    monkeypatch.setattr(Folder, "write_bytes", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        output.save(result, Folder(tmp_path))
+    assert not (tmp_path / "certificate.json").exists()
+    assert snapshot(next((tmp_path / "earlier").iterdir())) == before
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "words"),
+    [("-2x", ["line 6", "modes.m.dynamics.x", "2*x"]), ("-x/(x - 0.5)", ["line 6", "undefined", "x = 0.5"])],
+)
+def test_bad_input_names_the_file_the_key_and_the_cause(dynamics, words, tmp_path, capsys):
+    file = tmp_path / "my system.yaml"
+    file.write_text(f"states: [x]\ndomain: {{ball: 1}}\nmodes:\n  m:\n    dynamics:\n      x: {dynamics}\n")
+    assert main(["certify", str(file), "--out", str(tmp_path / "out")]) == 2
+    said = capsys.readouterr()
+    assert all(word in said.err for word in [str(file), *words]), said.err
+    assert "Traceback" not in said.err
+    assert not said.out
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_unusable_folder_and_a_missing_certificate_are_bad_input(tmp_path, capsys):
+    (tmp_path / "file").write_text("mine")
+    assert main(["certify", "pendulum", "--out", str(tmp_path / "file")]) == 2
+    assert main(["check", str(tmp_path / "none.json")]) == 2
+    assert (tmp_path / "file").read_text() == "mine"
+    assert "none.json" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["certify", "pendulum"], {"torch", "ray", "cvxpy", "pandas", "sympy"}), (["--help"], {"numpy", "yaml"})],
+)
+def test_heavy_libraries_load_only_when_needed(arguments, unwanted, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "lyapswitch", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "lyapswitch.cli" in loaded
+    assert not loaded & unwanted
+
+
+def test_a_terminal_shows_progress(tmp_path):
+    pty = pytest.importorskip("pty")
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "lyapswitch", "certify", "pendulum", "--json"]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        shown = b""
+        with pytest.raises(OSError), open(reader, "rb", buffering=0) as screen:  # noqa: PTH123
+            while chunk := screen.read(4096):
+                shown += chunk
+            raise OSError("the terminal was closed")
+        assert json.load(process.stdout)["verdict"] == "certified"
+    assert b"round " in shown

@@ -1,0 +1,75 @@
+"""The package as it is shipped."""
+
+import ast
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "platform/lyapswitch"
+BASE = {"errors", "documents"}
+SHARED = BASE | {"cluster", "results"}
+LAYERS = ["expressions", "arithmetic", "systems", "candidates", "obligations"]
+BELOW = {
+    **{name: BASE for name in SHARED | {"optim"}},
+    **{name: BASE | set(LAYERS[:i]) for i, name in enumerate(LAYERS)},
+    "learning": BASE | set(LAYERS),
+    "search": SHARED | set(LAYERS),
+    "refutation": SHARED | {*LAYERS, "search"},
+    "certify": SHARED | {*LAYERS, "search", "learning", "refutation"},
+    "sweeps": SHARED | {"optim"},
+}
+
+
+@pytest.mark.parametrize("folder", sorted(set(BELOW) - BASE))
+def test_imports_point_one_way(folder):
+    nodes = [node for file in (SOURCE / folder).rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
+    names = [f"{n.module}.{alias.name}" for n in nodes if isinstance(n, ast.ImportFrom) for alias in n.names]
+    assert {name.split(".")[1] for name in names if name.startswith("lyapswitch.")} <= BELOW[folder] | {folder}
+
+
+TRAIN = """
+import sys, torch, lyapswitch
+from lyapswitch.optim import SwitchedOptimizer
+assert lyapswitch.__file__.startswith(sys.argv[1]), lyapswitch.__file__
+weight = torch.ones(5, requires_grad=True)
+optimizer = SwitchedOptimizer([weight], lr=10.0)
+for _ in range(300):
+    optimizer.zero_grad()
+    (weight - 2).square().sum().backward()
+    optimizer.step()
+assert (weight - 2).abs().max() < 0.2, weight
+assert "ray" not in sys.modules and "lyapswitch.search" not in sys.modules
+"""
+
+
+def test_the_wheel_works_outside_the_checkout(tmp_path):
+    copy, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(SOURCE, copy / "platform/lyapswitch", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, copy)
+    build = "import setuptools.build_meta as backend; backend.build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=copy, check=True, capture_output=True)
+    with zipfile.ZipFile(next((copy / "dist").glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+
+    def files(root):
+        return {path.relative_to(root) for path in root.rglob("*") if path.is_file()}
+
+    assert files(site / "lyapswitch") == files(copy / "platform/lyapswitch")
+    for folder in [site / "lyapswitch", *filter(Path.is_dir, (site / "lyapswitch").rglob("*"))]:
+        (folder / "__pycache__").touch()  # no cache can go here, as in a read-only folder, even for root
+    environment = os.environ | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    settings = {"cwd": tmp_path, "env": environment, "check": True, "capture_output": True, "text": True}
+    command = [sys.executable, "-m", "lyapswitch", "certify", "pendulum", "--json"]
+    first, second = (subprocess.run(command, **settings) for _ in range(2))
+    assert json.loads(first.stdout)["verdict"] == json.loads(second.stdout)["verdict"] == "certified"
+    assert "compiling" in first.stderr
+    assert "compiling" not in second.stderr
+    subprocess.run([sys.executable, "-c", TRAIN, str(site)], **settings)
