@@ -161,7 +161,10 @@ LIMITS = {
     "kicks": [ls.load("impulsive").replace(dwell=time) for time in (1.1405, 1.1406)],
     "joint spectral radius": [jsr(3.917), jsr(3.918)],
     "damping": [damped("(-1e-9)"), damped("1e-9")],
-    "range": [damped(1).replace(parameters={"c": [low, 1]}, modes={"m": {"dynamics": ["-c*x", "-v"]}}) for low in (-1e-6, 1e-6)],
+    "range": [
+        damped(1).replace(parameters={"c": [low, 1]}, modes={"m": {"dynamics": ["-c*x", "-v"]}})
+        for low in (-1e-6, 1e-6)
+    ],
 }
 
 
@@ -188,9 +191,14 @@ OTHERS = {
     ),
     "tanks": single({"h": "1 - sqrt(h)", "g": "sqrt(h) - sqrt(g)"}, {"h": [0, 3], "g": [0, 3]}, equilibrium=[1, 1]),
     "drag": single({"x": "v", "v": "-x - v*abs(v) - 0.2*v"}, 2),
-    "states of unlike size": single({"i": "-10*i - 0.1*u", "u": "1000*i - u - u^3"}, {"i": [-0.05, 0.05], "u": [-5, 5]}),
+    "states of unlike size": single(
+        {"i": "-10*i - 0.1*u", "u": "1000*i - u - u^3"}, {"i": [-0.05, 0.05], "u": [-5, 5]}
+    ),
     "ranges in discrete time": single(
-        {"x": "a*x + 0.2*y", "y": "-0.3*x + b*sin(y)"}, 1.5, parameters={"a": [0.5, 0.8], "b": [-0.5, 0.5]}, time="discrete"
+        {"x": "a*x + 0.2*y", "y": "-0.3*x + b*sin(y)"},
+        1.5,
+        parameters={"a": [0.5, 0.8], "b": [-0.5, 0.5]},
+        time="discrete",
     ),
     "saturation as modes": plane(
         {
@@ -275,3 +283,9 @@ def test_a_seed_repeats_its_certificate():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         certify("pendulum", **settings)
+
+
+def test_a_condition_that_fails_only_by_a_tie_is_refuted_at_the_tie():
+    result = ls.verify(damped(1), {"m": "1 - cos(x) + v^2/2"}, workers=0)
+    assert result.verdict == "refuted"
+    assert [(found.condition, found.point[1]) for found in result.counterexamples] == [("decrease", 0)]

@@ -176,7 +176,6 @@ PAIRS = {
         *(case(local=[polynomial((1, 2, 0), (-k, 4, 0))]) for k in (1240, 1260)),
         "decrease",
     ),
-    "root of a hair under zero": (*(case(f"0*sqrt({top} - x^3) - x") for top in ("1.001", "1 - 1e-30")), "defined"),
     "reset below a box": (out_of_a_box(-1, 0.23), out_of_a_box(-1, 0.24), "stay"),
     "reset above a box": (out_of_a_box(1, 0.23), out_of_a_box(1, 0.24), "stay"),
     "stuck": (stuck("y <= 0"), stuck("y >= 0"), "exit"),
@@ -202,8 +201,11 @@ def test_the_true_one_is_certified_and_the_false_one_is_not(check, name):
     assert condition in {found.condition for found in result.counterexamples}
 
 
-@pytest.mark.parametrize("rate", ["-x^3/x^2", "-x + 0*log(0.9 - x)", "-x + 0/(x - 0.123)"])
+@pytest.mark.parametrize(
+    "rate", ["-x^3/x^2", "-x + 0*log(0.9 - x)", "-x + 0/(x - 0.123)", "0*sqrt(1 - 1e-30 - x^3) - x"]
+)
 def test_an_undefined_term_is_bad_input_even_if_it_cancels(check, rate):
+    assert check(case("0*sqrt(1.001 - x^3) - x")).verdict == "certified"
     with pytest.raises(ls.InputError, match="undefined"):
         check(case(rate))
 

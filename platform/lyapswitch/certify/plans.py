@@ -26,6 +26,7 @@ LEARNERS = ("fast", "adam")
 MATRIX_STATES = 4  # from here on, quadratics come from the semidefinite programme
 MOST_UNKNOWNS = 700
 MOST_NETWORK_WEIGHTS = 4000
+MANY_FUNCTIONS = 6
 HIGHER_DEGREES = (4, 6, 8, 12, 16, 24)
 
 
@@ -103,11 +104,13 @@ def network_shapes(n: int) -> list[tuple[int, ...]]:
 
 
 def networks(layouts: Sequence[Layout], method: str, *shapes: tuple[int, ...]) -> Iterator[Plan]:
-    """Each shape in the most general layout that is small enough to train."""
+    """Each shape in the most general layout that is small enough to train; with many modes, one for all first."""
     for shape in shapes:
         size = math.prod(shape) + shape[0] * (layouts[0].problem.n + 1)
-        for layout in [layout for layout in layouts if layout.count * size <= MOST_NETWORK_WEIGHTS][-1:]:
+        fitting = [layout for layout in layouts if layout.count * size <= MOST_NETWORK_WEIGHTS]
+        for layout in fitting[:1] if fitting and fitting[-1].count > MANY_FUNCTIONS else ():
             yield Plan(layout, method, shape)
+        yield from (Plan(layout, method, shape) for layout in fitting[-1:])
 
 
 def scale_free(problem: Problem) -> bool:

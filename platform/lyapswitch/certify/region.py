@@ -50,6 +50,6 @@ def _grow(synthesis: Synthesis, plan: Plan) -> bool:
         level = np.nan_to_num(Levels(session, family, synthesis.random).estimate_region(hole))
         if Certificate(family, hole, level, 0, hole).share > best * GAIN and _complete(synthesis, family):
             certified, idle = True, 0
-        elif (idle := idle + 1) > 1 and count >= PROPOSALS[0] and certified:
+        elif (idle := idle + 1) > (1 if certified else 7) and count >= PROPOSALS[0]:
             break
     return certified

@@ -11,6 +11,7 @@ import numpy as np
 
 from lyapswitch.obligations.obligation import Obligation
 from lyapswitch.obligations.queries import Query, Translator
+from lyapswitch.obligations.ties import exact_violation
 from lyapswitch.search.dispatch import Dispatcher, OutOfTimeError
 from lyapswitch.search.work import Search
 from lyapswitch.systems.problem import Problem
@@ -103,5 +104,8 @@ class Prover:
     def _outcome(self, obligation: Obligation, search: Search) -> Outcome:
         sure = [finding for finding in search.findings if finding.sure]
         points = [self.translator.point(search.query, finding.values) for finding in sure or search.findings]
+        for near in [] if sure else points[:3]:
+            if (tie := exact_violation(self.problem, obligation, near)) is not None:
+                return Outcome(obligation, Status.VIOLATED, tie[None])
         status = Status.VIOLATED if sure else Status.UNDECIDED
         return Outcome(obligation, status, np.array(points).reshape(len(points), self.problem.width))
