@@ -1,23 +1,31 @@
 """Choosing the levels and the radius: estimated by hill climbing, then proved, and moved until they are."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from lyapswitch.arithmetic.tape import Tape
-from lyapswitch.candidates.functions import Network, Polynomial
+from lyapswitch.arithmetic.tape import Tape, approximate
+from lyapswitch.candidates.functions import Network, Polynomial, Quadratic
 from lyapswitch.certify.certificate import Family
 from lyapswitch.certify.session import Session
 from lyapswitch.expressions.conditions import Atom
 from lyapswitch.expressions.graph import Expr, number
 from lyapswitch.learning.sampling import Sampler
-from lyapswitch.obligations.clauses import Clause
+from lyapswitch.obligations.clauses import Clause, Term
 from lyapswitch.obligations.obligation import Obligation, evaluate, oblige
 from lyapswitch.obligations.places import Place
 from lyapswitch.search.prover import UNLIMITED
 
 ATTEMPTS = 14
-Site = tuple[Place, Expr]  # a place, and the function whose least value there is wanted
+
+
+class Site(NamedTuple):
+    """A place and the function whose least value there is wanted; `known` is that value, where a formula gives it."""
+
+    place: Place
+    value: Expr
+    known: float | None = None
 
 
 def _short(value: float) -> float:
@@ -29,18 +37,35 @@ class Levels:
         self.session, self.family, self.random, self.problem = session, family, random, session.problem
         self.neural = neural = any(isinstance(function, Network) for function in family.functions)
         self.allowance = 0.002 if self.problem.n <= 2 else 0.01 if self.problem.n == 3 or not neural else 0.03
+        self.samples = 600 if self.problem.goal == "region" else 150
         self.flat = self.problem.goal == "region" and neural  # near that region's edge, so the level must be close
         # A polynomial's level in many states is proved by a matrix at once, or else is better moved than searched.
         self.budget = UNLIMITED if neural or self.problem.n <= 4 else 300_000
 
     def _sites(self, clauses: Sequence[Clause], sign: int) -> list[Site]:
         terms = [(clause.place, clause.minus or clause.plus) for clause in clauses]
-        return [(place, sign * evaluate(term, self.family.functions)) for place, term in terms if term]
+        return [
+            Site(place, sign * evaluate(term, self.family.functions), self._by_eigenvalue(place, term, sign))
+            for place, term in terms
+            if term
+        ]
+
+    def _by_eigenvalue(self, place: Place, term: Term, sign: int) -> float | None:
+        """A quadratic's least value outside a ball, or its greatest inside one."""
+        function, radius = self.family.functions[term.function], place.inner if sign > 0 else place.outer
+        if not isinstance(function, Quadratic) or place.atoms or radius is None or term.point[:-1] != self.problem.y:
+            return None
+        if approximate(radius) > approximate(self.problem.domain.inradius):
+            return None
+        return np.linalg.eigvalsh(sign * function.matrix)[0] * approximate(radius) ** 2
 
     def _least(self, sites: Sequence[Site], count: int = 150) -> float:
         n, least = self.problem.n + self.family.layout.clocked, np.inf
-        for place, value in sites:
+        for place, value, known in sites:
             self.session.prover.check_time()
+            if known is not None:
+                least = min(least, known)
+                continue
             sampler, tape = Sampler(self.problem, place, self.random), Tape([-value])
             rounds = 0 if n <= 2 and not place.atoms else n * n
             _, scores = sampler.climb(lambda p, tape=tape: tape(p)[:, 0], sampler.draw(count * n), 12, rounds)  # type: ignore[misc]
@@ -64,7 +89,7 @@ class Levels:
                 return level
             allowance, estimate = min(allowance * 1.6, 0.5), level
             for failure in failures:
-                tape = Tape([sites[obligations.index(failure.obligation)][1]])
+                tape = Tape([sites[obligations.index(failure.obligation)].value])
                 estimate = min(estimate, np.nan_to_num(tape(failure.points), nan=np.inf).min(initial=np.inf))
         return None
 
@@ -77,11 +102,11 @@ class Levels:
         sites = self._sites(layout.barriers(), 1)
         for clause in layout.decay(number(hole)) if self.problem.goal == "region" else ():
             (failing,) = clause.place.cases(((Atom(-oblige(clause, functions).quantity),),))
-            sites.append((failing, evaluate(clause.now, functions)))
+            sites.append(Site(failing, evaluate(clause.now, functions)))
         return sites
 
     def estimate_region(self, hole: float) -> float:
-        return self._least(self._region_sites(hole), 600 if self.problem.goal == "region" else 150)
+        return self._least(self._region_sites(hole), self.samples)
 
     def region(self, hole: float) -> float | None:
         """The level c."""
@@ -91,12 +116,11 @@ class Levels:
             decay = self.family.decay(number(hole), under=number(level)) if self.problem.goal == "region" else []
             return self._obligations(barriers, level) + decay
 
-        estimate = self.estimate_region(hole)
+        sites = self._region_sites(hole)
+        estimate = self._least(sites, self.samples)
         if estimate == np.inf:  # no state can reach the edge, so any level will do
             estimate = -2 * self._least(self._sites(self.family.layout.beyond(number(hole)), -1))
-        return self._prove_under(
-            "the region", estimate, self.allowance / (8 if self.flat else 1), self._region_sites(hole), claims
-        )
+        return self._prove_under("the region", estimate, self.allowance / (8 if self.flat else 1), sites, claims)
 
     def inner(self, hole: float) -> float | None:
         """The highest level in the hole, or one move from it."""

@@ -14,6 +14,7 @@ from lyapswitch.expressions.expansion import NoExpansionError
 from lyapswitch.expressions.graph import Op, walk
 from lyapswitch.learning.examples import Learner
 from lyapswitch.learning.features import CLOCK_TERMS
+from lyapswitch.learning.guess import RoundGuess
 from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.learning.marquardt import NetworkLearner
 from lyapswitch.learning.polynomial import PolynomialLearner
@@ -31,7 +32,7 @@ HIGHER_DEGREES = (4, 6, 8, 12, 16, 24)
 
 
 class Plan(NamedTuple):
-    """`method` is `lp`, `sdp`, `fast` or `adam`; `shape` is a polynomial's degrees or a network's hidden widths."""
+    """`method` is `guess`, `lp`, `sdp`, `fast` or `adam`; `shape` is a polynomial's degrees or a network's hidden widths."""
 
     layout: Layout
     method: str
@@ -59,6 +60,8 @@ class Plan(NamedTuple):
         random: np.random.Generator,
         check_time: Callable[[], float],
     ) -> Learner:
+        if self.method == "guess":
+            return RoundGuess(linearisation)
         if self.method == "sdp":
             return SemidefiniteLearner(self.layout, decay, linearisation, random, check_time)
         if self.method == "lp":
@@ -127,6 +130,8 @@ def scale_free(problem: Problem) -> bool:
 def ladder(layouts: Sequence[Layout], candidate: str, learner: str) -> Iterator[Plan]:
     small, *larger = network_shapes(layouts[0].problem.n)
     if candidate == "quadratic" or (candidate == "auto" and learner != "adam"):
+        if layouts[0].problem.domain.radius is not None:
+            yield Plan(layouts[0], "guess", (2,))
         yield from polynomials(layouts, (2,))
     if candidate == "quadratic":
         return

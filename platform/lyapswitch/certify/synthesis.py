@@ -27,7 +27,7 @@ from lyapswitch.search.prover import Status
 if TYPE_CHECKING:
     from lyapswitch.certify.checkpoint import Checkpoint
 
-ROUNDS = {"lp": 30, "sdp": 12, "fast": 40, "adam": 2000}
+ROUNDS = {"guess": 1, "lp": 30, "sdp": 12, "fast": 40, "adam": 2000}
 SHRINKINGS = 5
 SHRINK = 0.25
 LOCAL_BUDGET = 20_000_000
@@ -113,6 +113,8 @@ class Synthesis:
             inner = levels.inner(hole) if level is not None else None
             if level is not None and inner is not None and inner < level and (radius := levels.radius(hole, inner)):
                 certificate = Certificate(family, hole, level, inner, radius)
+                if self._closes_itself(certificate):
+                    return self._accept(replace(certificate, local=family)) or certified
                 certified |= self._accept(certificate)
                 if local := self._close(certificate):
                     return self._accept(replace(certificate, local=local)) or certified
@@ -162,6 +164,12 @@ class Synthesis:
             self._local[dwell] = None if self._obstacle(number(tiny)) else self.local(dwell, tiny)
         return self._local[dwell] is not None
 
+    def _closes_itself(self, certificate: Certificate) -> bool:
+        family, radius = certificate.family, number(certificate.radius)
+        return (
+            not isinstance(family.functions[0], Network) and not self._obstacle(radius) and self._decays(family, radius)
+        )
+
     def _close(self, certificate: Certificate) -> Family | None:
         family, radius = certificate.family, number(certificate.radius)
         if obstacle := self._obstacle(radius):
@@ -169,8 +177,6 @@ class Synthesis:
             return None
         self.shortfall = "No local certificate closed the hole, so there is a bound only; try a smaller `exclude`."
         dwell = family.layout.dwell
-        if not isinstance(family.functions[0], Network) and self._decays(family, radius):
-            return family
         if local := self.local(dwell, certificate.radius, (2,)):
             return local
         nearby = self._local[dwell] if self._can_close(dwell) else None

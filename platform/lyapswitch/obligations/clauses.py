@@ -71,6 +71,7 @@ class Layout:
         self.assignment = {location: assignment[location] for location in locations(problem, dwell)}
         self.count = max(self.assignment.values()) + 1
         self._any_time = problem.clock if clocked else ONE
+        self._where = {name: closure(mode.where) for name, mode in problem.modes.items()}
         self._moves = list(self._steps_and_switches())
 
     def _term(self, location: Location, y: Vector, clock: Expr = ONE, direction: Vector | None = None) -> Term:
@@ -78,13 +79,13 @@ class Layout:
 
     def _active(self, location: Location) -> Condition:
         """Where the state can be. A discrete step may land outside `where`, which is tested only before the next."""
-        return ALWAYS if self.problem.discrete else closure(self.problem.modes[location.mode].where)
+        return ALWAYS if self.problem.discrete else self._where[location.mode]
 
     def _steps_and_switches(self) -> Iterator[Move]:
         problem, longest = self.problem, max(location.wait for location in self.assignment)
         for location in self.assignment if problem.discrete else ():
             mode, target = problem.modes[location.mode], Location(location.mode, max(location.wait - 1, 0))
-            yield Move("decrease", location, target, closure(mode.where), (mode.field,))
+            yield Move("decrease", location, target, self._where[mode.name], (mode.field,))
         for switch in filter(problem.allowed, problem.switches):
             source, target = Location(switch.source), Location(switch.target, longest)
             functions = {self.assignment[location] for location in (source, target, Location(switch.target))}
