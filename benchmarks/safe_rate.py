@@ -2,7 +2,7 @@
 
 python benchmarks/safe_rate.py [--data DIR]
 
-None of these settings was used to choose the rule's constants. It runs on one core and starts no Ray.
+It runs on one core and starts no Ray.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from lyapswitch.sweeps.task import LOSSES, Task, mlp
 from lyapswitch.sweeps.training import plain_optimizer, train
 
 SEARCH = Config(rates=grid(1e-3, 1e3, 1), refine=("collapse",), tolerance=0.2)
-STEPS, SEED = 300, 7
+STEPS, SEED = 300, 8
 
 
 def deep(*extras: Callable[[], nn.Module]) -> nn.Module:

@@ -33,7 +33,7 @@ def test_spellings_give_the_same_config(read, text):
 
 
 def test_what_is_left_out_comes_from_the_default_or_the_quick_study(read):
-    assert read("") == read_config() == Config()
+    assert read("{}") == read_config() == Config()
     assert read("steps: 7", quick=True).hidden == QUICK.hidden
     assert read("steps: 7", quick=True).steps == 7
 
@@ -64,6 +64,11 @@ def test_what_is_left_out_comes_from_the_default_or_the_quick_study(read):
 def test_a_mistake_is_named_with_its_line(read, line, message):
     with pytest.raises(InputError, match=f"my study.yaml, line 2.*{message}"):
         read(f"hidden: 8\n{line}\n")
+
+
+def test_an_empty_file_does_not_start_the_default_study(read):
+    with pytest.raises(InputError, match="is empty"):
+        read("# nothing yet\n")
 
 
 def test_a_grid_past_the_limit_is_refused():

@@ -79,7 +79,9 @@ def read_config(source: str | os.PathLike[str] | Mapping[str, Any] | None = None
         root = documents.wrap(source or {}, "the config")
     else:
         root = documents.read(Path(source))
-    nodes = root.mapping(_READERS) if root.value else {}
+    if root.value is None:
+        root.fail("is empty; to run the default study, give no config")
+    nodes = root.mapping(_READERS)
     config = replace(QUICK if quick else Config(), origin=nodes, **{key: _READERS[key](nodes[key]) for key in nodes})
     total = len(config.methods) * len(config.rates) * len(config.seeds) * config.steps
     if total > MAX_GRID_STEPS:

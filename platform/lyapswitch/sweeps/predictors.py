@@ -28,6 +28,8 @@ MAX_RUNGS = 100
 WARNING_PEAK = 1.3
 WARNING_SETBACK = 0.3
 SAFETY = 0.5
+TWIN_ALLOWANCE = {"sgd": 2.0, "momentum": 1.0, "adam": 1.0}
+"""How far past the twin's threshold the safe rate's estimate may go. SGD trains on well past its linear edge."""
 
 
 class Prediction(NamedTuple):
@@ -50,6 +52,10 @@ class Pilots:
         """The twin fit's threshold before any training: the median over three batches."""
         twin, batches = Twin(self.start(), self.loss), self.batches()
         return float(np.median([twin.curvature(batches, self.rule).threshold(self.rule) for _ in range(3)]))
+
+    @property
+    def ceiling(self) -> float:
+        return TWIN_ALLOWANCE[self.rule] * self.untrained
 
     @property
     def _first_rate(self) -> float:
@@ -90,7 +96,7 @@ class Pilots:
 
     def safe(self, climb: Prediction) -> Prediction:
         """Half of the lower of two estimates that fail in different settings."""
-        return Prediction(SAFETY * float(np.min([self.untrained, climb.rate, climb.highest_rate])), climb.highest_rate)
+        return Prediction(SAFETY * float(np.min([self.ceiling, climb.rate, climb.highest_rate])), climb.highest_rate)
 
     def _pilot(self, rate: float, steps: int, baseline: float) -> tuple[float, float]:
         """The peak loss, and the fall in loss by the last quarter, both relative to the untrained network's."""
@@ -114,7 +120,7 @@ def safe_rate(
 ) -> float:
     """A learning rate at which training from the model's present weights is unlikely to collapse.
 
-    It is an estimate from one or two thousand steps on copies of the model, and no guarantee. The model, its
+    It is an estimate from about a thousand steps on copies of the model, and no guarantee. The model, its
     gradients and torch's random state are left as they were.
 
     Args:
@@ -132,7 +138,7 @@ def safe_rate(
         if not kept or not all(isinstance(batch, tuple | list) and len(batch) == 2 for batch in kept):
             raise InputError("batches must yield pairs (inputs, targets); for one batch, pass [(inputs, targets)]")
         pilots = Pilots(lambda: copy.deepcopy(model).train(), loss, lambda: cycle(kept), optimizer)
-        rate = math.nan if math.isnan(pilots.untrained) else pilots.safe(pilots.climb(ceiling=pilots.untrained)).rate
+        rate = math.nan if math.isnan(pilots.untrained) else pilots.safe(pilots.climb(ceiling=pilots.ceiling)).rate
     if math.isnan(rate):
         raise InputError("no rate was stable: the loss or its gradient is not finite, or jumps from batch to batch")
     return rate

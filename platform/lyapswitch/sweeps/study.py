@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from lyapswitch.cluster import connect
 from lyapswitch.results import Folder, warn_if_temporary
+from lyapswitch.results.files import require_writable
 from lyapswitch.results.study import VERDICTS
 from lyapswitch.sweeps.config import read_config
 from lyapswitch.sweeps.plan import Plan
@@ -40,6 +41,7 @@ def run_study(
         wait: how many seconds to wait for a free CPU while no trial runs.
     """
     store = Store(Folder(out), read_config(config, quick=quick))
+    require_writable(store.folder)
     warn_if_temporary(store.folder)
 
     # These take seconds to import, which a mistake in the config should not have to wait for.

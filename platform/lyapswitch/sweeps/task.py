@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +39,8 @@ class Task:
         """Shuffled epochs without end. Every method and rate meets the same ones."""
         inputs, targets = _tensor(self.data.inputs), _tensor(self.data.targets)
         size = self.batch_size or len(inputs)
-        if size >= len(inputs):
-            yield from repeat((inputs, targets))
+        while size >= len(inputs):
+            yield inputs.clone(), targets.clone()
         generator = torch.Generator().manual_seed(seed)
         while True:
             order = torch.randperm(len(inputs), generator=generator)
@@ -59,7 +58,7 @@ class Task:
     def accuracy(self, model: nn.Module) -> float:
         """On the test set. An output that is not finite counts as wrong."""
         model.eval()
-        outputs = torch.cat([model(part) for part in _tensor(self.data.test_inputs).split(TEST_BATCH)])
+        outputs = torch.cat([model(part.clone()) for part in _tensor(self.data.test_inputs).split(TEST_BATCH)])
         model.train()
         targets = _tensor(self.data.test_targets)
         if not self.data.classifies:
@@ -110,5 +109,6 @@ LOSSES: dict[str, Loss] = {"cross_entropy": nn.functional.cross_entropy, "square
 
 
 def _tensor(array: NDArray[Any]) -> Tensor:
-    with warnings.catch_warnings(action="ignore"):  # the object store's arrays are read-only, and stay unwritten
+    """A view of memory that may be read-only. A model may write to its input, so it is only ever given copies."""
+    with warnings.catch_warnings(action="ignore"):
         return torch.from_numpy(array)

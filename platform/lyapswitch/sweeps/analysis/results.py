@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 from collections.abc import Iterable
@@ -35,6 +36,16 @@ class Results:
         )
         self.thresholds["threshold"] = np.sqrt(self.thresholds["below"] * self.thresholds["above"])
         self.grid = self.trials[self.trials["stage"] == "grid"]
+
+    @classmethod
+    def from_command_line(cls, description: str) -> Results:
+        """For a script whose one argument is the folder."""
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("folder", help="what `lyapswitch sweep --out` wrote")
+        try:
+            return cls(parser.parse_args().folder)
+        except InputError as error:
+            parser.error(str(error))
 
     def steps(self, trials: Iterable[str]) -> pd.DataFrame:
         """The per-step logs of the named trials, in order."""
