@@ -2,6 +2,7 @@
 #     ray job submit --runtime-env jobs/runtime-env.yaml --working-dir . -- python jobs/certify.py ...
 py_modules: [platform/lyapswitch]
 pip: # the dependencies in pyproject.toml, less Ray, which the cluster has
+  - clarabel>=0.10
   - cvxpy>=1.6
   - highspy>=1.9
   - jinja2>=3.1

@@ -130,6 +130,7 @@ def test_the_digest_sees_every_part_of_a_query_and_survives_transport():
     changes |= {"high": np.nextafter(1, 2), "polar": True}
     assert len({digest(query()), *(digest(query(**{key: value})) for key, value in changes.items())}) == 7
     assert digest(query()) == digest(unpack(pack(query())))
+    assert list(Query.__dataclass_fields__) == ["quantity", "atoms", "boxes", "polar"]  # a new one must join both
 
 
 def test_a_folder_that_cannot_be_written_does_not_stop_the_run(tmp_path, capsys):

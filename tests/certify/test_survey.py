@@ -1,7 +1,9 @@
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from lyapswitch.certify import survey as module
 from lyapswitch.certify.grid import parse_axes
 from lyapswitch.certify.survey import survey
 from lyapswitch.cli import main
+from lyapswitch.search import pool
 
 SPRING = ls.Problem(
     states=["s", "v"],
@@ -86,6 +89,24 @@ def test_an_error_is_a_row_and_status_3_and_is_tried_again(tmp_path, monkeypatch
         assert main(command) == 3
     assert "ZeroDivisionError" in pd.read_parquet(tmp_path / "survey.parquet")["reason"][0]
     assert main(command) == 0
+
+
+def test_a_point_that_keeps_killing_its_worker_fails_alone(tmp_path, monkeypatch):
+    news, briefs = [("ready", 0, "node")], []
+
+    def send(message):
+        if message[0] == "brief":
+            briefs.append(pickle.loads(message[1])())
+        elif (point := pickle.loads(message[2])[0]).values["damping"] == "2":
+            news.extend([("lost", message[1]), ("ready", message[1] + 1, "node")])
+        else:
+            news.append(("answer", message[1], pickle.dumps(briefs[-1](point))))
+
+    crew = SimpleNamespace(send=send, receive=lambda seconds: news.pop(0) if news else None, close=news.clear)
+    monkeypatch.setattr(pool, "hire", lambda order: crew)
+    rows = survey(SPRING, tmp_path, {"damping": [1, 2, 3]}, workers=1).to_pydict()
+    assert rows["verdict"] == ["certified", "failed", "certified"]
+    assert rows["node"] == ["node", None, "node"]
 
 
 def test_a_range_has_the_decimals_that_one_would_write():

@@ -50,6 +50,8 @@ class Cluster:
         self.add_node()
 
     def add_node(self, **options):
+        if self.nodes:  # as on a machine of its own: in a shared folder it would replace the driver's working folder
+            options["runtime_env_dir_name"] = f"runtime_resources_{len(self.nodes)}"
         print(json.dumps(options), file=self.keeper.stdin, flush=True)
         while not (line := self.keeper.stdout.readline()).startswith("node "):
             assert line, (self.folder / "keeper.log").read_text()
@@ -137,6 +139,7 @@ def cluster(s3):
         "RAY_AUTH_TOKEN": secrets.token_hex(),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "RAY_health_check_period_ms": "1000",  # so that a dead node is noticed sooner
+        "RAY_worker_niceness": "0",  # or a busy machine starves the workers
     }
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())

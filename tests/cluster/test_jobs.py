@@ -112,31 +112,32 @@ class TestSearch:
         assert len(both_actors(cluster, dispatcher)) == 2  # a new node is taken on
 
 
-def test_a_sweep_loses_and_doubles_no_row_when_a_node_and_then_the_driver_die(cluster, tmp_path):
-    def journal(least):
-        paths = sorted(tmp_path.glob("out/journal/*.trials.parquet"))
-        return paths if len(paths) >= least else None
+def test_a_sweep_loses_and_doubles_no_row_when_the_driver_and_then_a_node_die(cluster, tmp_path):
+    def journal():
+        return set(tmp_path.glob("out/journal/*.trials.parquet"))
 
     (tmp_path / "study.yaml").write_text(STUDY)
-    command = ["jobs/sweep.py", tmp_path / "study.yaml", "--out", tmp_path / "out"]
+    command, count = ["jobs/sweep.py", tmp_path / "study.yaml", "--out", tmp_path / "out"], len(RATES) * len(SEEDS)
     job = cluster.submit(*command)
-    first = cluster.until(lambda: journal(2), job)[0]
-    cluster.kill(cluster.nodes[pd.read_parquet(first)["node"].item()])
-    cluster.add_node()
-    count = len(journal(0))
-    cluster.until(lambda: journal(count + 4), job)
+    cluster.until(lambda: len(journal()) >= 3, job)
     (driver,) = cluster.find(r"^python jobs/sweep\.py")
     driver.kill()
     assert cluster.finish(job)[0] == "failed"
-    before = pd.concat(map(pd.read_parquet, journal(0)))
-    assert len(before) < len(RATES) * len(SEEDS)
+    kept = journal()
+    steps = [tmp_path / "out/steps" / path.name.replace(".trials", "") for path in kept]
+    written = [path.stat().st_mtime_ns for path in steps]
 
-    ending, log = cluster.finish(cluster.submit(*command))
+    job = cluster.submit(*command)
+    new = cluster.until(lambda: journal() - kept, job).pop()
+    cluster.kill(cluster.nodes[pd.read_parquet(new)["node"].item()])
+    assert 0 < len(journal()) < count
+    ending, log = cluster.finish(job)
     assert ending == "succeeded", log
     trials, key = pd.read_parquet(tmp_path / "out/trials.parquet"), ["seed", "lr"]
     assert sorted(trials[key].itertuples(index=False)) == [(seed, rate) for seed in SEEDS for rate in RATES]
-    assert len(trials.merge(before, on=[*key, "node", "seconds"])) == len(before)  # kept, and not run again
-    assert trials["node"].nunique() > 1
-    steps = pd.read_parquet(tmp_path / "out/steps")
-    assert len(steps.groupby(key)) == len(trials)
-    assert not steps.duplicated([*key, "step"]).any()
+    assert trials["node"].nunique() == 2
+    assert [path.stat().st_mtime_ns for path in steps] == written  # not run again
+    rows = pd.read_parquet(tmp_path / "out/steps")
+    assert len(rows.groupby(key)) == count
+    assert not rows.duplicated([*key, "step"]).any()
+    cluster.add_node()

@@ -43,7 +43,7 @@ class Dispatcher:
         watch: Callable[[Search], None] = lambda search: None,
         memory: SearchMemory | None = None,
     ) -> None:
-        self.engine, self.pool = engine_class(verifier), Pool(verifier, workers, address)
+        self.engine, self.pool = engine_class(verifier), Pool(verifier, workers, address, deadline - time.monotonic())
         self.deadline, self.watch, self.memory = deadline, watch, memory
         self.sharing = Sharing(self.pool)
         self.tally = self.sharing.tally
@@ -79,7 +79,7 @@ class Dispatcher:
                 self.sharing.listen()
                 if self.pool.staffed and (self.pool.asked or search.seconds > LONG):
                     self.sharing.turn(search, limit, seconds)
-                elif self.pool.awaited:
+                elif self.pool.asked and self.pool.awaited:
                     self.sharing.listen(seconds)
                     continue
                 elif search.open and search.seen < limit:

@@ -49,7 +49,7 @@ class SearchMemory:
 
     def note(self, search: Search, verifier: str) -> None:
         """The search has advanced, and is worth saving."""
-        self._live[search] = self._live.pop(search, None) or _key(search, verifier)
+        self._live[search] = self._live.pop(search, "") or _key(search, verifier)
         if len(self._live) > CAPACITY:
             del self._live[next(iter(self._live))]
         self._changed()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import os
 import pickle
@@ -16,7 +17,8 @@ from lyapswitch.search.messages import MAX_WORKERS, Order, say
 from lyapswitch.search.portable import code_digest
 
 RAY_START = 4.0  # seconds of work after which a local Ray is worth starting
-PATIENCE = 30.0  # seconds with no actor, after which this process does the work until one comes
+PATIENCE = 60.0  # seconds with no actor, after which this process does the work until one comes
+LEAST_PATIENCE = 10.0  # however little time the run has
 OVERDUE = 30.0  # seconds past its time after which a silent actor's work counts as lost
 LOSSES = 10  # actors lost in a row with no answer, beyond twice their number, before they are given up
 ACTORS_A_CORE = 4
@@ -48,9 +50,12 @@ def _check(workers: int | None, address: str | None) -> None:
 
 
 class Pool:
-    """`asked` says whether the actors are wanted from the start, and `peak` is the most there have been."""
+    """`asked` says whether the actors are wanted from the start, and `peak` is the most there have been.
 
-    def __init__(self, verifier: str, workers: int | None, address: str | None) -> None:
+    `seconds` is the time that the run has; waiting for actors does not use it all up.
+    """
+
+    def __init__(self, verifier: str, workers: int | None, address: str | None, seconds: float = math.inf) -> None:
         _check(workers, address)
         self.verifier, self.workers, self.address = verifier, workers and int(workers), address
         self.asked = workers != 0 and bool(workers or address or in_job())
@@ -60,7 +65,7 @@ class Pool:
         self.peak = self._losses = 0
         self._may_hire = self.asked or (workers is None and (cores() > 1 or has_ray()))
         self._crew: Crew | None = None
-        self._waited = 0.0
+        self._waited, self._patience = 0.0, min(PATIENCE, max(LEAST_PATIENCE, seconds / 2))
 
     @property
     def staffed(self) -> bool:
@@ -68,8 +73,8 @@ class Pool:
 
     @property
     def awaited(self) -> bool:
-        """Whether work should wait for an actor, and not be done in this process."""
-        return self.asked and self._crew is not None and self._waited <= PATIENCE
+        """Whether actors were hired, and are still worth waiting for."""
+        return self._crew is not None and self._waited <= self._patience
 
     def start(self, worked: float = 0.0) -> None:
         """Hire in the background, if actors were asked for or `worked` seconds in this process have earned them."""
@@ -106,8 +111,8 @@ class Pool:
             self._waited = 0.0
         elif waiting:
             self._waited += now - start
-            if self._waited > PATIENCE:
-                say(f"Ray has had no worker ready for {PATIENCE:g} s; working in this process until it has one")
+            if self._waited > self._patience:
+                say(f"Ray has had no worker ready for {self._patience:.0f} s; working in this process until it has one")
         return reports + self._end([actor for actor, (_, due) in self.busy.items() if due < now])
 
     def _take(self, what: str, subject: Any, detail: Any = None) -> list[Report]:
