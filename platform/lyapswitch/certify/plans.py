@@ -32,7 +32,7 @@ HIGHER_DEGREES = (4, 6, 8, 12, 16, 24)
 
 
 class Plan(NamedTuple):
-    """`method` is `guess`, `lp`, `sdp`, `fast` or `adam`; `shape` is a polynomial's degrees or a network's hidden widths."""
+    """`method` is `guess`, `lp`, `sdp`, `fast` or `adam`; `shape` holds degrees, or a network's hidden widths."""
 
     layout: Layout
     method: str

@@ -11,7 +11,9 @@ from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.learning.perceptron import Perceptrons
 from lyapswitch.obligations.clauses import Clause, Layout
 
-MARGIN = 0.04
+GAIN = 1.1  # the size of the first layer's initial weights
+MANY_STATES = 5
+MARGIN = 0.06
 SPARE = 0.1  # of the margin, which every sample must keep
 INSIDE = 0.7  # V is drawn under this in the domain, and held above 1 on the barriers
 PULL = 0.3
@@ -75,9 +77,10 @@ class NetworkLearner:
         problem = layout.problem
         self.n, basis = problem.n, Linearisation(problem).basis(flattest=0.1)
         self.model = Perceptrons(basis, layout.clocked, hidden)
-        self.descent = Descent(
-            self.model, self.model.initial(layout.count, 1.2 if self.n < 4 else 0.8, random), check_time
-        )
+        # With many states the verifier is the cost, and a gentle network with a wide margin needs far fewer boxes.
+        many = self.n >= MANY_STATES
+        gain = min(GAIN, 0.03 * sum(hidden) / self.n) if many else GAIN
+        self.descent = Descent(self.model, self.model.initial(layout.count, gain, random), check_time)
         self.count = max(200, 2 * self.model.size)
         self.examples = {clause: Examples(layout, clause, basis, 2, random) for clause in decay}
         self.rows = join([examples.draw(self.count) for examples in self.examples.values()])
@@ -90,7 +93,7 @@ class NetworkLearner:
                 points[:, : self.n] = problem.domain.sample(len(points), random)
                 inside.append(scaled(examples.rows(examples.sampler.settle(points)[0]), -1.0))
         self.inside = join(inside)
-        self.margin, self.pull, self.stalls = MARGIN, PULL, 0
+        self.margin, self.pull, self.stalls = MARGIN * (2 if many else 1), PULL, 0
         self._start_round()
 
     def _start_round(self) -> None:
