@@ -289,3 +289,18 @@ def test_a_condition_that_fails_only_by_a_tie_is_refuted_at_the_tie():
     result = ls.verify(damped(1), {"m": "1 - cos(x) + v^2/2"}, workers=0)
     assert result.verdict == "refuted"
     assert [(found.condition, found.point[1]) for found in result.counterexamples] == [("decrease", 0)]
+
+
+def test_a_reset_that_leaves_states_alone_is_explained_and_a_dwell_time_mends_it(tmp_path):
+    problem = plane({"m": {"A": [[0, 1], [-1, -1]]}}, [{"from": "m", "to": "m", "reset": {"y": "y/2"}}])
+    assert "the reset leaves that state as it is" in certify(problem).reason
+    confirm(certify(problem.replace(dwell=0.5)), tmp_path)
+
+
+def test_the_least_dwell_time_of_a_piecewise_system_is_zero():
+    assert certify(ls.load("johansson_rantzer").replace(dwell="minimize")).certificate.dwell == 0
+
+
+def test_a_guard_that_misses_the_domain_is_pointed_out():
+    assert certify("pendulum").reason == ""
+    assert "from 'light' to 'heavy'" in certify(ls.load("pendulum").replace(domain={"ball": 1})).reason

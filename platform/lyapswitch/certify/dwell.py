@@ -13,6 +13,7 @@ from lyapswitch.expressions.graph import ZERO, Expr, number
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.learning.polynomial import PolynomialLearner
 from lyapswitch.learning.semidefinite import SemidefiniteLearner
+from lyapswitch.obligations import system
 from lyapswitch.systems.reader import MAX_DWELL_STEPS
 
 PRECISION = 1e-3
@@ -31,6 +32,9 @@ def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_a
         synthesis.best = None
         if any(map(certify_at, plans.ladder(_layouts(synthesis, ZERO), candidate, learner))):
             return
+    if synthesis.session.prover.failures(system.exits(problem, number(2))):  # waiting could leave it stuck
+        any(map(certify_at, plans.ladder(_layouts(synthesis, ZERO), candidate, learner)))
+        return
     shapes = [(2,), plans.forms(problem, (4,))[-1], (6,) if plans.scale_free(problem) else (2, 3, 4)]
     known = math.inf
     for shape in shapes[:1] if candidate == "quadratic" else shapes:

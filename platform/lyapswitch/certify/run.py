@@ -11,6 +11,7 @@ import numpy as np
 import threadpoolctl
 
 from lyapswitch.certify import plans
+from lyapswitch.certify.advice import explain, idle_guards, idle_reset
 from lyapswitch.certify.dwell import minimise_dwell
 from lyapswitch.certify.region import largest_region
 from lyapswitch.certify.result import Result, Verdict
@@ -18,7 +19,7 @@ from lyapswitch.certify.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.certify.synthesis import Synthesis
 from lyapswitch.documents import Node
 from lyapswitch.errors import InputError
-from lyapswitch.expressions.graph import ONE, number
+from lyapswitch.expressions.graph import ZERO, number
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.obligations import system
 from lyapswitch.refutation import Witness, find_witness
@@ -102,11 +103,13 @@ class _Run:
         rests = all(map(problem.rests, images))
         if rests and self._refuted(0):
             return ""
-        dwell = ONE * 2 if problem.dwell is None else problem.dwell
+        dwell = ZERO if problem.dwell is None else problem.dwell
         if exits := [*system.definedness(problem), *system.exits(problem, dwell)]:
             for failure in session.prove("the system", "none", exits):
                 self._refuted(1)
-                return f"{session.describe(failure)} {_advice(problem, failure.obligation.condition)}"
+                return explain(session, failure)
+        if hopeless := idle_reset(problem, synthesis.random):
+            return "" if self._refuted(1) or self._refuted(2) else hopeless
 
         spare = iter([False, False])
 
@@ -129,7 +132,7 @@ class _Run:
                 self.witness = None
             elif synthesis.best.bound:
                 self._refuted(1)
-            return synthesis.shortfall if synthesis.best.bound else ""
+            return f"{synthesis.shortfall * bool(synthesis.best.bound)} {idle_guards(session)}".strip()
         if self._refuted(1) or self._refuted(2):
             return ""
         session.prover.check_time()
@@ -139,18 +142,7 @@ class _Run:
         session, nearest = self.session, self.synthesis.nearest
         if nearest and not self.synthesis.shortfall:
             session.prove("the conditions", nearest, nearest.decay(number(self.synthesis.largest_hole)), 100_000)
-        detail = session.describe(session.resisted) if session.resisted else self.synthesis.shortfall
-        condition = session.resisted.obligation.condition if session.resisted else ""
-        hint = " Try the candidate `auto`." if self.candidate != "auto" else ""
         opening = "No candidate met every condition, and no witness of instability was found."
-        return " ".join(filter(None, [opening, detail, _advice(self.problem, condition)])) + hint
-
-
-def _advice(problem: Problem, condition: str) -> str:
-    if condition == "exit":
-        return "The system may get stuck there: allow a switch wherever the state can leave that mode's `where`."
-    if condition == "defined":
-        return "A root's argument touches zero there; write it inside abs(...) or max(0, ...)."
-    tries = ["a smaller domain or `goal: region`"] if problem.goal == "domain" else []
-    tries += ["a narrower guard or a (longer) `dwell`"] if problem.switches else []
-    return f"Try {', '.join(tries)}{', ' * bool(tries)}a larger `exclude`, or another seed."
+        hint = "Or try the candidate `auto`." * (self.candidate != "auto")
+        detail = "" if session.resisted else self.synthesis.shortfall
+        return " ".join(filter(None, [opening, detail, explain(session, session.resisted), hint]))
