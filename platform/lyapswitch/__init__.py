@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lyapswitch.certify.checking import check, verify
     from lyapswitch.certify.result import Counterexample, Result, Verdict
     from lyapswitch.certify.run import certify
+    from lyapswitch.certify.survey import survey
     from lyapswitch.refutation import Witness
     from lyapswitch.systems.problem import Problem, examples, load
     from lyapswitch.systems.simulation import simulate
@@ -22,6 +23,7 @@ _HOMES = {
     "certify.checking": ("check", "verify"),
     "certify.result": ("Counterexample", "Result", "Verdict"),
     "certify.run": ("certify",),
+    "certify.survey": ("survey",),
     "refutation": ("Witness",),
     "systems.problem": ("Problem", "examples", "load"),
     "systems.simulation": ("simulate",),
@@ -39,6 +41,7 @@ __all__ = [
     "examples",
     "load",
     "simulate",
+    "survey",
     "verify",
 ]
 

@@ -72,7 +72,7 @@ EDITS = {
 @pytest.mark.parametrize("name", EDITS)
 def test_an_edited_certificate_fails_its_check(saved, load, name):
     result = load(edited(saved, *EDITS[name])).check(workers=0, timeout=60)
-    assert result.verdict == ("undecided" if name == "no hole" else "refuted") and result.certificate is None
+    assert result.verdict == "refuted" and result.certificate is None
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ class _Announcer(event.Listener):
     def on_start(self, happening: event.Event) -> None:
         if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("lyapswitch.arithmetic"):
             self.said = True
-            print("lyapswitch: compiling the verifier for this machine (once; about 15 s)", file=sys.stderr, flush=True)
+            print("lyapswitch: compiling the verifier for this machine (once; about 20 s)", file=sys.stderr, flush=True)
 
     def on_end(self, happening: event.Event) -> None:
         pass

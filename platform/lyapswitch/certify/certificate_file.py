@@ -1,6 +1,5 @@
 """The format of certificate.json."""
 
-import json
 import math
 from fractions import Fraction
 from pathlib import Path
@@ -13,7 +12,7 @@ from lyapswitch.certify.certificate import Certificate, Family
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import ZERO, Expr, number
 from lyapswitch.obligations.clauses import Layout, locations
-from lyapswitch.results.files import locate, size
+from lyapswitch.results.files import read_json
 from lyapswitch.systems.problem import Problem
 from lyapswitch.systems.reader import MAX_DWELL_STEPS
 
@@ -80,29 +79,9 @@ def _family(problem: Problem, dwell: Expr, data: dict[str, Any]) -> Family:
     return Family(Layout(problem, dwell, assignment, clocked), functions)
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(result := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return result
-
-
 def read(path: str | Path) -> Certificate:
     """The certificate in that file, or in the results folder of that name."""
-    folder, name = locate(path)
-    if folder.exists(f"{name}/{FILE}"):
-        name = f"{name}/{FILE}"
-    try:
-        if size(folder, name) > MAX_BYTES:
-            raise InputError(f"is larger than the limit of {MAX_BYTES:,} bytes")
-        data = json.loads(folder.read_bytes(name), object_pairs_hook=_unique)
-    except OSError:
-        raise InputError("no such file, or it cannot be read") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is not a certificate: {error}") from None
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
-        raise InputError(f"is not a certificate; `lyapswitch certify` writes one, as {FILE}")
-    if data.get("format_version") != VERSION:
-        raise InputError(f"has format version {data.get('format_version')!r}, and this release reads version {VERSION}")
+    data = read_json(path, "certificate", VERSION, MAX_BYTES)
     problem = Problem(documents.wrap(data.get("problem"), "problem"))
     problem.name = "".join(filter(str.isprintable, str(data.get("name") or "problem")[: documents.QUOTED]))
     dwell, local = _dwell(problem, data), data.get("local")

@@ -25,12 +25,19 @@ from lyapswitch.obligations import system
 from lyapswitch.refutation import Witness, find_witness
 from lyapswitch.search.dispatch import OutOfTimeError
 from lyapswitch.systems.problem import Problem
+from lyapswitch.systems.simulation import simulate
 
 if TYPE_CHECKING:
     from lyapswitch.certify.checkpoint import Checkpoint
 
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
 _threads: Callable[[], Any] = functools.cache(threadpoolctl.ThreadpoolController)
+
+
+@functools.cache
+def _load_simulator() -> None:
+    """The search for a witness uses it, and compiling it must not count against a time limit."""
+    simulate(Problem(states=["x"], domain={"ball": 1}, modes={"only": {"A": [[-1]]}}), [0.5], duration=1)
 
 
 def certify(
@@ -60,6 +67,7 @@ def certify(
         raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
     if learner == "adam" and getattr(problem, "goal", None) == "region":
         raise InputError("the learner 'adam' is the published method, which has no `goal: region`")
+    _load_simulator()
     session = Session(
         problem, timeout, verifier, workers, address, progress, checkpoint.searches if checkpoint else None
     )
@@ -130,8 +138,8 @@ class _Run:
         if synthesis.best:
             if not rests:
                 self.witness = None
-            elif synthesis.best.bound:
-                self._refuted(1)
+            elif synthesis.best.bound and not self._refuted(1) and not synthesis.linearisation.neutral():
+                self._refuted(2)
             return f"{synthesis.shortfall * bool(synthesis.best.bound)} {idle_guards(session)}".strip()
         if self._refuted(1) or self._refuted(2):
             return ""

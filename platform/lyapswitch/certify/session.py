@@ -13,9 +13,10 @@ from lyapswitch.certify.result import Counterexample, Result, Round, Verdict
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.parser import Requirement
 from lyapswitch.obligations.obligation import Obligation
-from lyapswitch.search import native
 from lyapswitch.search.dispatch import Dispatcher
+from lyapswitch.search.engines import warm_up
 from lyapswitch.search.memory import SearchMemory
+from lyapswitch.search.native import NativeEngine
 from lyapswitch.search.prover import UNLIMITED, Outcome, Prover, Status
 from lyapswitch.search.work import Search
 from lyapswitch.systems.problem import Problem
@@ -42,7 +43,7 @@ class Session:
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
         self.problem, self.progress, self.timeout = problem, progress, timeout
-        native.warm_up()  # compiling or loading the kernels is not part of any time or limit
+        warm_up(NativeEngine)  # compiling or loading the kernels is not part of any time or limit
         self.start = self._round_start = time.monotonic()
         self.dispatcher = Dispatcher(
             verifier, workers, address, self.start + (timeout or math.inf), self._watch, memory

@@ -11,7 +11,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -24,8 +24,7 @@ from lyapswitch.results import Folder
 from lyapswitch.results.files import require_writable
 from lyapswitch.results.survey import AS_IN_SUMMARY, SURVEY
 from lyapswitch.search.pool import Pool
-from lyapswitch.systems.problem import Problem, load
-from lyapswitch.systems.simulation import simulate
+from lyapswitch.systems.problem import Problem
 
 ROWS = "rows"
 ATTEMPTS = 3  # workers that one point may take down
@@ -69,16 +68,7 @@ def survey(
     return table
 
 
-@cache
-def _warm_up() -> None:
-    """Loading and compiling must not be charged to the time limit of a process's first point."""
-    example = load("pendulum")
-    certify(example, workers=0)
-    simulate(example, [1, 0], duration=1)
-
-
 def solve(settings: dict[str, Any], point: Point) -> Solution:
-    _warm_up()
     try:
         problem = point.problem.replace(parameters=point.values) if point.values else point.problem
         result = certify(problem, workers=0, **settings)

@@ -117,21 +117,9 @@ class Witness:
     @classmethod
     def load(cls, path: str | Path) -> Witness:
         """The witness in a file, read as data. It is not trusted until `replay` confirms it."""
-        from lyapswitch.results.files import locate, size
+        from lyapswitch.results.files import read_json
 
-        folder, name = locate(path)
-        if size(folder, name) > MAX_BYTES:
-            raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
-        try:
-            content = json.loads(folder.read_bytes(name))
-        except OSError:
-            raise InputError(f"{path}: is missing, or cannot be read") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: is not JSON: {error}") from None
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
-            raise InputError(f"{path}: is not a witness; its `format` must be '{FORMAT}'")
-        if (version := content.get("format_version")) != VERSION:
-            raise InputError(f"{path}: has format version {version!r}, and this release reads version {VERSION}")
+        content = read_json(path, "witness", VERSION, MAX_BYTES)
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
         problem = Problem(keys["problem"])
         problem.name = "".join(filter(str.isprintable, str(content.get("name", problem.name))))

@@ -1,9 +1,11 @@
 """Single files, named by a path or a URI."""
 
+import json
 import os
 import posixpath
 import uuid
 from pathlib import Path
+from typing import Any
 
 from lyapswitch.errors import InputError
 from lyapswitch.results.folder import Folder
@@ -19,11 +21,6 @@ def locate(path: str | os.PathLike[str]) -> tuple[Folder, str]:
     return Folder(parent + mark + options), name
 
 
-def size(folder: Folder, name: str) -> int:
-    """In bytes; 0 if there is no such file."""
-    return folder.filesystem.get_file_info((folder / name).path).size or 0
-
-
 def require_writable(folder: Folder) -> None:
     """Refuse now, not after the work is done. A local folder is not created by this."""
     if folder.is_local:
@@ -37,3 +34,29 @@ def require_writable(folder: Folder) -> None:
         folder.remove(probe)
     except OSError as error:
         raise InputError(f"{folder}: cannot hold the results: {error}") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(result := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return result
+
+
+def read_json(path: str | os.PathLike[str], kind: str, version: int, most_bytes: int) -> dict[str, Any]:
+    """The object in a file whose `format` is "lyapswitch <kind>"; the path may be that of the results folder."""
+    folder, name = locate(path)
+    if folder.exists(inner := f"{name}/{kind}.json"):
+        name = inner
+    if (folder.filesystem.get_file_info((folder / name).path).size or 0) > most_bytes:
+        raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
+    try:
+        data = json.loads(folder.read_bytes(name), object_pairs_hook=_unique)
+    except OSError:
+        raise InputError(f"{path}: no such file, or it cannot be read") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not a {kind}, as it is not JSON: {error}") from None
+    if not isinstance(data, dict) or data.get("format") != f"lyapswitch {kind}":
+        raise InputError(f"{path}: is not a {kind}; `lyapswitch certify` writes one, as {kind}.json")
+    if (found := data.get("format_version")) != version:
+        raise InputError(f"{path}: has format version {found!r}, and this release reads version {version}")
+    return data

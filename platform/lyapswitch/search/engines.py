@@ -1,7 +1,10 @@
 """The verifiers, by name."""
 
+import functools
+
 import numpy as np
 
+from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import variable
 from lyapswitch.obligations.queries import Query
@@ -19,7 +22,9 @@ def engine_class(verifier: str) -> type[Engine]:
     raise InputError(f"unknown verifier '{verifier}'; expected native or dreal")
 
 
+@functools.cache
 def warm_up(kind: type[Engine]) -> None:
     """Have the engine load or compile whatever it needs."""
     query = Query(variable(0) ** 2 - 2, (), np.array([[[0.0], [1.0]]]))
     kind(query).explore(roots(query), 1.0, 1)
+    Tape([query.quantity])(query.boxes[0])

@@ -1,16 +1,14 @@
 """The native verifier."""
 
-import functools
 import time
 
 import numpy as np
 
 from lyapswitch.arithmetic.lanes import WIDTH
 from lyapswitch.arithmetic.tape import Tape
-from lyapswitch.expressions.graph import ONE
 from lyapswitch.obligations.queries import Query
 from lyapswitch.search import branching
-from lyapswitch.search.work import Answer, Finding, roots, spans, weight
+from lyapswitch.search.work import Answer, Finding, spans, weight
 
 SLICE = 0.02  # seconds in the kernel between looks at the clock
 LEVELS_A_SIDE = 52
@@ -59,11 +57,3 @@ class NativeEngine:
                 break
         findings = [Finding(row[:n], bool(row[n] == 2)) for row in found[found[:, n] > 0]]
         return Answer(weight(closed), stack[:top].copy(), findings, seen)
-
-
-@functools.cache
-def warm_up() -> None:
-    """Load the kernels, compiling them if this is the first run on this machine."""
-    query = Query(-ONE, (), np.zeros((1, 2, 1)))
-    NativeEngine(query).explore(roots(query), 1.0, 1)
-    Tape([ONE])(np.zeros((1, 0)))
