@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lyapswitch.certify.certificate import Certificate
+from lyapswitch.expressions.conditions import ALWAYS
 from lyapswitch.systems.problem import Problem
 
 if TYPE_CHECKING:
@@ -82,14 +83,12 @@ class Result:
         if certificate := self.certificate:
             goal = f"ends up within {certificate.bound!r} of" if certificate.bound else "converges to"
             shares = ", ".join(f"{share:.0%} in '{mode}'" for mode, share in list(certificate.shares.items())[:8])
+            modes, whole = self.problem.modes.values(), "the domain"
+            whole += " where its mode may be active" * any(mode.where != ALWAYS for mode in modes)
+            detail = f", at the least: {shares}{', ...' * (len(modes) > 8)}" * (len(modes) > 1)
             lines += [
                 f"Every trajectory that starts in the region stays in the domain and {goal} the equilibrium.",
-                f"The region covers {certificate.share:.0%} of the domain"
-                + (
-                    f" or more: {shares}{', ...' * (len(certificate.shares) > 8)}."
-                    if len(self.problem.modes) > 1
-                    else "."
-                ),
+                f"The region covers {certificate.share:.0%} of {whole}{detail}.",
             ]
             if certificate.dwell:
                 unit = " steps" * self.problem.discrete
