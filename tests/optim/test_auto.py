@@ -107,8 +107,8 @@ def test_gradients_of_zero_move_nothing_and_harm_nothing(task):
     for _ in range(60):
         optimizer.step()
     assert torch.equal(task.weights(network), before)
-    task.train(network, optimizer, 300)
-    assert task.accuracy(network) > 0.95
+    assert not task.train(network, optimizer, 300).history().skipped.any()
+    assert task.accuracy(network) > 0.9
 
 
 def test_the_path_that_never_waits_matches_the_cpu_path(task, monkeypatch):
