@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/lyapswitch certify pendulum
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
