@@ -17,7 +17,7 @@ BASE = {"errors", "documents"}
 SHARED = BASE | {"cluster", "results"}
 LAYERS = ["expressions", "arithmetic", "systems", "candidates", "obligations"]
 BELOW = {
-    **{name: BASE for name in SHARED | {"optim"}},
+    **dict.fromkeys(SHARED | {"optim"}, BASE),
     **{name: BASE | set(LAYERS[:i]) for i, name in enumerate(LAYERS)},
     "learning": BASE | set(LAYERS),
     "search": SHARED | set(LAYERS),

@@ -1,4 +1,4 @@
-"""Problems with known answers, from end to end. Every certificate is saved, checked again and attacked by simulation."""
+"""Problems with known answers. Every certificate is saved, checked again and attacked by simulation."""
 
 import numpy as np
 import pytest
@@ -74,8 +74,8 @@ def test_one_network_a_mode(name, tmp_path):
     assert [type(f).__name__ for f in certificate.family.functions] == ["Network"] * len(certificate.problem.modes)
 
 
-CONVERGE = """pendulum pendulum_stiff linear_pair three_modes fossil_nonpoly0 fossil_nonpoly2 fossil_discrete fossil_poly2
-chain4 chain6 chain8 pendulum_uncertain johansson_rantzer hysteresis dayawansa_martin jsr_stable"""
+CONVERGE = """pendulum pendulum_stiff linear_pair three_modes fossil_nonpoly0 fossil_nonpoly2 fossil_discrete
+fossil_poly2 chain4 chain6 chain8 pendulum_uncertain johansson_rantzer hysteresis dayawansa_martin jsr_stable"""
 
 
 @pytest.mark.parametrize("name", CONVERGE.split())

@@ -44,11 +44,11 @@ class Descent:
         losses = [loss]
         self.damping = min(self.damping, 1.0)
         for _ in range(steps):
-            self.check_time()
             active = np.flatnonzero(values + offset > 0)
             matrix, gradient = self.model.normal_equations(self.theta, rows.take(active), (values + offset)[active])
             gradient += ridge * self.theta.ravel()
             for _ in range(10):
+                self.check_time()
                 step = np.linalg.solve(matrix + (self.damping + ridge) * np.eye(len(matrix)), gradient)
                 trial = self.theta - step.reshape(self.theta.shape)
                 trial_values, trial_loss = measure(trial)
@@ -121,6 +121,7 @@ class NetworkLearner:
         """Add fresh rows that have lost most of their margin; say whether any is nearly violated."""
         found = []
         for examples in self.examples.values():
+            self.descent.check_time()
             points = examples.sampler.draw(self.count * self.n * 2)
             rows = examples.rows(points)
             values = self._value(rows)

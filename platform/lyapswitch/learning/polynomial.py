@@ -13,6 +13,7 @@ from lyapswitch.obligations.clauses import Clause, Layout
 
 LEAST_MARGIN = 2e-6
 MARGIN_KEPT = 0.3  # of the best margin, while the rest is traded for a larger region
+MOST_ENTRIES = 10_000_000  # in the first samples' matrix
 LARGEST_WEIGHT = 1e3
 
 
@@ -35,7 +36,9 @@ class PolynomialLearner:
         problem, self.check_time = layout.problem, check_time
         features = self.features = Features(layout, degrees, linearisation, decay[0].place.outer)
         self.examples = {c: Examples(layout, c, features.basis, degrees[0], random, features.gauges) for c in decay}
-        self.count = min(4000, 60 * features.size + 40 * problem.n)
+        self.count = min(
+            4000, 60 * features.size + 40 * problem.n, 20 + MOST_ENTRIES // (len(decay) * features.unknowns)
+        )
         self.pool = self.features.matrix(join([examples.draw(self.count) for examples in self.examples.values()]))
         walls = [Examples(layout, clause, features.basis, 0, random).draw(self.count) for clause in barriers]
         self.walls = self.features.matrix(join(walls)) if walls else self.pool[:0]
@@ -102,6 +105,7 @@ class PolynomialLearner:
         while (found := self._maximise(column, floor)) and attacks:
             attacks, size = attacks - 1, len(self.pool)
             for clause, examples in self.examples.items():
+                self.check_time()
                 points = examples.sampler.draw(self.count)
                 values = self.features.matrix(examples.rows(points)) @ self.weights
                 self.learn(clause, points[values >= min(-0.5 * self.margin, np.sort(values)[-24:].min(initial=1))])
