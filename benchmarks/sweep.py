@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -124,6 +125,8 @@ def main() -> None:
     args, rest = parser.parse_known_args()
     with loopback_only(), tempfile.TemporaryDirectory() as scratch:
         if args.command == "study":
+            if args.out and Path(args.out).exists():
+                parser.error("--out must be new: a resumed study would not be timed whole")
             study(rest, args.out or scratch)
         else:
             throughput(parser.parse_args().data)

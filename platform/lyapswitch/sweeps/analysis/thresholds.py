@@ -52,6 +52,7 @@ def scores(results: Results) -> pd.DataFrame:
             no_prediction=("ratio", lambda ratio: ratio.isna().sum()),
             pilots_crossed=("crossed", "sum"),
             median_ratio=("ratio", "median"),
+            median_factor_off=("ratio", lambda ratio: np.maximum(ratio, 1 / ratio).median()),
         )
     )
     order = [(predictor, event) for predictor in PREDICTORS for event in EVENTS]

@@ -70,7 +70,7 @@ def radius(results: Results, modes: list[str]) -> Figure:
     crossings = comparisons(results).query("predictor == @PREDICTORS[0] and event == 'collapse'")
     for axes, mode in zip(panels, modes, strict=True):
         for _, runs in results.grid[results.grid["method"] == mode].groupby("seed"):
-            axes.plot(runs["lr"], runs["spectral_radius"].clip(upper=1.5), ".-", color=COLOURS[mode], lw=0.8, ms=4)
+            axes.plot(runs["lr"], runs["spectral_radius"], ".-", color=COLOURS[mode], lw=0.8, ms=4)
         own = crossings[crossings["method"] == mode]
         for rate in own["threshold"]:
             axes.axvline(rate, color=MARK, lw=1, label="measured collapse, each seed")
@@ -79,7 +79,7 @@ def radius(results: Results, modes: list[str]) -> Figure:
         axes.axhline(1, color="grey", lw=0.6)
         axes.set(xscale="log", title=mode, xlabel=RATE)
         axes.xaxis.set_major_locator(LogLocator(numticks=4))
-    panels[0].set_ylabel("fitted ρ(Ā), cut off at 1.5")
+    panels[0].set(ylabel="fitted ρ(Ā)", ylim=(0.5, 1.5))
     _legend(figure)
     return figure
 
