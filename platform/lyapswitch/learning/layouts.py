@@ -31,6 +31,9 @@ def _chattering(problem: Problem, random: np.random.Generator, outer: Expr | Non
     if problem.arbitrary or not switches:
         return dict.fromkeys(index, 0) if problem.arbitrary else index
     allowed = [both([problem.allowed(switch), closure(problem.modes[switch.source].where)]) for switch in switches]
+    sites = list(zip(switches, allowed, strict=True))
+    if not any(both([here, there]) for a, here in sites for b, there in sites if a.target == b.source):
+        return index  # no switch can follow another at the same point
     shell = Place(inner=ZERO, outer=outer)
     drawn = [Sampler(problem, place, random).draw(64) for cases in allowed for place in shell.cases(cases)]
     points = np.vstack([np.zeros((0, problem.width)), *drawn])

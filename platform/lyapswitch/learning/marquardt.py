@@ -13,12 +13,13 @@ from lyapswitch.obligations.clauses import Clause, Layout
 
 GAIN = 1.1  # the size of the first layer's initial weights
 MANY_STATES = 5
-MARGIN = 0.06
+MARGIN = 0.08
 SPARE = 0.1  # of the margin, which every sample must keep
 INSIDE = 0.7  # V is drawn under this in the domain, and held above 1 on the barriers
 PULL = 0.3
 RIDGE = 1e-7
 PATIENCE = 8
+STEPS, SETTLED = 25, 0.2
 
 
 def scaled(rows: Rows, factor: float | np.ndarray) -> Rows:
@@ -36,8 +37,10 @@ class Descent:
     def run(self, rows: Rows, offset: np.ndarray, steps: int, ridge: float, settled: float = 0.01) -> np.ndarray:
         """Take steps until three together gain less than the share `settled`; return the rows' values."""
 
+        evaluate = self.model.evaluator(rows)
+
         def measure(theta: np.ndarray) -> tuple[np.ndarray, float]:
-            values = self.model.values(theta, rows)
+            values = evaluate(theta)
             return values, np.sum(np.maximum(values + offset, 0) ** 2) + ridge * np.sum(theta**2)
 
         values, loss = measure(self.theta)
@@ -54,7 +57,7 @@ class Descent:
                 trial_values, trial_loss = measure(trial)
                 if trial_loss < loss:
                     self.theta, values, loss = trial, trial_values, trial_loss
-                    self.damping = max(self.damping / 3, 1e-9)
+                    self.damping = max(self.damping / 2, 1e-9)
                     break
                 self.damping *= 4
             losses.append(loss)
@@ -93,7 +96,8 @@ class NetworkLearner:
                 points[:, : self.n] = problem.domain.sample(len(points), random)
                 inside.append(scaled(examples.rows(examples.sampler.settle(points)[0]), -1.0))
         self.inside = join(inside)
-        self.margin, self.pull, self.stalls = MARGIN * (2 if many else 1), PULL, 0
+        self.margin, self.pull, self.stalls = MARGIN * (1.5 if many else 1), PULL, 0
+        self._dense: dict[Examples, tuple[np.ndarray, Rows]] = {}
         self._start_round()
 
     def _start_round(self) -> None:
@@ -114,16 +118,18 @@ class NetworkLearner:
         pull = self.pull / np.sqrt(len(self.inside.scale))
         parts = [(self.rows, self.margin), (scaled(self.walls, 0.3), 0.3), (scaled(self.inside, pull), -INSIDE * pull)]
         offset = np.concatenate([np.full(len(rows.scale), value) for rows, value in parts])
-        values = self.descent.run(join([rows for rows, _ in parts]), offset, 25, RIDGE, 0.05)
+        values = self.descent.run(join([rows for rows, _ in parts]), offset, STEPS, RIDGE, SETTLED)
         return values[: len(self.rows.scale)].max()
 
     def _attack(self) -> bool:
-        """Add fresh rows that have lost most of their margin; say whether any is nearly violated."""
+        """Add rows that have lost most of their margin; say whether any is nearly violated."""
         found = []
         for examples in self.examples.values():
             self.descent.check_time()
-            points = examples.sampler.draw(self.count * self.n * 2)
-            rows = examples.rows(points)
+            if self.n > 2 or examples not in self._dense:  # in a plane, the verifier is as cheap as fresh samples
+                points = examples.sampler.draw(self.count * self.n * 2)
+                self._dense[examples] = points, examples.rows(points)
+            points, rows = self._dense[examples]
             values = self._value(rows)
             bad = np.flatnonzero(values > -0.5 * self.margin)
             found.append(rows.take(bad[:: 1 + len(bad) // (self.count // 4)]))

@@ -1,7 +1,7 @@
 """Tanh perceptrons in NumPy, with the Jacobian of a row by the weights."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -78,11 +78,23 @@ class Perceptrons:
         unit = np.eye(self.n + 1)
         return self._raw(parameters, unit[0], 0 * unit, unit[:, 1:], jacobian)
 
+    def evaluator(self, rows: Rows) -> Callable[[np.ndarray], np.ndarray]:
+        """The rows' values as a function of theta. Each network makes one pass, over both slots."""
+        parts = []
+        for function in np.flatnonzero(np.bincount(rows.function.ravel() + 1)[1:]).tolist():
+            index = np.nonzero(rows.function == function)
+            parts.append((function, index[0], (rows.weight[index], rows.point[index], rows.direction[index])))
+
+        def values(theta: np.ndarray) -> np.ndarray:
+            result = np.zeros(len(rows.scale))
+            for function, index, data in parts:
+                result += np.bincount(index, self.centred(theta[function], *data, jacobian=False), len(result))
+            return result
+
+        return values
+
     def values(self, theta: np.ndarray, rows: Rows) -> np.ndarray:
-        result = np.zeros(len(rows.scale))
-        for function, index, data in rows.slots():
-            result[index] += self.centred(theta[function], *data, jacobian=False)
-        return result
+        return self.evaluator(rows)(theta)
 
     def normal_equations(self, theta: np.ndarray, rows: Rows, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """JᵀJ and Jᵀr, block by block: a row touches two functions at most."""
