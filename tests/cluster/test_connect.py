@@ -30,8 +30,9 @@ with connect(cpus=3):
 print(json.dumps(seen | {"same_environment": before == dict(os.environ), "running": ray.is_initialized()}))
 """
 BUSY = """
-import time, ray
+import signal, time, ray
 from lyapswitch.cluster import connect
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits SIGINT ignored
 with connect(cpus=1):
     ray.get(ray.remote(lambda: 1).remote())
     work = ray.remote(lambda: time.sleep(600)).remote()
