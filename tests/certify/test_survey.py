@@ -83,7 +83,6 @@ def test_another_survey_keeps_the_earlier_table(tmp_path):
 
 def test_an_error_is_a_row_and_status_3_and_is_tried_again(tmp_path, monkeypatch):
     command = ["survey", "pendulum", "--workers", "0", "--out", str(tmp_path)]
-    module._warm_up()
     with monkeypatch.context() as patch:
         patch.setattr(module, "certify", lambda *arguments, **options: 1 / 0)
         assert main(command) == 3

@@ -31,7 +31,7 @@ try:
 except ImportError as error:
     raise InputError(
         f"the verifier 'dreal' needs dReal's Python package, which does not import here ({error}). It is installed by "
-        "`pip install 'lyapswitch[dreal]'`, only for Python 3.11, and loads only where the IBEX, CLP and NLopt "
+        "`pip install '.[dreal]'` in a clone, only for Python 3.11, and loads only where the IBEX, CLP and NLopt "
         "libraries are installed: see https://github.com/dreal/dreal4#how-to-install. The default verifier needs none."
     ) from None
 
