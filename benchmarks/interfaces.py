@@ -4,7 +4,6 @@ python -m benchmarks.interfaces [--no-jobs]
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -65,8 +64,7 @@ def main() -> None:
         import lyapswitch as ls
 
         def run(*command: object) -> None:
-            environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-            subprocess.run(list(map(str, command)), check=True, capture_output=True, env=environment)
+            subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
         cli, files, rows = partial(run, BIN / "lyapswitch"), {}, {}
         ls.certify(ls.load("pendulum")).plot()
@@ -98,7 +96,7 @@ def main() -> None:
             stack.callback(ray.shutdown)
             address = f"--address=http://{head.dashboard_url}"
             job = partial(
-                run, BIN / "ray", "job", "submit", address, "--working-dir=.", "--", "python", "jobs/certify.py"
+                run, BIN / "ray", "job", "submit", address, "--working-dir=.", "--", sys.executable, "jobs/certify.py"
             )
             for name, file in files.items():
                 rows[f"certify, {name}"].append(seconds(job, file, "--out", file.with_suffix("")))
