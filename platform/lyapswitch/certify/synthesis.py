@@ -22,7 +22,7 @@ from lyapswitch.learning.layouts import layouts
 from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.obligations import system
 from lyapswitch.obligations.obligation import oblige
-from lyapswitch.search.prover import Status
+from lyapswitch.search.prover import UNLIMITED, Status
 
 if TYPE_CHECKING:
     from lyapswitch.certify.checkpoint import Checkpoint
@@ -69,7 +69,7 @@ class Synthesis:
             self._remember(key, list(map(storage.encode, functions)) if self.checkpoint else [])
             family, saved = Family(plan.layout, functions), None
             by_obligation = {oblige(clause, functions): clause for clause in clauses}
-            failures = session.prove(stage, family, by_obligation, *[LOCAL_BUDGET] * (outer is not None))
+            failures = session.prove(stage, family, by_obligation, UNLIMITED if outer is None else LOCAL_BUDGET)
             if not failures:
                 return family
             unsure = 0 if any(failure.status is Status.VIOLATED for failure in failures) else unsure + 1

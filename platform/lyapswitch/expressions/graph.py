@@ -86,8 +86,7 @@ class Expr:
     __rmul__ = __mul__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        index = {node: i for i, node in enumerate(walk([self]))}
-        return _unflatten, ([(node.op, [index[arg] for arg in node.args], node.data) for node in index],)
+        return _unpickle, flatten([self])
 
 
 _interned: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
@@ -271,11 +270,24 @@ def rebuild(op: Op, args: Sequence[Expr], data: Any) -> Expr:
     return apply(op, args[0]) if args else _node(op, (), data)
 
 
-def _unflatten(rows: list[tuple[Op, list[int], Any]]) -> Expr:
+FlatNode = tuple[Op, list[int], Any]  # its kind, the rows of its arguments, and its data
+
+
+def flatten(roots: Sequence[Expr]) -> tuple[list[FlatNode], list[int]]:
+    """The graph as plain rows, and the roots' rows. What the roots share stays shared."""
+    index = {node: i for i, node in enumerate(walk(roots))}
+    return [(node.op, [index[arg] for arg in node.args], node.data) for node in index], [index[root] for root in roots]
+
+
+def unflatten(rows: Sequence[FlatNode], roots: Sequence[int]) -> list[Expr]:
     nodes: list[Expr] = []
     for op, args, data in rows:
         nodes.append(rebuild(op, [nodes[i] for i in args], data))
-    return nodes[-1]
+    return [nodes[i] for i in roots]
+
+
+def _unpickle(rows: Sequence[FlatNode], roots: Sequence[int]) -> Expr:
+    return unflatten(rows, roots)[0]
 
 
 def substitute(roots: Sequence[Expr], values: Mapping[int, Expr]) -> list[Expr]:

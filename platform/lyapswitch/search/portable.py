@@ -6,13 +6,12 @@ import hashlib
 import pickle
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from lyapswitch.arithmetic.kernels import DIGEST
 from lyapswitch.expressions.conditions import Atom
-from lyapswitch.expressions.graph import Expr, Op, rebuild, walk
+from lyapswitch.expressions.graph import FlatNode, Op, flatten, unflatten
 from lyapswitch.obligations.queries import Query
 
 
@@ -23,11 +22,9 @@ def code_digest() -> str:
     return hashlib.sha256(DIGEST.encode() + sources).hexdigest()[:16]
 
 
-def _flatten(query: Query) -> tuple[list[tuple[Op, list[int], Any]], list[int]]:
+def _flatten(query: Query) -> tuple[list[FlatNode], list[int]]:
     """One graph for the quantity and the atoms, so that a network that they share is still evaluated once."""
-    roots = [query.quantity, *(atom.expr for atom in query.atoms)]
-    index = {node: i for i, node in enumerate(walk(roots))}
-    return [(node.op, [index[arg] for arg in node.args], node.data) for node in index], [index[root] for root in roots]
+    return flatten([query.quantity, *(atom.expr for atom in query.atoms)])
 
 
 def pack(query: Query) -> bytes:
@@ -37,10 +34,7 @@ def pack(query: Query) -> bytes:
 
 def unpack(data: bytes) -> Query:
     rows, roots, relations, boxes, polar, variables = pickle.loads(data)
-    nodes: list[Expr] = []
-    for op, args, payload in rows:
-        nodes.append(rebuild(op, [nodes[i] for i in args], payload))
-    quantity, *sides = (nodes[i] for i in roots)
+    quantity, *sides = unflatten(rows, roots)
     query = Query(quantity, tuple(map(Atom, sides, relations)), boxes, polar)
     if query.variables != variables:  # the columns of the boxes would be misread
         raise RuntimeError("a query lost a variable on its way to an actor")
