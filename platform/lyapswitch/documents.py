@@ -19,6 +19,7 @@ from lyapswitch.errors import InputError
 MAX_BYTES = 1_000_000
 MAX_VALUES = 200_000
 MAX_NESTING = 20
+MAX_NAME = 255
 QUOTED = 60  # characters of the user's text that a message repeats
 
 
@@ -31,6 +32,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if close:
         return f"did you mean '{close[0]}'?"
     return "expected one of: " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+
+
+def printable(name: object) -> str:
+    """A name without control characters, or bytes of a file's name that are not text."""
+    return "".join(filter(str.isprintable, str(name)[:MAX_NAME])) or "problem"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.image import imread
 import lyapswitch as ls
 from lyapswitch.certify.panels import ALARM, COLOURS
 from lyapswitch.certify.picture import MAX_PANELS, draw, png
-from lyapswitch.refutation import find_witness
+from lyapswitch.refutation import Depth, find_witness
 
 
 def colours_near(figure, panel, point, reach=4):
@@ -68,7 +68,7 @@ def test_names_stay_text():
 )
 def test_a_witness_is_drawn_with_its_history(name, expected):
     problem = ls.load(name)
-    witness = find_witness(problem, seed=0, deadline=math.inf, thorough=True)
+    witness = find_witness(problem, Depth.THOROUGH, seed=0, deadline=math.inf)
     figure = draw(problem, witness=witness)
     assert expected in labels(figure)
     assert figure.axes[-1].get_xlim()[1] == witness.trajectory.times[-1]

@@ -105,7 +105,7 @@ def test_an_unusable_folder_and_a_missing_certificate_are_bad_input(tmp_path, ca
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["certify", "pendulum"], {"torch", "ray", "cvxpy", "pandas", "sympy"}), (["--help"], {"numpy", "yaml"})],
+    [(["certify", "pendulum"], {"torch", "ray", "cvxpy", "sympy"}), (["--help"], {"numpy", "yaml"})],
 )
 def test_heavy_libraries_load_only_when_needed(arguments, unwanted, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "lyapswitch", *arguments]

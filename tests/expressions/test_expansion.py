@@ -121,7 +121,7 @@ def test_shared_and_deep_graphs_are_expanded_once():
     shared = functools.reduce(lambda e, _: e * e, range(40), parse("cos(x)"))
     deep = functools.reduce(lambda e, _: e * parse("cos(y)"), range(3000), X * X)
     assert Expansion(2, R).leading(shared - 1)[0] == 1
-    assert Expansion(2, R).matrix(deep)[0][0].variables == [1]
+    assert Expansion(2, R).matrix(deep)[0][0].free == 0b10
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag, expm
 
-from lyapswitch.refutation import Witness, find_witness
+from lyapswitch.refutation import Depth, Witness, find_witness
 from lyapswitch.systems.problem import Problem, examples, load
 
 
@@ -172,7 +172,7 @@ SOUND = {
 
 
 def search(problem, exhaustive=False, seed=0):
-    return find_witness(problem, seed=seed, deadline=math.inf, thorough=True, exhaustive=exhaustive)
+    return find_witness(problem, Depth.EXHAUSTIVE if exhaustive else Depth.THOROUGH, seed=seed, deadline=math.inf)
 
 
 @pytest.mark.parametrize("name", REFUTED)
@@ -207,12 +207,14 @@ def test_only_the_unstable_examples_are_refuted(name):
 
 
 def test_the_quick_look_finds_linearisations_alone():
-    found = [find_witness(REFUTED[name][1], seed=0, deadline=math.inf, thorough=False) for name in ("flip", "branicky")]
+    found = [
+        find_witness(REFUTED[name][1], Depth.LINEARISATIONS, seed=0, deadline=math.inf) for name in ("flip", "branicky")
+    ]
     assert [witness and witness.kind for witness in found] == ["linearisation", None]
 
 
 def test_a_deadline_that_has_passed_ends_the_search():
-    assert find_witness(load("branicky_unstable"), seed=0, deadline=0, thorough=True) is None
+    assert find_witness(load("branicky_unstable"), Depth.THOROUGH, seed=0, deadline=0) is None
 
 
 def test_a_cycle_grows_by_an_independent_product():

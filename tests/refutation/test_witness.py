@@ -6,7 +6,7 @@ import math
 import pytest
 
 from lyapswitch.errors import InputError
-from lyapswitch.refutation import Witness, find_witness
+from lyapswitch.refutation import Depth, Witness, find_witness
 from lyapswitch.refutation.witness import CONFIRMATIONS
 from lyapswitch.systems.problem import load
 
@@ -22,7 +22,7 @@ PROBLEMS = {
 
 @pytest.fixture(scope="module")
 def texts():
-    return {name: find_witness(p, seed=0, deadline=math.inf, thorough=True).to_json() for name, p in PROBLEMS.items()}
+    return {name: find_witness(p, Depth.THOROUGH, seed=0, deadline=math.inf).to_json() for name, p in PROBLEMS.items()}
 
 
 def edited(text, keys, value, folder):

@@ -15,8 +15,7 @@ from lyapswitch.search import pool
 from lyapswitch.search.dispatch import Dispatcher, OutOfTimeError
 from lyapswitch.search.native import NativeEngine
 from lyapswitch.search.prover import UNLIMITED
-from lyapswitch.search.sharing import partition
-from lyapswitch.search.work import Answer, CoverageError, Search, roots, spans, weigh
+from lyapswitch.search.work import Answer, CoverageError, Search, partition, roots, spans, weigh
 
 SHARED = runpy.run_path(str(Path(__file__).parents[1] / "long_searches.py"))
 ripple = SHARED["ripple"]

@@ -1,13 +1,14 @@
 """Compiled entry points, cached on disk."""
 
 import hashlib
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
+
+from lyapswitch.errors import say
 
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = ("expressions/graph.py", "arithmetic/*.py", "search/bounds.py", "search/branching.py")
@@ -27,7 +28,7 @@ class _Announcer(event.Listener):
     def on_start(self, happening: event.Event) -> None:
         if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("lyapswitch.arithmetic"):
             self.said = True
-            print("lyapswitch: compiling the verifier for this machine (once; about 20 s)", file=sys.stderr, flush=True)
+            say("compiling the verifier for this machine (once; about 15 s)")
 
     def on_end(self, happening: event.Event) -> None:
         pass

@@ -89,6 +89,12 @@ def bounds(constant: Expr) -> tuple[float, float]:
     return float(np.nextafter(value - error, -np.inf)), float(np.nextafter(value + error, np.inf))
 
 
+def sign_of(constant: Expr) -> int:
+    """0 if the constant is zero, or its sign is in doubt."""
+    low, high = bounds(constant)
+    return int(low > 0) - int(high < 0)
+
+
 def approximate(constant: Expr) -> float:
     exact = constant.rational
     return Tape([constant])(np.zeros((1, 0))).item() if exact is None else _double(exact)

@@ -133,10 +133,9 @@ class Certificate:
 
     def save(self, path: str | Path) -> None:
         """Write the certificate, whole or not at all, to a file or a URI."""
-        from lyapswitch.results.files import locate
+        from lyapswitch.results.files import write_text
 
-        folder, name = locate(path)
-        folder.write_bytes(name, self.to_json().encode())
+        write_text(path, self.to_json())
 
     @staticmethod
     def load(path: str | Path) -> Certificate:

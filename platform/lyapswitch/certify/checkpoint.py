@@ -8,9 +8,9 @@ import os
 import time
 from typing import Any
 
+from lyapswitch.errors import say
 from lyapswitch.results import Folder
 from lyapswitch.search.memory import SearchMemory
-from lyapswitch.search.messages import say
 
 FORMAT, VERSION = "lyapswitch checkpoint", 1
 EVERY = 10.0  # seconds before the first write, and between writes

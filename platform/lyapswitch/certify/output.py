@@ -1,7 +1,6 @@
 """Saving a result: its tables, its picture, and its certificate or witness."""
 
 from dataclasses import asdict
-from datetime import UTC, datetime
 
 import pyarrow as pa
 
@@ -11,7 +10,7 @@ from lyapswitch.certify.result import Result
 from lyapswitch.results import Folder, Table
 from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
 
-WITNESS, PICTURE, EARLIER = "witness.json", "picture.png", "earlier"
+WITNESS, PICTURE = "witness.json", "picture.png"
 FILES = (certificate_file.FILE, WITNESS, PICTURE, ROUNDS.file, COUNTEREXAMPLES.file, SUMMARY.file)
 
 
@@ -30,11 +29,7 @@ def save(result: Result, folder: Folder) -> Folder | None:
     in the folder belongs to the files beside it.
     """
     picture, data = png(result.plot()), tables(result)
-    present, earlier = [name for name in FILES if folder.exists(name)], None
-    if present:
-        earlier = f"{EARLIER}/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
-        for name in present:
-            folder.move(name, f"{earlier}/{name}")
+    earlier = folder.set_aside(*FILES)
     for schema, table in data:
         schema.write(folder, table)
     folder.write_bytes(PICTURE, picture)
@@ -42,4 +37,4 @@ def save(result: Result, folder: Folder) -> Folder | None:
         folder.write_bytes(WITNESS, result.witness.to_json().encode())
     if result.certificate:
         folder.write_bytes(certificate_file.FILE, result.certificate.to_json().encode())
-    return folder / earlier if earlier else None
+    return earlier

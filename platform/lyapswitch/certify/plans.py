@@ -89,10 +89,8 @@ def polynomials(layouts: Sequence[Layout], *shapes: tuple[int, ...]) -> Iterator
 
 def _lopsided(problem: Problem) -> bool:
     """Whether conditions or kinks may make the system look different from y and from −y, at every scale."""
-    conditions = [mode.where for mode in problem.modes.values()] + [switch.guard for switch in problem.switches]
-    maps = [part for mode in problem.modes.values() for part in mode.field]
-    maps += [part for switch in problem.switches for part in switch.reset or ()]
-    return any(condition != ALWAYS for condition in conditions) or any(node.op is Op.ABS for node in walk(maps))
+    kinked = any(node.op is Op.ABS for node in walk(problem.motions))
+    return kinked or any(condition != ALWAYS for condition in problem.conditions)
 
 
 def forms(problem: Problem, degrees: Sequence[int]) -> list[tuple[int, ...]]:
@@ -118,9 +116,8 @@ def networks(layouts: Sequence[Layout], method: str, *shapes: tuple[int, ...]) -
 
 def scale_free(problem: Problem) -> bool:
     """Whether dynamics and conditions are homogeneous by their structure, so that homogeneous functions suit."""
-    conditions = [mode.where for mode in problem.modes.values()] + [switch.guard for switch in problem.switches]
     parts = [part for mode in problem.modes.values() for part in mode.field]
-    parts += [atom.expr for condition in conditions for case in condition for atom in case]
+    parts += [atom.expr for condition in problem.conditions for case in condition for atom in case]
     try:
         return not any(problem.expansion.leading(part)[1].free & problem.radius.free for part in parts)
     except NoExpansionError:

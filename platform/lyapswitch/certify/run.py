@@ -22,7 +22,7 @@ from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import ZERO, number
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.obligations import system
-from lyapswitch.refutation import Witness, find_witness
+from lyapswitch.refutation import Depth, Witness, find_witness
 from lyapswitch.search.dispatch import OutOfTimeError
 from lyapswitch.systems.problem import Problem
 from lyapswitch.systems.simulation import simulate
@@ -90,41 +90,39 @@ class _Run:
         self.synthesis, self.session, self.problem = synthesis, synthesis.session, synthesis.problem
         self.seed, self.candidate, self.learner = seed, candidate, learner
         self.witness: Witness | None = None
-        self._efforts: set[int] = set()
+        self._searched: set[Depth] = set()
 
-    def _refuted(self, effort: int) -> bool:
-        """Look for a witness, once at each effort."""
-        if not self.witness and effort not in self._efforts:
-            self._efforts.add(effort)
-            self.session.say("looking for a witness of instability")
-            deadline = self.session.dispatcher.deadline
-            self.witness = find_witness(
-                self.problem, seed=self.seed, deadline=deadline, thorough=effort > 0, exhaustive=effort > 1
-            )
+    def _refuted(self, *depths: Depth) -> bool:
+        """Look for a witness at each depth in turn, but never twice at one."""
+        for depth in depths:
+            if not self.witness and depth not in self._searched:
+                self._searched.add(depth)
+                self.session.say("looking for a witness of instability")
+                deadline = self.session.dispatcher.deadline
+                self.witness = find_witness(self.problem, depth, seed=self.seed, deadline=deadline)
         return self.witness is not None
 
     def decide(self) -> str:
         """Leave a witness or a certificate if there is one, and return the reason why the answer is not better."""
         problem, session, synthesis = self.problem, self.session, self.synthesis
         session.require(system.definedness(problem))
-        images = [mode.field for mode in problem.modes.values()] + [switch.reset or () for switch in problem.switches]
-        rests = all(map(problem.rests, images))
-        if rests and self._refuted(0):
+        rests = problem.rests(problem.motions)
+        if rests and self._refuted(Depth.LINEARISATIONS):
             return ""
         dwell = ZERO if problem.dwell is None else problem.dwell
         if exits := [*system.definedness(problem), *system.exits(problem, dwell)]:
             for failure in session.prove("the system", "none", exits):
-                self._refuted(1)
+                self._refuted(Depth.THOROUGH)
                 return explain(session, failure)
         if hopeless := idle_reset(problem, synthesis.random):
-            return "" if self._refuted(1) or self._refuted(2) else hopeless
+            return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
 
         spare = iter([False, False])
 
         def attempt(plan: plans.Plan) -> bool:
             costly = plan.shape != (2,) or time.monotonic() > session.start + PATIENCE
             # Where a mode does not rest, a bound outranks a witness, so one is still tried for, briefly.
-            if session.rounds and costly and self._refuted(1) and (rests or next(spare, True)):
+            if session.rounds and costly and self._refuted(Depth.THOROUGH) and (rests or next(spare, True)):
                 return True
             return largest_region(synthesis, plan) if problem.goal == "region" else synthesis.over_domain(plan)
 
@@ -138,10 +136,10 @@ class _Run:
         if synthesis.best:
             if not rests:
                 self.witness = None
-            elif synthesis.best.bound and not self._refuted(1) and not synthesis.linearisation.neutral():
-                self._refuted(2)
+            elif synthesis.best.bound and not self._refuted(Depth.THOROUGH) and not synthesis.linearisation.neutral():
+                self._refuted(Depth.EXHAUSTIVE)
             return f"{synthesis.shortfall * bool(synthesis.best.bound)} {idle_guards(session)}".strip()
-        if self._refuted(1) or self._refuted(2):
+        if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE):
             return ""
         session.prover.check_time()
         return self._resistance()

@@ -10,7 +10,6 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -146,6 +145,6 @@ class _Book:
         table = SURVEY.from_rows(self.rows[key] for key in self.points if key in self.rows)
         if any(row["verdict"] != "invalid" for row in self.rows.values()):
             if not self.rows.keys() >= set(self._earlier):
-                self.folder.move(SURVEY.file, f"earlier/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}/{SURVEY.file}")
+                self.folder.set_aside(SURVEY.file)
             SURVEY.write(self.folder, table)
         return table

@@ -4,11 +4,13 @@ Those modules import the heavy libraries inside `run`, so that `--help` answers 
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
 
-from lyapswitch.errors import InputError
+from lyapswitch.errors import InputError, say
 
 COMMANDS = ("certify", "check", "export", "survey", "sweep", "report")
 BAD_INPUT = 2
@@ -25,13 +27,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(arguments)
+    # Collections during the imports and at exit find next to nothing, and took a quarter of a small command's time.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         return args.run(args)
     except (InputError, OSError) as error:
-        print(f"lyapswitch: {error}", file=sys.stderr)
+        say(error)
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("lyapswitch: interrupted", file=sys.stderr)
+        say("interrupted")
         return INTERRUPTED
     except Exception:  # Python's own status for this is 1, which here means "refuted"
         sys.excepthook(*sys.exc_info())

@@ -13,13 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from lyapswitch.certify.certificate import Certificate
     from lyapswitch.obligations import smtlib
-    from lyapswitch.results.files import locate
+    from lyapswitch.results.files import write_text
 
     certificate = Certificate.load(args.certificate)
     text = smtlib.export(certificate.problem, certificate.obligations())
     if args.out is None:
         sys.stdout.write(text)
     else:
-        folder, name = locate(args.out)
-        folder.write_bytes(name, text.encode())
+        write_text(args.out, text)
     return 0

@@ -13,18 +13,14 @@ import ray
 from ray._private import ray_constants, utils
 from ray._private.node import Node
 
-from lyapswitch.errors import InputError
 
-MAX_CPUS = 1024
+def quota() -> int:
+    """The CPUs that a container allows. Ray knows that, but not the process's affinity."""
+    return max(1, int(utils.get_num_cpus()))
 
 
 @contextmanager
-def private_ray(cpus: int | None, **options: Any) -> Iterator[None]:
-    if cpus is None:
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MAX_CPUS
-        cpus = max(1, min(int(utils.get_num_cpus()), allowed))  # Ray knows a container's quota, but not the affinity
-    elif not 1 <= cpus <= MAX_CPUS:
-        raise InputError(f"the number of workers must be between 1 and {MAX_CPUS}, not {cpus}")
+def private_ray(cpus: int, **options: Any) -> Iterator[None]:
     driver = psutil.Process()
     others = set(driver.children())
     started: set[psutil.Process] = set()

@@ -8,9 +8,15 @@ from typing import Any
 
 from lyapswitch.errors import InputError
 
+MAX_WORKERS = 1024
 REACH_SECONDS = 4.0
 # The workers' and Ray's own messages would land on standard output, which belongs to the command.
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+
+
+def cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_job() -> bool:
@@ -31,9 +37,11 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
     if ray.is_initialized():
         yield
     elif not address and not in_job():
-        from lyapswitch.cluster.local import private_ray
+        from lyapswitch.cluster.local import private_ray, quota
 
-        with private_ray(cpus, **QUIET):
+        if cpus is not None and not 1 <= cpus <= MAX_WORKERS:
+            raise InputError(f"the number of workers must be between 1 and {MAX_WORKERS}, not {cpus}")
+        with private_ray(cpus or min(cores(), quota()), **QUIET):
             yield
     else:
         try:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lyapswitch.expressions.graph import ZERO, Expr, Op, coefficients, fold, walk
+from lyapswitch.expressions.graph import ZERO, Expr, Op, coefficients, fold, linear_form, substitute, walk
 
 MAX_SYMBOLIC_NODES = 200
 
@@ -58,6 +58,15 @@ def is_zero(expr: Expr) -> bool:
 
     symbolic = interpret(expr, sympy, sympy.Rational, lambda node: sympy.Symbol(f"{node.op}_{node.data}", real=True))
     return bool(sympy.expand(sympy.numer(sympy.together(symbolic))) == 0)
+
+
+def is_zero_on(expr: Expr, plane: Expr) -> bool:
+    """True only if the expression is zero wherever `plane`, which is affine in the variables, is."""
+    pivot, weight = next((term, weight) for term, weight in linear_form(plane)[1].items() if term.free)
+    try:
+        return is_zero(substitute([expr], {pivot.data: pivot - plane / weight})[0])
+    except ZeroDivisionError:
+        return False
 
 
 def _expanded_terms(expr: Expr) -> float:

@@ -57,10 +57,6 @@ class Expr:
     def rational(self) -> Fraction | None:
         return self.data[0] if self.op is _SUM and not self.args else None
 
-    @property
-    def variables(self) -> list[int]:
-        return [i for i in range(self.free.bit_length()) if self.free >> i & 1]
-
     def __add__(self, other: Expr | Rational) -> Expr:
         return combine([(1, self), (1, lift(other))])
 

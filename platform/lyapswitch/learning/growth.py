@@ -89,10 +89,4 @@ class RegionLearner:
             self._step()
         self.pull *= COOLING
         self.outside *= WARMING
-        return self.attempt()
-
-    def attempt(self) -> list[Function]:
         return list(map(self.model.network, self.descent.theta))
-
-    def learn(self, clause: Clause, points: np.ndarray) -> None:
-        self.hard = join([self.examples[clause].rows(points), self.hard])

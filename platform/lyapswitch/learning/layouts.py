@@ -34,23 +34,18 @@ def _chattering(problem: Problem, random: np.random.Generator, outer: Expr | Non
     sites = list(zip(switches, allowed, strict=True))
     if not any(both([here, there]) for a, here in sites for b, there in sites if a.target == b.source):
         return index  # no switch can follow another at the same point
+    from scipy.sparse.csgraph import connected_components
+
     shell = Place(inner=ZERO, outer=outer)
     drawn = [Sampler(problem, place, random).draw(64) for cases in allowed for place in shell.cases(cases)]
     points = np.vstack([np.zeros((0, problem.width)), *drawn])
     nearness = 1e-6 * norms(points[:, : problem.n] / problem.domain.scale) ** 2
     enabled = np.array([satisfied(condition, points, nearness) for condition in allowed]).T
     ends = np.array([(index[switch.source], index[switch.target]) for switch in switches])
-    together = np.eye(len(index))
+    together = np.eye(len(index), dtype=bool)
     for pattern in np.unique(enabled[enabled.sum(axis=1) > 1], axis=0):
-        reach = np.eye(len(index))
-        reach[tuple(ends[pattern].T)] = 1
-        reach = _transitive(reach)
-        together = np.maximum(together, reach * reach.T)
-    labels = np.unique(_transitive(together).argmax(axis=1), return_inverse=True)[1]
-    return dict(zip(index, labels.tolist(), strict=True))
-
-
-def _transitive(relation: np.ndarray) -> np.ndarray:
-    for _ in range(len(relation).bit_length()):
-        relation = np.sign(relation @ relation)
-    return relation
+        graph = np.zeros_like(together)
+        graph[tuple(ends[pattern].T)] = True
+        labels = connected_components(graph, connection="strong")[1]
+        together |= labels == labels[:, None]
+    return dict(zip(index, connected_components(together)[1].tolist(), strict=True))

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import linalg
 
-from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.expressions.conditions import ALWAYS
 from lyapswitch.systems.problem import Problem
 
@@ -14,12 +14,8 @@ class Linearisation:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        steps = np.diag(1e-6 * problem.domain.scale)
-        points = problem.points(np.vstack([steps, -steps]))
-        self.jacobians = {}
-        for name, mode in problem.modes.items():
-            ahead, behind = np.nan_to_num(Tape(mode.field)(points), posinf=0, neginf=0).reshape(2, problem.n, problem.n)
-            self.jacobians[name] = (ahead - behind).T / (2 * np.diag(steps))
+        middle = problem.box[:, problem.n :].mean(axis=0, keepdims=True)
+        self.jacobians = dict(zip(problem.modes, problem.linearised(middle)[0], strict=True))
 
     def _decay(self, matrix: np.ndarray) -> float:
         """How far inside the stable set the slowest eigenvalue is, beside the fastest."""
@@ -40,13 +36,10 @@ class Linearisation:
         """Coordinates z = basis · y in which the stable modes' Lyapunov functions are round, on average."""
         n, scale = self.problem.n, self.problem.domain.scale
         identity, mean = np.eye(n), 1e-9 * np.eye(n)
+        solve = linalg.solve_discrete_lyapunov if self.problem.discrete else linalg.solve_continuous_lyapunov
         for matrix in map(self.jacobians.__getitem__, modes or self.jacobians):
             if self._decay(a := matrix * scale / scale[:, None]) > 1e-9:
-                if self.problem.discrete:
-                    operator = np.kron(a.T, a.T) - np.eye(n * n)
-                else:
-                    operator = np.kron(a.T, identity) + np.kron(identity, a.T)
-                solution = np.linalg.lstsq(operator, -identity.ravel())[0].reshape(n, n)
+                solution = solve(a.T, identity if self.problem.discrete else -identity)
                 mean += (solution + solution.T) / (2 * np.trace(solution))
         values, vectors = np.linalg.eigh(mean)
         return (vectors * np.sqrt((values / values.max()).clip(flattest**2))) @ vectors.T / scale

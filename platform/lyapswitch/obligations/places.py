@@ -89,8 +89,4 @@ def leaves(problem: Problem, image: Vector) -> Condition:
 
 def inside(problem: Problem, image: Vector) -> Conjunction:
     """Where the image is in the domain."""
-    domain = problem.domain
-    if domain.radius is not None:
-        return (Atom(dot(image, image) - domain.radius**2),)
-    limits = zip(image, domain.low, domain.high, strict=True)
-    return tuple(Atom(gap) for part, low, high in limits for gap in (low - part, part - high))
+    return tuple(map(Atom, problem.domain.walls(image)))

@@ -52,11 +52,7 @@ def _joined(operator: str, parts: Sequence[str]) -> str:
 
 def _limits(problem: Problem, place: Place, free: int) -> list[Atom]:
     """The exact box of the states, and of the other variables in the bit mask `free`."""
-    sides = [
-        *zip(problem.y, problem.domain.low, problem.domain.high, strict=True),
-        *((problem.names[name], low, high) for name, (low, high) in problem.ranges.items()),
-        (problem.clock, ZERO, ONE),
-    ]
+    sides = [*problem.limits, (problem.clock, ZERO, ONE)]
     atoms = [Atom(gap) for x, low, high in sides if x in problem.y or x.free & free for gap in (low - x, x - high)]
     if place.face is not None:
         state, side = place.face

@@ -18,8 +18,8 @@ from lyapswitch.expressions.conditions import (
     either,
     without,
 )
-from lyapswitch.expressions.exact import is_zero
-from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, linear_form, substitute, walk
+from lyapswitch.expressions.exact import is_zero, is_zero_on
+from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, linear_form, walk
 from lyapswitch.expressions.parser import Requirement
 from lyapswitch.obligations.obligation import Obligation
 from lyapswitch.obligations.places import Place, inside
@@ -29,9 +29,7 @@ from lyapswitch.systems.problem import Problem
 
 def defined(problem: Problem, needs: Iterable[Requirement], where: Condition = ALWAYS) -> dict[Obligation, Requirement]:
     """For each requirement that its linear structure does not settle, the obligation that it never fails."""
-    ranges = [(problem.names[name], low, high) for name, (low, high) in problem.ranges.items()]
-    limits = [*zip(problem.y, problem.domain.low, problem.domain.high, strict=True), *ranges]
-    obligations = {}
+    limits, obligations = problem.limits, {}
     for need in needs:
         box = [Atom(gap) for v, low, high in limits if v.free & need.expr.free for gap in (low - v, v - high)]
         failure = Atom(need.expr, {"nonzero": "==", "positive": "<=", "nonnegative": "<"}[need.kind])  # type: ignore[arg-type]
@@ -89,9 +87,8 @@ def _complement(cases: Condition) -> Condition:
 def _steps_out(problem: Problem, mode: Mode, switches: Sequence[Switch]) -> Iterator[Obligation]:
     """No step lands in the domain where the mode cannot step again and no switch is allowed."""
 
-    def order(
-        case: Conjunction,
-    ) -> list[int]:  # the same for each mode of a piecewise system, which then share the work
+    def order(case: Conjunction) -> list[int]:
+        """The same for each mode of a piecewise system, which then share the work."""
         return [atom.expr.key for atom in case]
 
     where = closure(mode.where)
@@ -148,8 +145,4 @@ def _invariant(mode: Mode, wall: Expr, outward: Expr) -> bool:
     terms = linear_form(wall)[1]
     if any(term.op is not Op.VARIABLE for term in terms) or any(node.op is Op.POWER for node in walk(mode.field)):
         return False
-    pivot, weight = next(iter(terms.items()))
-    try:
-        return is_zero(substitute([outward], {pivot.data: pivot - wall / weight})[0])
-    except ZeroDivisionError:
-        return False
+    return is_zero_on(outward, wall)

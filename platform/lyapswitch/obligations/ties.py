@@ -18,8 +18,7 @@ def exact_violation(problem: Problem, obligation: Obligation, near: np.ndarray) 
     if obligation.neural or place.inner is ZERO or place.face:
         return None
     needs = [(-obligation.quantity, "<="), *place.constraints(problem), *inside(problem, problem.y)]
-    for name, (low, high) in problem.ranges.items():
-        needs += [(low - problem.names[name], "<="), (problem.names[name] - high, "<=")]
+    needs += [(gap, "<=") for x, low, high in problem.limits[problem.n :] for gap in (low - x, x - high)]
     order = int(np.floor(np.log10(problem.domain.scale.min())))
     for digits in (1, 2, 4):
         point = [round(Fraction(value), digits - order) for value in near.tolist()]

@@ -94,11 +94,10 @@ def trace(tangent: Tangent, claim: Claim) -> Trajectory:
     shares = (0.2, 0.02) if slow else (0.02,) if tangent.exact or claim.kind != "conic cycle" else ()
     for share in (*shares, 1e-3, 1e-5):
         found = _run(tangent, claim, share * y)
-        if claim.kind == "centre" or np.abs((found.states[-1] - problem.centre) / scale).max() > share:
+        end = found.states[-1] - problem.centre
+        if claim.kind == "centre" or np.abs(end / scale).max() > share:
             break
-        if claim.kind.endswith("cycle") and np.linalg.norm(found.states[-1] - problem.centre) > share * np.linalg.norm(
-            y
-        ):
+        if claim.kind.endswith("cycle") and np.linalg.norm(end) > share * np.linalg.norm(y):
             break
     return found
 

@@ -9,7 +9,7 @@ import numpy as np
 from lyapswitch.arithmetic.tape import Tape, bounds
 from lyapswitch.expressions.calculus import jacobian
 from lyapswitch.expressions.conditions import Atom, Condition, Conjunction
-from lyapswitch.expressions.exact import is_zero
+from lyapswitch.expressions.exact import is_zero, is_zero_on
 from lyapswitch.expressions.graph import Expr, Op, dot, linear_form, substitute
 from lyapswitch.systems.charts import oriented
 from lyapswitch.systems.parts import Switch, Vector
@@ -27,15 +27,7 @@ def tied(expr: Expr, surface: Expr | None) -> bool:
     """True only if the expression is zero all over the surface."""
     if surface is None:
         return False
-    if oriented(expr)[0] is oriented(surface)[0]:
-        return True
-    if not _is_plane(surface):
-        return False
-    pivot, weight = next((term, weight) for term, weight in linear_form(surface)[1].items() if term.free)
-    try:
-        return is_zero(substitute([expr], {pivot.data: pivot - surface / weight})[0])
-    except ZeroDivisionError:
-        return False
+    return oriented(expr)[0] is oriented(surface)[0] or (_is_plane(surface) and is_zero_on(expr, surface))
 
 
 def after(switch: Switch | None, expr: Expr) -> Expr:

@@ -33,9 +33,8 @@ def conic(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
             if not value.imag and value.real > problem.discrete:
                 leg = Leg(name, 1.0 if problem.discrete else float(0.1 / np.abs(values).max()))
                 yield from (Claim("conic cycle", (leg,), written(sign * vector)) for sign in (1, -1))
-    conditions = [mode.where for mode in system.modes.values()] + [switch.guard for switch in indices]
     kinked = system.modes.keys() - tangent.fields.keys()
-    if not kinked and (problem.dwell is None or all(condition == ALWAYS for condition in conditions)):
+    if not kinked and (problem.dwell is None or all(condition == ALWAYS for condition in system.conditions)):
         return
     starts = effort.random.standard_normal((8 * effort.scale, problem.n)) * problem.domain.scale
     suspects = []

@@ -6,30 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.refutation.claim import Claim, Effort, Leg, lawful
 from lyapswitch.refutation.tangent import Tangent, floats
-from lyapswitch.systems.problem import Problem
-
-PROBE = 1e-6  # the step of the finite differences, as a share of the domain
 
 
 def rates(matrices: np.ndarray, discrete: bool) -> np.ndarray:
     """How far the eigenvalues of each matrix reach past the edge of stability."""
     values = np.linalg.eigvals(np.nan_to_num(matrices, posinf=0.0, neginf=0.0))
     return np.abs(values).max(axis=-1) - 1 if discrete else values.real.max(axis=-1)
-
-
-def screen(problem: Problem, settings: np.ndarray) -> np.ndarray:
-    """For each row of parameter values, the worst of `rates` over the modes, by finite differences."""
-    n, steps = problem.n, PROBE * problem.domain.scale
-    points = np.zeros((len(settings), 2, n, problem.width))
-    points[..., :n] = [np.diag(steps), -np.diag(steps)]
-    points[..., n : n + settings.shape[1]] = settings[:, None, None]
-    tape = Tape([part for mode in problem.modes.values() for part in mode.field])
-    values = tape(points.reshape(-1, problem.width)).reshape(len(settings), 2, n, -1, n)
-    slopes = (values[:, 0] - values[:, 1]) / (2 * steps[:, None, None])
-    return rates(slopes.swapaxes(1, 2), problem.discrete).max(axis=1)
 
 
 def linearisations(tangent: Tangent, effort: Effort) -> Iterator[Claim]:

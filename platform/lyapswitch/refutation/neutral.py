@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from lyapswitch.arithmetic.tape import Tape, bounds
+from lyapswitch.arithmetic.tape import Tape, sign_of
 from lyapswitch.expressions.calculus import jacobian
 from lyapswitch.expressions.conditions import Atom
 from lyapswitch.expressions.exact import is_zero
@@ -66,8 +66,7 @@ def confirm_ray(tangent: Tangent, claim: Claim) -> bool:
     direction, ray = claim.exact, {i: part * r for i, part in enumerate(claim.exact)}
 
     def sign(expr: Expr) -> int:
-        low, high = bounds(substitute([tangent.form(expr)], {0: ONE})[0])
-        return int(low > 0) - int(high < 0)
+        return sign_of(substitute([tangent.form(expr)], {0: ONE})[0])
 
     def sure(atom: Atom) -> bool:
         (along,) = substitute([atom.expr], ray)
@@ -119,5 +118,5 @@ def confirm_centre(tangent: Tangent, claim: Claim) -> bool:
     if is_zero(divergence):
         return True
     # Populations keep the volume that is measured in the logarithms of their sizes.
-    positive = all(bounds(centre)[0] > 0 for centre in problem.equilibrium)
+    positive = all(sign_of(centre) > 0 for centre in problem.equilibrium)
     return positive and is_zero(divergence - total(f / x for f, x in zip(field, positions, strict=True)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from fractions import Fraction
 
 import numpy as np
@@ -16,21 +17,25 @@ from lyapswitch.refutation.tangent import Tangent
 from lyapswitch.refutation.witness import Witness, confirmed, held
 from lyapswitch.systems.problem import Problem
 
-EXHAUSTIVE = 6  # times the tries of a thorough search
+MORE_TRIES = 6  # of an exhaustive search, over a thorough one
 Search = Callable[[Tangent, Effort], Iterator[Claim]]
 LOCAL: tuple[Search, ...] = (growth.linearisations, neutral.suspects, products.cycles, cones.conic)
 DISTANT: tuple[Search, ...] = (equilibria.fixed_points, orbits.single, orbits.switched)
 
 
-def find_witness(
-    problem: Problem, *, seed: int, deadline: float, thorough: bool, exhaustive: bool = False
-) -> Witness | None:
+class Depth(Enum):
+    LINEARISATIONS = auto()
+    THOROUGH = auto()
+    EXHAUSTIVE = auto()
+
+
+def find_witness(problem: Problem, depth: Depth, *, seed: int, deadline: float) -> Witness | None:
     """A confirmed witness, or None, which proves nothing. `deadline` is a reading of `time.monotonic`.
 
-    Without `thorough`, only linearisations are looked at. `exhaustive` is thorough with several times the tries.
     The problem's terms must be defined where they are used.
     """
-    effort = Effort(np.random.default_rng(seed), deadline, EXHAUSTIVE if exhaustive else 1)
+    exhaustive = depth is Depth.EXHAUSTIVE
+    effort = Effort(np.random.default_rng(seed), deadline, MORE_TRIES if exhaustive else 1)
     settings = _settings(problem, effort.random)
 
     @functools.cache
@@ -39,9 +44,9 @@ def find_witness(
         return parameters, held(problem, parameters)
 
     with np.errstate(all="ignore"):
-        rates = growth.screen(problem, settings)
+        rates = growth.rates(problem.linearised(settings), problem.discrete).max(axis=1)
         worst = np.argsort(-rates).tolist()
-        if thorough or exhaustive:
+        if depth is not Depth.LINEARISATIONS:
             searches = LOCAL if problem.goal == "region" else LOCAL + DISTANT
             rows = list(dict.fromkeys([worst[0], *range(len(settings))]))[: 9 if exhaustive else 3]
         else:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lyapswitch.arithmetic.tape import approximate, bounds
+from lyapswitch.arithmetic.tape import approximate, sign_of
 from lyapswitch.expressions.calculus import jacobian
 from lyapswitch.expressions.conditions import ALWAYS, NEVER, Atom, Condition, at, both, either, without
 from lyapswitch.expressions.expansion import NoExpansionError
@@ -91,10 +91,9 @@ class Tangent:
     def _sign(self, expr: Expr) -> int:
         """The sign at x*, or 0 if it is zero or in doubt."""
         try:
-            low, high = bounds(self.problem.expansion.origin(expr))
+            return sign_of(self.problem.expansion.origin(expr))
         except NoExpansionError:
             return 0
-        return int(low > 0) - int(high < 0)
 
     def near(self, condition: Condition) -> Condition:
         """The condition near x*: only the atoms that are not settled there remain."""
@@ -164,5 +163,4 @@ class Tangent:
         problem, system = self.problem, self.system[0]
         if (len(system.modes), len(system.switches)) != (len(problem.modes), len(problem.switches)):
             return False
-        conditions = {mode.where for mode in problem.modes.values()} | {switch.guard for switch in problem.switches}
-        return self.exact and all(self.near(condition) == condition for condition in conditions)
+        return self.exact and all(self.near(condition) == condition for condition in set(problem.conditions))

@@ -18,7 +18,6 @@ from lyapswitch.expressions.expansion import NoExpansionError
 from lyapswitch.refutation import account, cones, equilibria, escape, growth, neutral, series, shooting, sliding
 from lyapswitch.refutation.claim import Claim, Leg, constant
 from lyapswitch.refutation.tangent import Tangent
-from lyapswitch.systems.charts import Atlas
 from lyapswitch.systems.problem import Problem
 from lyapswitch.systems.trajectory import Trajectory
 
@@ -46,7 +45,8 @@ CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domai
 
 def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
     """The problem with each parameter that has a range held at its value."""
-    return Tangent(problem.replace(parameters=dict(parameters)) if parameters else problem, Atlas(problem).rests)
+    fixed = problem.replace(parameters=dict(parameters)) if parameters else problem
+    return Tangent(fixed, problem.rests(problem.motions))
 
 
 def confirmed(tangent: Tangent, claim: Claim) -> bool:
@@ -109,10 +109,9 @@ class Witness:
 
     def save(self, path: str | Path) -> None:
         """Write the witness, whole or not at all, to a file or a URI."""
-        from lyapswitch.results.files import locate
+        from lyapswitch.results.files import write_text
 
-        folder, name = locate(path)
-        folder.write_bytes(name, self.to_json().encode())
+        write_text(path, self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> Witness:
@@ -122,7 +121,7 @@ class Witness:
         content = read_json(path, "witness", VERSION, MAX_BYTES)
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
         problem = Problem(keys["problem"])
-        problem.name = "".join(filter(str.isprintable, str(content.get("name", problem.name))))
+        problem.name = documents.printable(content.get("name") or "")
         if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
             keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
         if len(keys["point"].items()) not in (0, problem.n):

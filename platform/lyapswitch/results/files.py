@@ -11,7 +11,7 @@ from lyapswitch.errors import InputError
 from lyapswitch.results.folder import Folder
 
 
-def locate(path: str | os.PathLike[str]) -> tuple[Folder, str]:
+def _locate(path: str | os.PathLike[str]) -> tuple[Folder, str]:
     """The folder that holds the file, and its name there."""
     if "://" not in str(path):
         whole = Path(path).expanduser().resolve()
@@ -19,6 +19,12 @@ def locate(path: str | os.PathLike[str]) -> tuple[Folder, str]:
     base, mark, options = str(path).partition("?")
     parent, name = posixpath.split(base.rstrip("/"))
     return Folder(parent + mark + options), name
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    """Write the file whole or not at all."""
+    folder, name = _locate(path)
+    folder.write_bytes(name, text.encode())
 
 
 def require_writable(folder: Folder) -> None:
@@ -44,7 +50,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def read_json(path: str | os.PathLike[str], kind: str, version: int, most_bytes: int) -> dict[str, Any]:
     """The object in a file whose `format` is "lyapswitch <kind>"; the path may be that of the results folder."""
-    folder, name = locate(path)
+    folder, name = _locate(path)
     if folder.exists(inner := f"{name}/{kind}.json"):
         name = inner
     if (folder.filesystem.get_file_info((folder / name).path).size or 0) > most_bytes:

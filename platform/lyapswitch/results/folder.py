@@ -7,6 +7,7 @@ import os
 import posixpath
 import sys
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
@@ -84,6 +85,13 @@ class Folder:
         if self.filesystem.type_name not in OBJECT_STORES:
             self.filesystem.create_dir(posixpath.dirname(self._at(new)))
         self.filesystem.move(self._at(name), self._at(new))
+
+    def set_aside(self, *names: str) -> Folder | None:
+        """Move those of the files that exist, in order, to a new folder under `earlier`, and return it."""
+        earlier, present = f"earlier/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}", list(filter(self.exists, names))
+        for name in present:
+            self.move(name, f"{earlier}/{name}")
+        return self / earlier if present else None
 
     def remove(self, name: str) -> None:
         """Delete a file, or a subfolder and all in it, if it is there."""

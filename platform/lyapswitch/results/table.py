@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -17,8 +15,6 @@ NAME_KEY, VERSION_KEY = b"lyapswitch.table", b"lyapswitch.version"
 
 
 class Column(NamedTuple):
-    """`type` is a boolean, integer, float, string or binary type of pyarrow's, or a `pa.list_` of those."""
-
     name: str
     type: pa.DataType
     meaning: str
@@ -47,12 +43,11 @@ class Table:
         return self.from_columns({name: [row.get(name) for row in rows] for name in set().union(*rows)})
 
     def from_columns(self, columns: Mapping[str, Any]) -> pa.Table:
-        """Columns are lists or NumPy arrays of one length. A column that is left out is null."""
+        """Columns are lists or flat NumPy arrays of one length. A column that is left out is null."""
         if unknown := sorted(set(columns) - set(self.schema.names)):
             raise ValueError(f"the table '{self.name}' has no column {', '.join(unknown)}")
         nulls = [None] * max(map(len, columns.values()), default=0)
-        arrays = [_array(columns.get(name, nulls), kind) for name, kind, _ in self.columns]
-        return pa.Table.from_arrays(arrays, schema=self.schema)
+        return pa.table({name: columns.get(name, nulls) for name in self.schema.names}, self.schema)
 
     def write(self, folder: Folder, data: pa.Table | Iterable[Mapping[str, Any]], file: str | None = None) -> None:
         """Write rows, or a table from `from_rows`, `from_columns` or `read`, atomically."""
@@ -90,37 +85,3 @@ class Table:
             for name, kind, meaning in self.columns
         ]
         return "\n".join(["| Column | Type | Meaning |", "|---|---|---|", *rows])
-
-
-def _array(values: Any, kind: pa.DataType) -> pa.Array:
-    """`pa.array(values, kind)`, laid out from buffers: `pa.array` imports pandas, which outlasts a small proof."""
-    present = None
-    nested = pa.types.is_list(kind)
-    text = pa.types.is_string(kind) or pa.types.is_binary(kind)
-    if not (isinstance(values, np.ndarray) and values.dtype != object):
-        present = _bits([value is not None for value in values])
-        filler = () if nested else b"" if text else 0
-        values = [filler if value is None else value for value in values]
-    if text:
-        values = [value.encode(errors="replace") if isinstance(value, str) else value for value in values]
-    children = None
-    if nested or text:
-        buffers = [pa.py_buffer(np.cumsum([0, *map(len, values)]).astype(np.int32, casting="same_kind"))]
-        if text:
-            buffers.append(pa.py_buffer(b"".join(values)))
-        else:
-            flat = np.concatenate(values) if isinstance(values, np.ndarray) and len(values) else list(chain(*values))
-            children = [_array(flat, kind.value_type)]
-    elif pa.types.is_boolean(kind):
-        buffers = [_bits(values)]
-    else:
-        letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
-        with np.errstate(over="ignore"):
-            buffers = [pa.py_buffer(np.ascontiguousarray(values, f"{letter}{kind.byte_width}").reshape(len(values)))]
-    array = pa.Array.from_buffers(kind, len(values), [present, *buffers], children=children)
-    array.validate(full=True)
-    return array
-
-
-def _bits(flags: Any) -> pa.Buffer:
-    return pa.py_buffer(np.packbits(np.asarray(flags, bool), bitorder="little"))

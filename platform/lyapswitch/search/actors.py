@@ -22,9 +22,9 @@ from typing import Any
 import ray
 from ray.exceptions import RayActorError, RayTaskError, RuntimeEnvSetupError
 
-from lyapswitch.cluster import connect
+from lyapswitch.cluster import MAX_WORKERS, connect
 from lyapswitch.errors import InputError
-from lyapswitch.search.messages import MAX_WORKERS, Message, Order, pump
+from lyapswitch.search.messages import Message, Order, pump
 
 LOOK_EVERY = 1.0  # seconds between looks at the cluster's size
 GROW_AFTER = 10.0  # seconds of work before the autoscaler is asked for more

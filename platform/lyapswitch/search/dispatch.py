@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lyapswitch.cluster import in_job
+from lyapswitch.errors import say
 from lyapswitch.search.engines import engine_class
-from lyapswitch.search.messages import say
 from lyapswitch.search.pool import Pool
 from lyapswitch.search.sharing import Sharing
 from lyapswitch.search.work import Engine, Search

@@ -24,7 +24,7 @@ from lyapswitch.obligations.queries import Query
 from lyapswitch.search.branching import CELL_DEPTH
 from lyapswitch.search.dreal_terms import BeyondDrealError, Script, script
 from lyapswitch.search.native import NativeEngine
-from lyapswitch.search.work import Answer, Finding, spans, weigh
+from lyapswitch.search.work import Answer, Finding, partition, spans, weigh
 
 try:
     import dreal  # noqa: F401
@@ -118,7 +118,7 @@ class DrealEngine:
         stack, closed, findings = list(boxes), 0, list[Finding]()
         while stack and not findings:
             box, delta = stack[-1], DELTAS[task.tightenings]
-            parts = self._quarters(box) if box[-2] else [box]
+            parts = list(partition(box[None], self._span, 4)) if box[-2] else [box]
             wait = PATIENCE if len(parts) > 1 else max(deadline - time.monotonic(), 0.01)
             name, sides = (task.name, box.tobytes(), delta), box[:-2].reshape(2, n).T.tolist()
             status, point = _server.ask(name, *task.script, sides, delta, wait) if task.script else ("failed", None)
@@ -136,23 +136,6 @@ class DrealEngine:
                 break
         seen = 1 + int((time.monotonic() - start) * BOXES_A_SECOND)
         return Answer(closed, np.array(stack).reshape(-1, boxes.shape[1]), findings, seen)
-
-    def _quarters(self, box: np.ndarray) -> list[np.ndarray]:
-        """The box halved twice across its widest side, as dReal halves it, so far as it can be."""
-        n, parts = len(self._span), [box]
-        for _ in range(2 if n else 0):
-            wholes, parts = parts, []
-            for whole in wholes:
-                side = int((whole[n:-2] - whole[:n]).argmax())
-                middle = 0.5 * (whole[side] + whole[n + side])
-                if whole[side] < middle < whole[n + side]:
-                    lower, upper = whole.copy(), whole.copy()
-                    lower[n + side] = upper[side] = middle
-                    lower[-2] = upper[-2] = whole[-2] + 1
-                    parts += [lower, upper]
-                else:
-                    parts.append(whole)
-        return parts
 
     def _confirm(self, point: np.ndarray) -> Finding:
         """A sure violation at the point or, as on a surface it must be, right next to it; else the point, unsure."""

@@ -1,14 +1,11 @@
-"""What passes between a pool and its broker, and what the user is told."""
+"""What passes between a pool and its broker."""
 
 from __future__ import annotations
 
 import pickle
 import queue
-import sys
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
-
-MAX_WORKERS = 1024
 
 Message = tuple[Any, ...]
 
@@ -30,7 +27,3 @@ def pump(source: IO[bytes], inbox: queue.SimpleQueue[Message], last: Message) ->
                 inbox.put(pickle.load(source))
     finally:
         inbox.put(last)
-
-
-def say(message: str) -> None:
-    print(f"lyapswitch: {message}", file=sys.stderr, flush=True)

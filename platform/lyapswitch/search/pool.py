@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 import numbers
-import os
 import pickle
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lyapswitch.cluster import in_job
-from lyapswitch.errors import InputError
+from lyapswitch.cluster import MAX_WORKERS, cores, in_job
+from lyapswitch.errors import InputError, say
 from lyapswitch.search.crew import Crew, has_ray, hire
-from lyapswitch.search.messages import MAX_WORKERS, Order, say
+from lyapswitch.search.messages import Order
 from lyapswitch.search.portable import code_digest
 
 RAY_START = 4.0  # seconds of work after which a local Ray is worth starting
@@ -30,10 +29,6 @@ class Report(NamedTuple):
     ticket: Any
     node: str
     result: Any
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _check(workers: int | None, address: str | None) -> None:

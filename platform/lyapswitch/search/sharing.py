@@ -10,11 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from lyapswitch.search.branching import CELL_DEPTH, CELLS, CUT
 from lyapswitch.search.engines import engine_class
 from lyapswitch.search.pool import Pool
 from lyapswitch.search.portable import pack, unpack
-from lyapswitch.search.work import Answer, Search, spans
+from lyapswitch.search.work import Answer, Search, partition, spans
 
 BOXES_AN_ACTOR = 8
 PARTITION_DEPTH = 12  # below this, only an engine knows where a cut helps
@@ -99,7 +98,7 @@ class Sharing:
         if (free := min(len(self.pool.idle), width - len(self.out))) <= 0:
             return
         if len(search.pending) < 2 * free:
-            search.pending = partition(search.pending, spans(search.query), BOXES_AN_ACTOR * free)
+            search.pending = partition(search.pending, spans(search.query), BOXES_AN_ACTOR * free, PARTITION_DEPTH)
         seconds = min(self._longest, max(SHORTEST, search.seconds / 2))
         reserve = seconds > SHORTEST  # a share is kept for whoever finishes early
         unspent = limit - search.seen - sum(chunk.budget for chunk in self.out)
@@ -110,26 +109,3 @@ class Sharing:
             unspent -= chunk.budget
             self.out.add(chunk)
             self.pool.submit(chunk, (chunk.boxes, seconds, chunk.budget), seconds)
-
-
-def partition(boxes: np.ndarray, span: np.ndarray, count: int) -> np.ndarray:
-    """Halve the boxes across their widest sides, as the kernel would cut them, until there are `count` or more."""
-    n = len(span)
-    for _ in range(PARTITION_DEPTH if n else 0):
-        if len(boxes) >= count:
-            break
-        rows, side = np.arange(len(boxes)), ((boxes[:, n:-2] - boxes[:, :n]) / span).argmax(axis=1)
-        low, high = boxes[rows, side], boxes[rows, n + side]
-        cut = low + CUT * (high - low)
-        split = (low < cut) & (cut < high) & (boxes[:, -2] < PARTITION_DEPTH)
-        if not split.any():
-            break
-        parts = [boxes[~split]]
-        for half in range(2):
-            part = boxes[split]
-            part[np.arange(len(part)), side[split] + n * half] = cut[split]
-            part[:, -1] = np.where(part[:, -2] < CELL_DEPTH, (2 * part[:, -1] + half) % CELLS, part[:, -1])
-            part[:, -2] += 1
-            parts.append(part)
-        boxes = np.concatenate(parts)
-    return boxes

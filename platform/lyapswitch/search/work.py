@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lyapswitch.obligations.queries import Query
+from lyapswitch.search.branching import CELL_DEPTH, CELLS, CUT
 
 MAX_DEPTH = 4096
 
@@ -61,6 +62,27 @@ def weight(counts: np.ndarray) -> int:
 
 def weigh(boxes: np.ndarray) -> int:
     return weight(np.bincount(boxes[:, -2].astype(np.intp)))
+
+
+def partition(boxes: np.ndarray, span: np.ndarray, count: int, deepest: int = MAX_DEPTH - 1) -> np.ndarray:
+    """Halve the boxes across their widest sides, as the kernel would cut them, until there are `count` or more."""
+    n = len(span)
+    while n and len(boxes) < count:
+        rows, side = np.arange(len(boxes)), ((boxes[:, n:-2] - boxes[:, :n]) / span).argmax(axis=1)
+        low, high = boxes[rows, side], boxes[rows, n + side]
+        cut = low + CUT * (high - low)
+        split = (low < cut) & (cut < high) & (boxes[:, -2] < deepest)
+        if not split.any():
+            break
+        parts = [boxes[~split]]
+        for half in range(2):
+            part = boxes[split]
+            part[np.arange(len(part)), side[split] + n * half] = cut[split]
+            part[:, -1] = np.where(part[:, -2] < CELL_DEPTH, (2 * part[:, -1] + half) % CELLS, part[:, -1])
+            part[:, -2] += 1
+            parts.append(part)
+        boxes = np.concatenate(parts)
+    return boxes
 
 
 class CoverageError(RuntimeError):

@@ -7,7 +7,6 @@ import logging
 import os
 import pickle
 import signal
-import sys
 import tempfile
 import threading
 import time
@@ -23,7 +22,7 @@ import torch
 from ray import tune
 from ray.tune.experiment import Trial
 
-from lyapswitch.errors import InputError
+from lyapswitch.errors import InputError, say
 from lyapswitch.sweeps.plan import Plan
 from lyapswitch.sweeps.store import Job
 from lyapswitch.sweeps.task import Task
@@ -115,7 +114,7 @@ class _Collector(tune.Callback, tune.Stopper):
             )
         elif now - self._noticed > NOTICE_SECONDS:
             self._noticed = now
-            print(f"waiting for a worker; the cluster has {_cpus():g} CPUs", file=sys.stderr, flush=True)
+            say(f"waiting for a worker; the cluster has {_cpus():g} CPUs")
 
     def _ended(self, trial: Trial) -> Job:
         self._running.discard(trial.trial_id)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import platform
 import time
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch.optim.lr_scheduler import CosineAnnealingLR
 
 from lyapswitch.errors import InputError
 from lyapswitch.optim import AffineModel, SwitchedModel, SwitchedOptimizer, fit_mode, states
@@ -48,11 +48,12 @@ def _trial(task: Task, job: Job, lr: float) -> Outcome:
     began = time.process_time()
     model = task.model(job.seed)
     optimizer = make_optimizer(job.method, model, lr, task.steps, observed=job.stage == "grid")
+    schedule = CosineAnnealingLR(optimizer, task.steps) if job.method == "cosine" else None
     fits: dict[int, SwitchedModel] = {}
 
     def after_step(step: int) -> None:
-        if job.method == "cosine":
-            optimizer.param_groups[0]["lr"] = lr * (1 + math.cos(math.pi * step / task.steps)) / 2
+        if schedule:
+            schedule.step()
         elif isinstance(optimizer, SwitchedOptimizer):
             fitted = optimizer.model
             if fitted is not None and fitted is not next(reversed(fits.values()), None):
@@ -88,7 +89,7 @@ def _history_columns(history: pd.DataFrame, fits: dict[int, SwitchedModel]) -> d
         fit[rows], distance[rows] = step, np.linalg.norm((z[rows] - centres) / fitted.scale, axis=1)
     logged = ("mode", "phase", "lyapunov", "violation", "covered")
     columns = {name: history[name].astype(object).where(history[name].notna(), None).tolist() for name in logged}
-    return columns | {"z": z, "fit": fit, "distance": distance}
+    return columns | {"z": z.tolist(), "fit": fit, "distance": distance}
 
 
 def _mode_row(name: str, mode: AffineModel) -> dict[str, Any]:

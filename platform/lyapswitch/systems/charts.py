@@ -11,7 +11,7 @@ import numpy as np
 from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.expressions.calculus import derivative, jacobian
 from lyapswitch.expressions.conditions import Condition
-from lyapswitch.expressions.graph import Expr, dot, linear_form
+from lyapswitch.expressions.graph import Expr, linear_form
 from lyapswitch.systems.flow import Flow
 from lyapswitch.systems.parts import Switch, Vector
 from lyapswitch.systems.problem import Problem
@@ -72,18 +72,14 @@ class Atlas:
     """A problem's charts, each made when first needed. `walls` are all at most zero in the domain."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, domain, y = problem, problem.domain, problem.y
-        sides = [gap for v, low, high in zip(y, domain.low, domain.high, strict=True) for gap in (low - v, v - high)]
-        self.walls = tuple(sides) if domain.radius is None else (dot(y, y) - domain.radius**2,)
+        self.problem, self.walls = problem, problem.domain.walls(problem.y)
         self._charts: dict[str, Chart] = {}
         self._slides: dict[tuple[str, str, Expr], Flow] = {}
         self._resets: dict[Vector, Tape] = {}
 
     @cached_property
     def rests(self) -> bool:
-        """Whether every mode and reset keeps x* where it is."""
-        fields = [mode.field for mode in self.problem.modes.values()]
-        return all(map(self.problem.rests, fields + [switch.reset for switch in self.problem.switches if switch.reset]))
+        return self.problem.rests(self.problem.motions)
 
     def chart(self, name: str) -> Chart:
         if name not in self._charts:

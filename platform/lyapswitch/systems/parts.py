@@ -14,7 +14,7 @@ import numpy as np
 
 from lyapswitch.arithmetic.tape import approximate, bounds
 from lyapswitch.expressions.conditions import ALWAYS, Condition
-from lyapswitch.expressions.graph import Expr
+from lyapswitch.expressions.graph import Expr, dot
 from lyapswitch.expressions.parser import Requirement
 
 Vector = tuple[Expr, ...]
@@ -67,6 +67,13 @@ class Domain:
     def scale(self) -> np.ndarray:
         """The half-width along each state."""
         return (self.box[1] - self.box[0]) / 2
+
+    def walls(self, image: Vector) -> Vector:
+        """Quantities that are all at most zero where the image is in the domain."""
+        if self.radius is not None:
+            return (dot(image, image) - self.radius**2,)
+        sides = zip(image, self.low, self.high, strict=True)
+        return tuple(gap for part, low, high in sides for gap in (low - part, part - high))
 
     def contains(self, y: np.ndarray) -> np.ndarray:
         """Which rows lie in the domain, up to the rounding of their norm."""

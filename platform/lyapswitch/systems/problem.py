@@ -13,11 +13,12 @@ from lyapswitch.arithmetic.tape import Tape, approximate, bounds
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.conditions import Condition, at, both, closure
 from lyapswitch.expressions.expansion import Expansion, NoExpansionError
-from lyapswitch.expressions.graph import variable
+from lyapswitch.expressions.graph import Expr, variable
 from lyapswitch.systems.parts import Mode, Switch, Vector
 from lyapswitch.systems.reader import Reader
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+PROBE = 1e-6  # the step of finite differences, as a share of the domain
 
 
 class Problem:
@@ -32,7 +33,7 @@ class Problem:
             raise InputError("give a problem's keys by name, as in Problem(**keys), or read a file with load(path)")
         document = document or documents.wrap(keys, "problem")
         read = Reader(document)
-        self.name = Path(document.source).stem
+        self.name = documents.printable(Path(document.source).stem)
         self.source: dict[str, Any] = document.plain()
         self.states, self.discrete, self.goal = read.states, read.discrete, read.goal
         self.equilibrium, self.domain, self.exclude = read.equilibrium, read.domain, read.exclude
@@ -95,6 +96,33 @@ class Problem:
             landing = at(landing, switch.reset) if switch.reset else landing
             self._allowed[switch] = both([closure(switch.guard), landing])
         return self._allowed[switch]
+
+    @property
+    def motions(self) -> Vector:
+        """Every part of every field and reset."""
+        images = [*(mode.field for mode in self.modes.values()), *(switch.reset or () for switch in self.switches)]
+        return tuple(part for image in images for part in image)
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """Every `where` and guard."""
+        return [mode.where for mode in self.modes.values()] + [switch.guard for switch in self.switches]
+
+    @property
+    def limits(self) -> list[tuple[Expr, Expr, Expr]]:
+        """Each state, and each parameter with a range, as (its variable, low, high)."""
+        ranges = [(self.names[name], low, high) for name, (low, high) in self.ranges.items()]
+        return [*zip(self.y, self.domain.low, self.domain.high, strict=True), *ranges]
+
+    def linearised(self, settings: np.ndarray) -> np.ndarray:
+        """The Jacobians at x* by central differences, indexed by a row of parameter values and then by mode."""
+        n, steps = self.n, PROBE * self.domain.scale
+        points = np.zeros((len(settings), 2, n, self.width))
+        points[..., :n] = [np.diag(steps), -np.diag(steps)]
+        points[..., n : n + settings.shape[1]] = settings[:, None, None]
+        values = Tape([part for mode in self.modes.values() for part in mode.field])(points.reshape(-1, self.width))
+        values = np.nan_to_num(values, posinf=0, neginf=0).reshape(len(settings), 2, n, -1, n)
+        return np.moveaxis(values[:, 0] - values[:, 1], 1, -1) / (2 * steps)
 
     @cached_property
     def expansion(self) -> Expansion:

@@ -37,9 +37,7 @@ class Reader:
         self.states = self._states(keys["states"])
         self.names: dict[str, Expr] = {}
         self._parser = Parser(self.names)
-        self.requirements: list[
-            Requirement
-        ] = []  # of the parameters and conditions, which are read all over the domain
+        self.requirements: list[Requirement] = []  # of the parameters and conditions, which are read everywhere
         self.ranges: dict[str, tuple[Expr, Expr]] = {}
         if "parameters" in keys and keys["parameters"].value is not None:
             self._parameters(keys["parameters"])
