@@ -115,6 +115,7 @@ FUNCTIONS = {
     "sqrt({})": power("1/2"),
     **{f"({{}})^({p})": power(p) for p in ("1/3", "5/2", "-1/2", "-7/3", "199/2", "1/1000")},
 }
+UNWRITTEN = {"SECH2": lambda x: mpmath.sech(x) ** 2, "ERF": mpmath.erf}  # no text names these
 BINARY = {
     "({}) + ({})": operator.add,
     "({}) - ({})": operator.sub,
@@ -125,11 +126,11 @@ BINARY = {
 }
 
 
-@pytest.mark.parametrize("form", [*FUNCTIONS, "sech2"])
+@pytest.mark.parametrize("form", [*FUNCTIONS, *UNWRITTEN])
 def test_each_function(form):
     rng = random.Random(form)
-    if form == "sech2":
-        make, function = lambda text: apply(Op.SECH2, parse(text)), lambda x: mpmath.sech(x) ** 2
+    if form in UNWRITTEN:
+        make, function = lambda text: apply(Op[form], parse(text)), UNWRITTEN[form]
     else:
         make, function = lambda text: parse(form.format(text)), FUNCTIONS[form]
     plain = sum(held(make("x"), function, draw_boxes(rng, 1, k % 2), rng, strict=True) for k in range(12))
@@ -272,6 +273,17 @@ def test_the_polynomials_err_by_under_a_sixteenth_of_the_allowance(name, sample,
     for x, value, error in zip(points, values[:, 0].tolist(), errors[:, 0].tolist(), strict=True):
         true = getattr(mpmath, name)(x)
         assert abs(true - value) <= min(error, ERROR / 16 * scale(x, true))
+
+
+def test_erf_at_points_and_over_boxes():
+    rng, erf = random.Random(0), apply(Op.ERF, X)
+    points = [rng.uniform(-7, 7) for _ in range(2000)]
+    values, errors = Tape([erf]).enclose(np.array(points)[:, None])
+    for x, value, error in zip(points, values[:, 0].tolist(), errors[:, 0].tolist(), strict=True):
+        assert abs(mpmath.erf(x) - value) <= min(error, ERROR / 4 if abs(x) < 5 else ERROR)  # further out, 1 cuts it
+    boxes = np.array([[[c - r], [c + r]] for c in np.linspace(-8, 8, 65) for r in (1e-6, 1e-3, 0.03, 0.3, 1, 2, 5)])
+    assert held(erf, mpmath.erf, boxes, rng) == len(boxes)
+    assert models(erf, np.array([[[0.898], [0.902]]]))[1][0, -1] < 1e-8
 
 
 @pytest.mark.parametrize("text", ["log(x)", "1/(x + 1)", "x^(-1/2)", "exp(-800*x)", "tanh(log(x))", "sin(exp(-800*x))"])

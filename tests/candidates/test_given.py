@@ -27,6 +27,7 @@ ACTIVATIONS = [
     nn.LogSigmoid(),
     nn.Tanhshrink(),
     nn.GELU(approximate="tanh"),
+    nn.GELU(),
 ]
 
 
@@ -93,7 +94,7 @@ def altered(change):
 
 
 REFUSED = {
-    "not supported": [draw_network(layer) for layer in (nn.ReLU(), nn.GELU(), Tanh(), nn.Dropout())],
+    "not supported": [draw_network(layer) for layer in (nn.ReLU(), nn.ELU(), Tanh(), nn.Dropout())],
     "threshold": [draw_network(nn.Softplus(threshold=0.5)), draw_network(nn.Softplus(beta=0))],
     "hooks": [altered(lambda net: net[0].register_forward_hook(lambda *args: -args[2]))],
     "replaced": [Negated(nn.Linear(2, 1)), altered(lambda net: setattr(net[1], "forward", torch.relu))],

@@ -313,3 +313,8 @@ def test_dreal_certifies_and_rejects_a_level_that_is_too_high():
     assert certificate.check(workers=0).verdict == "certified"
     result = replace(certificate, level=certificate.level * 1.1).check(verifier="dreal", workers=0)
     assert (result.verdict, result.counterexamples[0].condition) == ("refuted", "edge")
+
+
+def test_erf_is_refused():
+    with pytest.raises(ls.InputError, match="no erf"):
+        searched(query(apply(Op.ERF, x) - 2))

@@ -2,7 +2,7 @@
 
 The result is (T0, …, T4, error, low, high): for each true argument c + ρt, g lies within `error` of Σ T_k t^k, and in
 [low, high]. `lo` and `hi` are the interval's ends, rounded outward. NaN means "nothing is known". The system's maths
-library is never used: exp, log, sin and cos are polynomials whose errors docs/proofs.md bounds.
+library is never used: exp, log, sin, cos and erf are series whose errors docs/proofs.md bounds.
 """
 
 import math
@@ -20,7 +20,7 @@ from lyapswitch.arithmetic.lanes import (
     where,
 )
 
-ERROR = 2.0**-42  # sixteen times the error of any of the four polynomials
+ERROR = 2.0**-42  # sixteen times the error of exp, log, sin or cos, and four times that of erf
 SMALLEST = 1e-290
 
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10  # the first has 32 bits
@@ -28,6 +28,7 @@ _PI_HIGH, _PI_LOW = 3.1415926534682512, 1.2154201013012384e-10
 _EXP = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _SIN = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 _COS = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
+_ERF_SLOPE, _ERF_TERMS, _ERF_FLAT = 2 / math.sqrt(math.pi), 96, 5.5
 _ATANH = tuple(2 / (2 * k + 1) for k in range(10, -1, -1))
 
 
@@ -157,3 +158,24 @@ def hyperbolic(c: Lanes, rho: Lanes, derivative: bool) -> Lanes:
     t3, t4 = d3 * (square * rho * (1 / 6)), d4 * (square * square * (1 / 24))
     low, high = at_least(t - reach, -1.0), at_most(t + reach, 1.0)
     return t, s * rho, d2 * square * 0.5, t3, t4, fifth * (16 / 120) + slack, low, high
+
+
+@compiled
+def error_function(c: Lanes, rho: Lanes) -> Lanes:
+    """erf x = g(x) Σ x (2x²)^k / (2k + 1)!!, where g = erf'. The next derivatives are g times Hermite's polynomials.
+
+    By Cramér's inequality, the fifth is at most 25 exp(−x²/2) in size.
+    """
+    x = at_most(at_least(c, -_ERF_FLAT), _ERF_FLAT)
+    series = spread(1.0)
+    for k in range(_ERF_TERMS, 0, -1):
+        series = series * (x * x * (2 / (2 * k + 1))) + 1.0
+    t0, t1 = _ERF_SLOPE * _exp(-x * x) * x * series, _ERF_SLOPE * _exp(-c * c) * rho
+    t2, t3 = -t1 * rho * c, t1 * rho * rho * (2.0 * c * c - 1.0) * (1 / 3)
+    t4 = t2 * rho * rho * (2.0 * c * c - 3.0) * (1 / 6)
+    near = at_least(abs(c) - rho, 0.0)
+    tail = _exp(-0.5 * near * near)
+    error = tail * (_fourth(rho) * rho * (25 / 120)) + ERROR * _fourth(1.0 + rho)
+    reach = 1.13 * tail * tail * rho + ERROR * (1.0 + rho)
+    low, high = at_least(t0 - reach, -1.0), at_most(t0 + reach, 1.0)
+    return t0, t1, t2, t3, t4, where(abs(c) < 1e10, error, math.nan), low, high

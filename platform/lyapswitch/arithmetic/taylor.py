@@ -138,6 +138,8 @@ def _function(out: Lanes, n: int, a: Lanes, op: int, exponent: float) -> None:
         expansion = elementary.reciprocal(c, rho, c - reach, c + reach)
     elif op == Op.POWER.value:
         expansion = elementary.fractional_power(c, rho, c - reach, c + reach, exponent)
+    elif op == Op.ERF.value:
+        expansion = elementary.error_function(c, rho)
     else:
         expansion = elementary.absolute(c, rho)
     t0, t1, t2, t3, t4, error, low, high = expansion

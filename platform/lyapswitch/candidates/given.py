@@ -11,12 +11,12 @@ from lyapswitch import documents
 from lyapswitch.candidates.functions import Function, Network, Symbolic
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.expansion import NoExpansionError
-from lyapswitch.expressions.graph import ONE, PI, ZERO, Expr, Op, affine, apply
+from lyapswitch.expressions.graph import ONE, PI, ZERO, Expr, Op, affine, apply, number
 from lyapswitch.expressions.parser import Parser
 from lyapswitch.systems.problem import Problem
 
 MAX_WEIGHTS = 250_000
-ACTIVATIONS = "Tanh, Sigmoid, Softplus, SiLU, Mish, LogSigmoid, Tanhshrink, GELU(approximate='tanh')"
+ACTIVATIONS = "Tanh, Sigmoid, Softplus, SiLU, Mish, LogSigmoid, Tanhshrink, GELU"
 
 
 def adopt(problem: Problem, candidates: Mapping[str, Any]) -> dict[str, Function]:
@@ -130,4 +130,6 @@ def _activation(layer: Any, z: Expr, node: documents.Node) -> Expr:
             return z - apply(Op.TANH, z)
         case "GELU" if layer.approximate == "tanh":
             return z * step((PI / 2) ** Fraction(-1, 2) * (z + Fraction("0.044715") * z**3))
+        case "GELU" if layer.approximate == "none":
+            return z * (ONE + apply(Op.ERF, z * number(2) ** Fraction(-1, 2))) / 2
     node.fail(f"{type(layer).__name__} is not supported; use Linear layers and these smooth ones: {ACTIVATIONS}")

@@ -1,8 +1,9 @@
 """Symbolic derivatives."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
-from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, apply, dot, fold, rebuild
+from lyapswitch.expressions.graph import ONE, PI, ZERO, Expr, Op, apply, dot, fold, rebuild
 
 
 def slope(node: Expr) -> Expr:
@@ -25,6 +26,8 @@ def slope(node: Expr) -> Expr:
             return -apply(Op.SIN, u)
         case Op.TANH:
             return apply(Op.SECH2, u)
+        case Op.ERF:
+            return 2 * PI ** Fraction(-1, 2) * apply(Op.EXP, -(u * u))
         case _:
             return -2 * node * apply(Op.TANH, u)
 

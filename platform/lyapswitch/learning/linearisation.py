@@ -1,5 +1,6 @@
 """What the modes' Jacobians suggest to a learner."""
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -39,8 +40,10 @@ class Linearisation:
         solve = linalg.solve_discrete_lyapunov if self.problem.discrete else linalg.solve_continuous_lyapunov
         for matrix in map(self.jacobians.__getitem__, modes or self.jacobians):
             if self._decay(a := matrix * scale / scale[:, None]) > 1e-9:
-                solution = solve(a.T, identity if self.problem.discrete else -identity)
-                mean += (solution + solution.T) / (2 * np.trace(solution))
+                with warnings.catch_warnings(action="ignore"):  # of a mode that is all but neutral
+                    solution = solve(a.T, identity if self.problem.discrete else -identity)
+                if 0 < np.trace(solution) < np.inf:
+                    mean += (solution + solution.T) / (2 * np.trace(solution))
         values, vectors = np.linalg.eigh(mean)
         return (vectors * np.sqrt((values / values.max()).clip(flattest**2))) @ vectors.T / scale
 

@@ -14,6 +14,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from lyapswitch.arithmetic.tape import bounds
+from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import Expr, Op, coefficients, number, walk
 from lyapswitch.obligations.queries import Query
 
@@ -215,6 +216,8 @@ class _Terms:
             case Op.SECH2:
                 square = self.product((self._call("tanh", args[0]), 2))
                 return self.sum([(Fraction(1), UNIT), (Fraction(-1), square[1])])
+            case Op.ERF:
+                raise InputError("dReal has no erf, which GELU needs; use the native verifier, or approximate='tanh'")
             case _:
                 return self._call(node.op.name.lower(), args[0])
 
