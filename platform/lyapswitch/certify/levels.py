@@ -1,6 +1,7 @@
 """Choosing the levels and the radius: estimated by hill climbing, then proved, and moved until they are."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,11 @@ def _short(value: float) -> float:
     return float(f"{value:.5g}")
 
 
+def _lowest(tape: Tape, points: np.ndarray) -> np.ndarray:
+    """The least of the tape's values at each point, negated so that climbing lowers it."""
+    return -np.fmin.reduce(tape(points), axis=1)
+
+
 class Levels:
     def __init__(self, session: Session, family: Family, random: np.random.Generator) -> None:
         self.session, self.family, self.random, self.problem = session, family, random, session.problem
@@ -61,14 +67,17 @@ class Levels:
 
     def _least(self, sites: Sequence[Site], count: int = 150) -> float:
         n, least = self.problem.n + self.family.layout.clocked, np.inf
+        sampled: dict[Place, list[Expr]] = {}
         for place, value, known in sites:
-            self.session.prover.check_time()
-            if known is not None:
+            if known is None:
+                sampled.setdefault(place, []).append(value)
+            else:
                 least = min(least, known)
-                continue
-            sampler, tape = Sampler(self.problem, place, self.random), Tape([-value])
+        for place, values in sampled.items():
+            self.session.prover.check_time()
+            sampler, score = Sampler(self.problem, place, self.random), partial(_lowest, Tape(values))
             rounds = 0 if n <= 2 and not place.atoms else n * n
-            _, scores = sampler.climb(lambda p, tape=tape: tape(p)[:, 0], sampler.draw(count * n), 12, rounds)  # type: ignore[misc]
+            _, scores = sampler.climb(score, sampler.draw(count * n), 12, rounds)
             least = min(least, -scores.max(initial=-np.inf))
         return least
 

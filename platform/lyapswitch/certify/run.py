@@ -20,6 +20,7 @@ from lyapswitch.certify.synthesis import Synthesis
 from lyapswitch.documents import Node
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import ZERO, number
+from lyapswitch.learning import passes
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.obligations import system
 from lyapswitch.refutation import Depth, Witness, find_witness
@@ -35,8 +36,9 @@ _threads: Callable[[], Any] = functools.cache(threadpoolctl.ThreadpoolController
 
 
 @functools.cache
-def _load_simulator() -> None:
-    """The search for a witness uses it, and compiling it must not count against a time limit."""
+def _load_kernels() -> None:
+    """Those of the learner and of the search for a witness. Compiling must not count against a time limit."""
+    passes.warm_up()
     simulate(Problem(states=["x"], domain={"ball": 1}, modes={"only": {"A": [[-1]]}}), [0.5], duration=1)
 
 
@@ -67,7 +69,7 @@ def certify(
         raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
     if learner == "adam" and getattr(problem, "goal", None) == "region":
         raise InputError("the learner 'adam' is the published method, which has no `goal: region`")
-    _load_simulator()
+    _load_kernels()
     session = Session(
         problem, timeout, verifier, workers, address, progress, checkpoint.searches if checkpoint else None
     )

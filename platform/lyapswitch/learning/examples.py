@@ -12,6 +12,7 @@ from lyapswitch.candidates.functions import Function
 from lyapswitch.expressions.graph import ZERO
 from lyapswitch.learning.sampling import Sampler, norms
 from lyapswitch.obligations.clauses import Clause, Layout
+from lyapswitch.obligations.places import Place
 
 
 class Learner(Protocol):
@@ -42,7 +43,11 @@ class Rows(NamedTuple):
     scale: np.ndarray
 
     def take(self, index: np.ndarray) -> Rows:
-        return Rows(*(part[index] for part in self))
+        return Rows(*(part.take(index, axis=0) for part in self))
+
+    def scaled(self, factor: float | np.ndarray) -> Rows:
+        factor = np.reshape(factor, (-1, 1))
+        return self._replace(weight=self.weight * factor, direction=self.direction * factor[:, :, None])
 
     def slots(self) -> Iterable[tuple[int, np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]]:
         """For each function in each slot: its number, the rows, and their (weight, point, direction)."""
@@ -108,3 +113,17 @@ class Examples:
     def worst(self, value: Callable[[Rows], np.ndarray], points: np.ndarray, keep: int, rounds: int) -> Rows:
         """The rows at local maxima of `value`, climbing from the best of the points."""
         return self.rows(self.sampler.climb(lambda trial: value(self.rows(trial)), points, keep, rounds)[0])
+
+
+def on_barriers(
+    layout: Layout, clauses: Sequence[Clause], basis: np.ndarray, count: int, random: np.random.Generator
+) -> Rows:
+    """Rows of V at samples of each clause's place. Switches into one mode often share a place, and then its samples."""
+    drawn: dict[Place, np.ndarray] = {}
+    parts = []
+    for clause in clauses:
+        examples = Examples(layout, clause, basis, 0, random)
+        if clause.place not in drawn:
+            drawn[clause.place] = examples.sampler.draw(count)
+        parts.append(examples.rows(drawn[clause.place]))
+    return join(parts)

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lyapswitch.candidates.functions import Function
-from lyapswitch.learning.examples import Examples, Rows, join
-from lyapswitch.learning.marquardt import Descent, scaled
+from lyapswitch.learning.descent import Descent
+from lyapswitch.learning.examples import Examples, Rows, join, on_barriers
 from lyapswitch.learning.perceptron import Perceptrons
 from lyapswitch.learning.sampling import norms
 from lyapswitch.obligations.clauses import Clause, Layout
@@ -45,30 +45,27 @@ class RegionLearner:
         self.count = min(3 * self.model.size, 1500)
         self.examples = {clause: Examples(layout, clause, basis, 2, random) for clause in decay}
         self.sites = [Examples(layout, clause, basis, 0, random) for clause in decay if clause.plus is None]
-        self.walls = join([Examples(layout, c, basis, 0, random).draw(self.count // 4) for c in layout.barriers()])
+        self.walls = on_barriers(layout, layout.barriers(), basis, self.count // 4, random)
         self.hard = self.walls.take(np.arange(0))
         self.pull, self.outside = PULL, OUTSIDE
         rows = join([site.draw(self.count) for site in self.sites])
         target = 3 * norms(rows.point[:, 1, : self.n] * problem.domain.scale @ start.T) ** 2
         target = 3 * target / (2 + target)
         weight = 1 / (target + 0.05)
-        both = join([scaled(rows, weight), scaled(rows, -weight)])
+        both = join([rows.scaled(weight), rows.scaled(-weight)])
         self.descent.run(both, np.concatenate([target * weight, -target * weight]), 15, 1e-5)
-
-    def _value(self, rows: Rows) -> np.ndarray:
-        return self.model.values(self.descent.theta, rows)
 
     def _zubov(self, rows: Rows) -> tuple[Rows, np.ndarray]:
         """row + ω(1 − V) + margin. V at the present state is in the second slot, or else in the first."""
         slot = (rows.function[:, 1] >= 0).astype(int)
         unit = np.eye(2)[slot]
-        present = self._value(rows._replace(weight=unit, direction=0 * rows.direction))
+        present = self.descent.values(rows._replace(weight=unit, direction=0 * rows.direction))
         omega = np.where(present > 1, self.outside, INSIDE)
         return rows._replace(weight=rows.weight - omega[:, None] * unit), omega + MARGIN
 
     def _excess(self, rows: Rows) -> np.ndarray:
         rows, offset = self._zubov(rows)
-        return self._value(rows) + offset
+        return self.descent.values(rows) + offset
 
     def _step(self) -> None:
         fresh = join([examples.draw(self.count * 4) for examples in self.examples.values()])
@@ -80,7 +77,7 @@ class RegionLearner:
         rows, offset = self._zubov(join([self.hard, fresh.take(near), fresh.take(np.arange(0, len(excess), 8))]))
         sites = join([site.draw(self.count) for site in self.sites])
         pull = self.pull * np.sqrt(2 / self.count)
-        parts = [rows, self.walls, scaled(sites, -pull)]
+        parts = [rows, self.walls, sites.scaled(-pull)]
         offsets = [offset, np.full(len(self.walls.scale), 1.02), np.full(len(sites.scale), -TARGET * pull)]
         self.descent.run(join(parts), np.concatenate(offsets), STEPS, RIDGE, 0.0)
 

@@ -1,4 +1,4 @@
-"""The fast learner: Levenberg–Marquardt on the squared hinge."""
+"""The fast learner: networks trained by `Descent`, on samples that it attacks and adds to."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from lyapswitch.candidates.functions import Function
-from lyapswitch.learning.examples import Examples, Rows, join
+from lyapswitch.learning.descent import Descent
+from lyapswitch.learning.examples import Examples, Rows, join, on_barriers
 from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.learning.perceptron import Perceptrons
 from lyapswitch.obligations.clauses import Clause, Layout
@@ -20,50 +21,6 @@ PULL = 0.3
 RIDGE = 1e-7
 PATIENCE = 8
 STEPS, SETTLED = 25, 0.2
-
-
-def scaled(rows: Rows, factor: float | np.ndarray) -> Rows:
-    factor = np.reshape(factor, (-1, 1))
-    return rows._replace(weight=rows.weight * factor, direction=rows.direction * factor[:, :, None])
-
-
-class Descent:
-    """Minimises Σ max(0, row + offset)² + ridge · |θ|²."""
-
-    def __init__(self, model: Perceptrons, theta: np.ndarray, check_time: Callable[[], object]) -> None:
-        self.model, self.theta, self.check_time = model, theta, check_time
-        self.damping = 1.0
-
-    def run(self, rows: Rows, offset: np.ndarray, steps: int, ridge: float, settled: float = 0.01) -> np.ndarray:
-        """Take steps until three together gain less than the share `settled`; return the rows' values."""
-
-        evaluate = self.model.evaluator(rows)
-
-        def measure(theta: np.ndarray) -> tuple[np.ndarray, float]:
-            values = evaluate(theta)
-            return values, np.sum(np.maximum(values + offset, 0) ** 2) + ridge * np.sum(theta**2)
-
-        values, loss = measure(self.theta)
-        losses = [loss]
-        self.damping = min(self.damping, 1.0)
-        for _ in range(steps):
-            active = np.flatnonzero(values + offset > 0)
-            matrix, gradient = self.model.normal_equations(self.theta, rows.take(active), (values + offset)[active])
-            gradient += ridge * self.theta.ravel()
-            for _ in range(10):
-                self.check_time()
-                step = np.linalg.solve(matrix + (self.damping + ridge) * np.eye(len(matrix)), gradient)
-                trial = self.theta - step.reshape(self.theta.shape)
-                trial_values, trial_loss = measure(trial)
-                if trial_loss < loss:
-                    self.theta, values, loss = trial, trial_values, trial_loss
-                    self.damping = max(self.damping / 2, 1e-9)
-                    break
-                self.damping *= 4
-            losses.append(loss)
-            if len(losses) > 3 and loss > (1 - settled) * losses[-4]:
-                break
-        return values
 
 
 class NetworkLearner:
@@ -87,14 +44,14 @@ class NetworkLearner:
         self.count = max(200, 2 * self.model.size)
         self.examples = {clause: Examples(layout, clause, basis, 2, random) for clause in decay}
         self.rows = join([examples.draw(self.count) for examples in self.examples.values()])
-        self.walls = join([Examples(layout, c, basis, 0, random).draw(self.count // 2) for c in layout.barriers()])
+        self.walls = on_barriers(layout, layout.barriers(), basis, self.count // 2, random)
         inside = []
         for clause in decay:
             if clause.condition == "positive":
                 examples = Examples(layout, clause, basis, 0, random)
                 points = examples.sampler.draw(self.count)
                 points[:, : self.n] = problem.domain.sample(len(points), random)
-                inside.append(scaled(examples.rows(examples.sampler.settle(points)[0]), -1.0))
+                inside.append(examples.rows(examples.sampler.settle(points)[0]).scaled(-1.0))
         self.inside = join(inside)
         self.margin, self.pull, self.stalls = MARGIN * (1.5 if many else 1), PULL, 0
         self._dense: dict[Examples, tuple[np.ndarray, Rows]] = {}
@@ -110,13 +67,10 @@ class NetworkLearner:
         gram = features.T @ features + 1e-4 * len(squares) * np.eye(last)
         theta[:, -last:] = np.linalg.solve(gram, features.T @ (squares / (squares + 0.05)))
 
-    def _value(self, rows: Rows) -> np.ndarray:
-        return self.model.values(self.descent.theta, rows)
-
     def _train(self) -> float:
         """The worst of the clauses' rows after training."""
         pull = self.pull / np.sqrt(len(self.inside.scale))
-        parts = [(self.rows, self.margin), (scaled(self.walls, 0.3), 0.3), (scaled(self.inside, pull), -INSIDE * pull)]
+        parts = [(self.rows, self.margin), (self.walls.scaled(0.3), 0.3), (self.inside.scaled(pull), -INSIDE * pull)]
         offset = np.concatenate([np.full(len(rows.scale), value) for rows, value in parts])
         values = self.descent.run(join([rows for rows, _ in parts]), offset, STEPS, RIDGE, SETTLED)
         return values[: len(self.rows.scale)].max()
@@ -130,13 +84,13 @@ class NetworkLearner:
                 points = examples.sampler.draw(self.count * self.n * 2)
                 self._dense[examples] = points, examples.rows(points)
             points, rows = self._dense[examples]
-            values = self._value(rows)
+            values = self.descent.values(rows)
             bad = np.flatnonzero(values > -0.5 * self.margin)
             found.append(rows.take(bad[:: 1 + len(bad) // (self.count // 4)]))
             if self.n > 2:
-                found.append(examples.worst(self._value, points[np.argsort(-values)[:64]], 64, 3 * self.n))
+                found.append(examples.worst(self.descent.values, points[np.argsort(-values)[:64]], 64, 3 * self.n))
         rows = join(found)
-        values = self._value(rows)
+        values = self.descent.values(rows)
         self.rows = join([self.rows, rows.take(np.flatnonzero(values > -0.5 * self.margin))])
         return bool((values > -SPARE * self.margin).any())
 
@@ -162,5 +116,5 @@ class NetworkLearner:
 
     def learn(self, clause: Clause, points: np.ndarray) -> None:
         examples = self.examples[clause]
-        climb = partial(examples.worst, self._value, keep=64, rounds=3 * self.n)
+        climb = partial(examples.worst, self.descent.values, keep=64, rounds=3 * self.n)
         self.rows = join([self.rows, examples.rows(points[:64]), climb(points)])

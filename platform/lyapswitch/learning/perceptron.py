@@ -1,14 +1,17 @@
-"""Tanh perceptrons in NumPy, with the Jacobian of a row by the weights."""
+"""Tanh perceptrons in training, with the Jacobian of a row by the weights."""
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from lyapswitch.candidates.functions import Network
 from lyapswitch.learning.examples import Rows
+from lyapswitch.learning.passes import sweep
 
 LINEAR_RANGE = 0.002
+Blocks = dict[tuple[int, int], np.ndarray]  # of a symmetric matrix, by pairs of functions; the others are zero
 
 
 class Perceptrons:
@@ -20,8 +23,8 @@ class Perceptrons:
 
     def __init__(self, basis: np.ndarray, clocked: bool, hidden: Sequence[int]) -> None:
         self.basis, self.n, self.clocked = basis, len(basis), clocked
-        self.widths = [self.n + clocked, *(width - (not clocked) for width in hidden)]
-        self.size = sum((a + 1) * b for a, b in itertools.pairwise(self.widths)) + self.widths[-1]
+        self.widths = np.array([self.n + clocked, *(width - (not clocked) for width in hidden)], np.int64)
+        self.size = int((self.widths[:-1] + 1) @ self.widths[1:] + self.widths[-1])
 
     def initial(self, count: int, gain: float, random: np.random.Generator) -> np.ndarray:
         theta = np.zeros(self.size)
@@ -38,45 +41,20 @@ class Perceptrons:
             start += layers[-1].size
         return layers
 
-    def _raw(
-        self, parameters: np.ndarray, weight: np.ndarray, point: np.ndarray, direction: np.ndarray, jacobian: bool
-    ) -> np.ndarray:
-        """weight · v(point) + ∇v(point) · direction, or its derivative by each parameter."""
-        layers, output = self._layers(parameters), parameters[-self.widths[-1] :]
-        signal, tangent = point[:, : self.widths[0]], direction[:, : self.widths[0]]
-        history = []
-        for layer in layers:
-            activity, push = np.tanh(signal @ layer[:, :-1].T + layer[:, -1]), tangent @ layer[:, :-1].T
-            slope = 1 - activity * activity
-            history.append((signal, tangent, activity, slope))
-            signal, tangent = activity, slope * push
-        if not jacobian:
-            return weight * (signal @ output) + tangent @ output
-        parts = [weight[:, None] * signal + tangent]
-        by_signal, by_tangent = weight[:, None] * output, output
-        for layer, (before, before_tangent, activity, slope) in zip(layers[::-1], history[::-1], strict=True):
-            by_sum, by_push = by_signal * slope - 2 * by_tangent * activity * tangent, by_tangent * slope
-            inputs = np.zeros((len(weight), 2, layer.shape[1]))
-            inputs[:, 0, :-1], inputs[:, 0, -1], inputs[:, 1, :-1] = before, 1.0, before_tangent
-            parts.append((np.stack([by_sum, by_push], axis=2) @ inputs).reshape(len(weight), -1))
-            by_signal, by_tangent, tangent = by_sum @ layer[:, :-1], by_push @ layer[:, :-1], before_tangent
-        return np.hstack(parts[::-1])
-
     def centred(
         self, parameters: np.ndarray, weight: np.ndarray, point: np.ndarray, direction: np.ndarray, jacobian: bool
     ) -> np.ndarray:
-        """The same for V(z, s) = v(z, s) − v(0, s), or V(z) = v(z) − v(0) − ∇v(0) · z."""
-        result = self._raw(parameters, weight, point, direction, jacobian)
+        """`sweep` for V(z, s) = v(z, s) − v(0, s), or V(z) = v(z) − v(0) − ∇v(0) · z."""
+        rows = partial(sweep, parameters, self.widths, weight)
         if self.clocked:
             clock = np.eye(self.n + 1)[-1]
-            return result - self._raw(parameters, weight, point * clock, direction * clock, jacobian)
-        tangent = np.column_stack([weight, weight[:, None] * point[:, :-1] + direction[:, :-1]])
-        return result - tangent @ self._at_origin(parameters, jacobian)
+            return rows(point, direction, jacobian) - rows(point * clock, direction * clock, jacobian)
+        return rows(point, direction, jacobian, self._at_origin(parameters, jacobian))
 
     def _at_origin(self, parameters: np.ndarray, jacobian: bool) -> np.ndarray:
         """v(0), and then ∇v(0)."""
         unit = np.eye(self.n + 1)
-        return self._raw(parameters, unit[0], 0 * unit, unit[:, 1:], jacobian)
+        return sweep(parameters, self.widths, unit[0], 0 * unit, unit[:, 1:], jacobian)
 
     def evaluator(self, rows: Rows) -> Callable[[np.ndarray], np.ndarray]:
         """The rows' values as a function of theta. Each network makes one pass, over both slots."""
@@ -93,13 +71,10 @@ class Perceptrons:
 
         return values
 
-    def values(self, theta: np.ndarray, rows: Rows) -> np.ndarray:
-        return self.evaluator(rows)(theta)
-
-    def normal_equations(self, theta: np.ndarray, rows: Rows, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def normal_equations(self, theta: np.ndarray, rows: Rows, residuals: np.ndarray) -> tuple[Blocks, np.ndarray]:
         """JᵀJ and Jᵀr, block by block: a row touches two functions at most."""
-        count = len(theta)
-        matrix, gradient = np.zeros((count, self.size, count, self.size)), np.zeros(theta.shape)
+        count, gradient = len(theta), np.zeros(theta.shape)
+        matrix: Blocks = {}
         pairs = rows.function @ [count + 1, 1]
         for pair in np.unique(pairs):
             index = np.flatnonzero(pairs == pair)
@@ -110,8 +85,8 @@ class Perceptrons:
             for f, block in blocks.items():
                 gradient[f] += residuals[index] @ block
                 for g, other in blocks.items():
-                    matrix[f, :, g] += block.T @ other
-        return matrix.reshape(theta.size, theta.size), gradient.ravel()
+                    matrix[f, g] = matrix.get((f, g), 0.0) + block.T @ other
+        return matrix, gradient
 
     def network(self, parameters: np.ndarray) -> Network:
         """The function in y itself."""

@@ -6,7 +6,7 @@ import highspy
 import numpy as np
 
 from lyapswitch.candidates.functions import Function
-from lyapswitch.learning.examples import Examples, join
+from lyapswitch.learning.examples import Examples, join, on_barriers
 from lyapswitch.learning.features import LATER, Features
 from lyapswitch.learning.linearisation import Linearisation
 from lyapswitch.obligations.clauses import Clause, Layout
@@ -40,8 +40,9 @@ class PolynomialLearner:
             4000, 60 * features.size + 40 * problem.n, 20 + MOST_ENTRIES // (len(decay) * features.unknowns)
         )
         self.pool = self.features.matrix(join([examples.draw(self.count) for examples in self.examples.values()]))
-        walls = [Examples(layout, clause, features.basis, 0, random).draw(self.count) for clause in barriers]
-        self.walls = self.features.matrix(join(walls)) if walls else self.pool[:0]
+        self.walls = self.pool[:0]
+        if barriers:
+            self.walls = features.matrix(on_barriers(layout, barriers, features.basis, self.count, random))
         self.attacks = 12 if features.size * problem.n > 20 or layout.clocked else 0
         sizes = []  # V where a trajectory starts, which the region wants small, and a little of V at other times
         for clause, examples in self.examples.items():
