@@ -21,6 +21,7 @@ from lyapswitch.search.dispatch import Dispatcher
 from lyapswitch.search.prover import Prover, Status
 
 REGISTER = 32
+PROVED = None  # a proved obligation has no outcome
 
 
 @numba.njit
@@ -105,7 +106,7 @@ def prover():
 
 def decide(quantity, *atoms, budget=200_000, **shell):
     failures = prover().failures([Obligation("test", "", quantity, Place(atoms, **shell))], budget)
-    return failures[0].status if failures else Status.PROVED
+    return failures[0].status if failures else PROVED
 
 
 @pytest.mark.parametrize("relation", [None, "<=", "=="])
@@ -123,14 +124,14 @@ def test_a_maximum_of_exactly_zero_is_never_proved_and_one_just_under_is(seed, r
     quantity = -total(vanishing() ** 2 for _ in range(2))
     atoms = [Atom(wall, relation)] if relation else []
     quantity += wall * {None: 0, "<=": 2, "==": rng.choice([-2, 2])}[relation]
-    assert decide(quantity, *atoms) is not Status.PROVED
-    assert decide(quantity - Fraction(1, 1000), *atoms) is Status.PROVED
+    assert decide(quantity, *atoms) is not PROVED
+    assert decide(quantity - Fraction(1, 1000), *atoms) is PROVED
 
 
 @pytest.mark.parametrize("width", ["1e-6", "1e-10", "1e-14", "1e-30"])
 def test_a_violation_too_thin_to_sample(width):
     spike = parse(f"2*exp(-((x - 0.3)^2 + (y + 0.7)^2) / {width}^2) - 1")
-    assert decide(spike) is Status.VIOLATED if float(width) > 1e-12 else decide(spike) is not Status.PROVED
+    assert decide(spike) is Status.VIOLATED if float(width) > 1e-12 else decide(spike) is not PROVED
 
 
 @pytest.mark.parametrize(
@@ -151,14 +152,14 @@ def test_a_violation_too_thin_to_sample(width):
     ],
 )
 def test_what_is_undefined_overflows_or_fails_only_on_the_edge_is_never_proved(text):
-    assert decide(parse(text)) is not Status.PROVED
+    assert decide(parse(text)) is not PROVED
 
 
 def test_a_set_of_one_point_is_not_empty():
     touching = [Atom(parse("(x - 1)^2 + y^2 - 0.25")), Atom(parse("x^2 + y^2 - 0.25"))]
-    assert decide(ONE, *touching) is not Status.PROVED
-    assert decide(ONE, touching[0], Atom(parse("x^2 + y^2 - 0.2499"))) is Status.PROVED
-    assert decide(ONE, Atom(parse("x - 0.3"), "=="), Atom(parse("y - x"), "==")) is not Status.PROVED
+    assert decide(ONE, *touching) is not PROVED
+    assert decide(ONE, touching[0], Atom(parse("x^2 + y^2 - 0.2499"))) is PROVED
+    assert decide(ONE, Atom(parse("x - 0.3"), "=="), Atom(parse("y - x"), "==")) is not PROVED
 
 
 def test_a_proof_is_not_reused_for_another_set():
@@ -198,4 +199,16 @@ def test_reported_points_violate():
     ],
 )
 def test_proofs_that_reach_the_origin(text, holds):
-    assert (decide(parse(text), inner=ZERO) is Status.PROVED) == holds
+    assert (decide(parse(text), inner=ZERO) is PROVED) == holds
+
+
+@pytest.mark.parametrize(("margin", "status"), [("1e-7", Status.VIOLATED), ("-1e-7", PROVED)])
+def test_a_thin_cone_is_decided_on_the_sphere(margin, status):
+    """The quantity is within 1e-7 of zero everywhere, so a search of the whole shell would take millions of boxes."""
+    quantity = parse(f"(x^2 + y^2)^2 - x^4 - 2*x^2*y^2 - y^4 - 1e-5*(x - 0.3*y)^2*(x^2 + y^2) + {margin}*(x^4 + y^4)")
+    judge = prover()
+    failures = judge.failures([Obligation("test", "", quantity, Place(inner=number(0.01)))])
+    assert [failure.status for failure in failures] == [status] * (status is not PROVED)
+    for x, y, *_ in failures[0].points if failures else ():
+        assert 1e-5 * (x - 0.3 * y) ** 2 * (x * x + y * y) <= 1e-7 * (x**4 + y**4) and x * x + y * y >= 1e-4
+    assert judge.boxes < 50_000

@@ -121,8 +121,10 @@ class Session:
         return f"The condition '{outcome.obligation.condition}'{outcome.obligation.scope} {verb}{place}."
 
     def out_of_time(self) -> str:
-        doing = f" while proving {self.prover.working_on}" if self.prover.working_on else ""
-        return f"The time limit of {self.timeout:g} s passed{doing}; raise the timeout, or use more workers."
+        limit = f"The time limit of {self.timeout:g} s passed"
+        if self.prover.working_on:
+            return f"{limit} while proving {self.prover.working_on}; raise the timeout, or use more workers."
+        return f"{limit}{f' while {self._doing}' * bool(self._doing)}; raise the timeout."
 
     def result(self, verdict: Verdict, **parts: Any) -> Result:
         records: dict[str, Any] = {"rounds": self.rounds, "counterexamples": self.counterexamples}

@@ -15,12 +15,13 @@ LEAST_MARGIN = 2e-6
 MARGIN_KEPT = 0.3  # of the best margin, while the rest is traded for a larger region
 MOST_ENTRIES = 10_000_000  # in the first samples' matrix
 LARGEST_WEIGHT = 1e3
+ROWS_A_WEIGHT = 6
 
 
 class PolynomialLearner:
     """First the largest margin for functions of a given mean size, then the highest level on the barriers.
 
-    Rows join the programme only once they are violated, so it stays small however many samples there are.
+    Rows join the programme once they are violated and leave when they are idle, so it stays small.
     """
 
     def __init__(
@@ -70,9 +71,17 @@ class PolynomialLearner:
             count, np.full(count, low), np.full(count, high), len(rows), starts, columns, full[rows, columns]
         )
 
+    def _prune(self) -> None:
+        """Take the rows with most slack out of the programme. They come back if they are violated again."""
+        kept = ROWS_A_WEIGHT * len(self.weights) + 100
+        if self.solver.getNumRow() > 1.5 * kept and self.solver.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+            idle = np.sort(np.argsort(self.solver.getSolution().row_value)[:-kept])
+            self.solver.deleteRows(len(idle), idle)
+
     def _maximise(self, column: int, floor: float) -> bool:
         """Maximise the margin (column 0) or the level (1), with the margin at least `floor`."""
         first = len(self.weights)
+        self._prune()
         self.solver.changeColBounds(first, floor, 1.0)
         self.solver.changeColsCost(2, np.array([first, first + 1]), np.eye(2)[column])
         batch = 10 + 3 * len(self.weights)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lyapswitch.arithmetic.tape import bounds
+from lyapswitch.arithmetic.tape import approximate, bounds
 from lyapswitch.expressions.conditions import Atom, Conjunction
 from lyapswitch.expressions.expansion import Expansion, NoExpansionError
 from lyapswitch.expressions.graph import ONE, ZERO, Expr, dot, total
@@ -67,6 +67,12 @@ class Translator:
         if query.polar:
             row[: self.problem.n] *= row[-1]
         return row
+
+    def midway(self, place: Place, row: np.ndarray) -> np.ndarray:
+        """The full row, moved along its ray to halfway between the place's hole and its outer radius."""
+        outer = min(map(approximate, [*place.radii(self.problem), self.problem.domain.inradius]))
+        y, rest = np.split(row, [self.problem.n])
+        return np.concatenate([y * ((approximate(place.inner or ZERO) + outer) / (2 * np.linalg.norm(y))), rest])
 
     def _polar(self, obligation: Obligation) -> Query:
         """Every y ≠ 0 of the domain is r·u for a u on a side of the domain's box and 0 < r ≤ 1."""

@@ -21,9 +21,8 @@ import numpy as np
 
 from lyapswitch.errors import InputError
 from lyapswitch.obligations.queries import Query
-from lyapswitch.search.branching import CELL_DEPTH
 from lyapswitch.search.dreal_terms import BeyondDrealError, Script, script
-from lyapswitch.search.native import NativeEngine
+from lyapswitch.search.native import confirm
 from lyapswitch.search.work import Answer, Finding, partition, spans, weigh
 
 try:
@@ -38,8 +37,6 @@ except ImportError as error:
 DELTAS = (1e-3, 1e-6, 1e-9, 1e-12, 1e-15)  # a proof costs the same at any δ, so few and long steps restart least
 BOXES_A_SECOND = 10_000  # dReal does not count its boxes, so budgets are kept by the clock
 PATIENCE = 0.7  # seconds for a part of a shared search, which is then cut up; this bounds how late an answer is
-NEIGHBOURHOODS = (1e-12, 1e-6, 1e-3)  # of the whole width, in which a point is confirmed
-CONFIRMATION_BOXES = 200
 
 
 class _Server:
@@ -128,7 +125,7 @@ class DrealEngine:
                 stack[-1:] = parts
             elif point is None:
                 findings.append(Finding(0.5 * (box[:n] + box[n:-2]), False))
-            elif (finding := self._confirm(np.array(point))).sure or delta == DELTAS[-1]:
+            elif (finding := confirm(self._query, np.array(point))).sure or delta == DELTAS[-1]:
                 findings.append(finding)
             else:
                 task.tightenings += 1
@@ -136,15 +133,3 @@ class DrealEngine:
                 break
         seen = 1 + int((time.monotonic() - start) * BOXES_A_SECOND)
         return Answer(closed, np.array(stack).reshape(-1, boxes.shape[1]), findings, seen)
-
-    def _confirm(self, point: np.ndarray) -> Finding:
-        """A sure violation at the point or, as on a surface it must be, right next to it; else the point, unsure."""
-        native, ends = NativeEngine(self._query), self._query.boxes[:, :, self._query.variables]
-        low, high = ends[np.abs(point.clip(ends[:, 0], ends[:, 1]) - point).sum(axis=1).argmin()]
-        for share in NEIGHBOURHOODS:
-            corners = (point + np.outer([-share, share], self._span)).clip(low, high)
-            box = np.array([[*corners.ravel(), CELL_DEPTH, 0]])
-            for finding in native.explore(box, 0.05, CONFIRMATION_BOXES).findings:
-                if finding.sure:
-                    return finding
-        return Finding(point, False)

@@ -14,6 +14,8 @@ SLICE = 0.02  # seconds in the kernel between looks at the clock
 LEVELS_A_SIDE = 52
 PATIENCE = 10_000
 GLEANING = 1500  # boxes spent, after the first finding, on finding others
+NEIGHBOURHOODS = (1e-12, 1e-6, 1e-3)  # of the whole width, in which a point is confirmed
+CONFIRMATION_BOXES = 200
 
 
 class NativeEngine:
@@ -57,3 +59,16 @@ class NativeEngine:
                 break
         findings = [Finding(row[:n], bool(row[n] == 2)) for row in found[found[:, n] > 0]]
         return Answer(weight(closed), stack[:top].copy(), findings, seen)
+
+
+def confirm(query: Query, point: np.ndarray) -> Finding:
+    """A sure violation at the point or, as on a surface it must be, right next to it; else the point, unsure."""
+    engine, ends = NativeEngine(query), query.boxes[:, :, query.variables]
+    low, high = ends[np.abs(point.clip(ends[:, 0], ends[:, 1]) - point).sum(axis=1).argmin()]
+    for share in NEIGHBOURHOODS:
+        corners = (point + np.outer([-share, share], spans(query))).clip(low, high)
+        box = np.array([[*corners.ravel(), branching.CELL_DEPTH, 0]])
+        for finding in engine.explore(box, 0.05, CONFIRMATION_BOXES).findings:
+            if finding.sure:
+                return finding
+    return Finding(point, False)

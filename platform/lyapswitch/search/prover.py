@@ -13,16 +13,17 @@ from lyapswitch.obligations.obligation import Obligation
 from lyapswitch.obligations.queries import Query, Translator
 from lyapswitch.obligations.ties import exact_violation
 from lyapswitch.search.dispatch import Dispatcher, OutOfTimeError
-from lyapswitch.search.work import Search
+from lyapswitch.search.native import confirm
+from lyapswitch.search.work import Finding, Search
 from lyapswitch.systems.problem import Problem
 
 FIRST_LOOK = 3000  # boxes given to every obligation before any gets more
 LEMMA_BUDGET = 2_000_000
+MOST_RAYS = 16
 UNLIMITED = 1 << 62
 
 
 class Status(Enum):
-    PROVED = auto()
     VIOLATED = auto()  # at each of the outcome's points, surely
     UNDECIDED = auto()  # the outcome's points, if any, are where it resisted
 
@@ -65,7 +66,7 @@ class Prover:
                 if any(finding.sure for other in unproved.values() for finding in other.findings):
                     unproved = {item: other for item, other in unproved.items() if other.findings}
                     break
-                if self._by_lemma(self.working_on) or self._advance(search, budget):
+                if self._by_lemma(self.working_on, search) or self._advance(search, budget):
                     del unproved[self.working_on]
                     self._proved.add(self.working_on)
             self.working_on = None
@@ -95,11 +96,26 @@ class Prover:
             self.boxes += search.seen - before
         return search.proved
 
-    def _by_lemma(self, obligation: Obligation) -> bool:
-        return any(
-            all(self._advance(self._search(query), UNLIMITED if query.polar else LEMMA_BUDGET) for query in lemma)
-            for lemma in self.translator.lemmas(obligation)
-        )
+    def _by_lemma(self, obligation: Obligation, direct: Search) -> bool:
+        for lemma in self.translator.lemmas(obligation):
+            for search in map(self._search, lemma):
+                if not self._advance(search, UNLIMITED if search.query.polar else LEMMA_BUDGET):
+                    break
+            else:
+                return True
+            if search.query.polar and not direct.query.polar and direct.open:
+                direct.findings = self._along_rays(obligation, search, direct.query)
+        return False
+
+    def _along_rays(self, obligation: Obligation, sphere: Search, direct: Query) -> list[Finding]:
+        """Where a homogeneous obligation fails on the sphere it fails along the ray, which a search is slow to find."""
+        found = []
+        whole = set(sphere.query.variables) >= set(range(self.problem.n))  # or else a finding names no ray
+        for values, sure in sphere.findings[: MOST_RAYS * whole]:
+            point = self.translator.midway(obligation.place, self.translator.point(sphere.query, values))
+            finding = confirm(direct, point[direct.variables])
+            found += [finding] * (finding.sure or not sure)
+        return found
 
     def _outcome(self, obligation: Obligation, search: Search) -> Outcome:
         sure = [finding for finding in search.findings if finding.sure]
