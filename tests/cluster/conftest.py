@@ -50,8 +50,6 @@ class Cluster:
         self.add_node()
 
     def add_node(self, **options):
-        if self.nodes:  # as on a machine of its own: in a shared folder it would replace the driver's working folder
-            options["runtime_env_dir_name"] = f"runtime_resources_{len(self.nodes)}"
         print(json.dumps(options), file=self.keeper.stdin, flush=True)
         while not (line := self.keeper.stdout.readline()).startswith("node "):
             assert line, (self.folder / "keeper.log").read_text()

@@ -92,34 +92,33 @@ class Certificate:
 
         return check(self, **settings)
 
-    def _enclose(self, mode: str, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        function = self.family.functions[self.family.layout.assignment[Location(self.problem.mode(mode).name)]]
+    def _function(self, mode: str) -> Function:
+        return self.family.functions[self.family.layout.assignment[Location(self.problem.mode(mode).name)]]
+
+    def _enclose(self, function: Function, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, errors = Tape([function.value((*self.problem.y, ONE))]).enclose(y)
         return values[:, 0], errors[:, 0]
 
+    def _under_level(self, function: Function, y: np.ndarray) -> np.ndarray:
+        values, errors = self._enclose(function, y)
+        return (values + errors <= self.level) & self.problem.domain.contains(y)
+
     def value(self, mode: str, x: Any) -> np.ndarray:
         """V at the rows of an (N, n) array, once any dwell time has passed."""
-        return self._enclose(mode, self.problem.deviations(x))[0]
+        return self._enclose(self._function(mode), self.problem.deviations(x))[0]
 
     def contains(self, mode: str, x: Any) -> np.ndarray:
         """Which rows, started in that mode, lie in the region. A switch at time zero is allowed for."""
         y = self.problem.deviations(x)
-        values, errors = self._enclose(mode, y)
-        return (values + errors <= self.level) & self.problem.domain.contains(y) & self._active(mode, y)
-
-    def _active(self, mode: str, y: np.ndarray) -> np.ndarray:
-        return satisfied(self.problem.mode(mode).where, y)
+        return self._under_level(self._function(mode), y) & satisfied(self.problem.mode(mode).where, y)
 
     @cached_property
     def shares(self) -> dict[str, float]:
         """For each mode, the region's share of the part of the domain where it may be active, from uniform samples."""
-        y = self.problem.domain.sample(SHARE_SAMPLES, np.random.default_rng(0))
-        counts = {mode: int(self._active(mode, y).sum()) for mode in self.problem.modes}
-        return {
-            mode: int(self.contains(mode, y + self.problem.centre).sum()) / count
-            for mode, count in counts.items()
-            if count
-        }
+        y, modes = self.problem.domain.sample(SHARE_SAMPLES, np.random.default_rng(0)), self.problem.modes
+        under = {function: self._under_level(function, y) for function in set(map(self._function, modes))}
+        inside = {name: under[self._function(name)][satisfied(mode.where, y)] for name, mode in modes.items()}
+        return {name: float(flags.mean()) for name, flags in inside.items() if len(flags)}
 
     @property
     def share(self) -> float:

@@ -78,6 +78,9 @@ def draw(
                 scene.history(axes)
             else:
                 scene.panel(axes, modes[k % len(modes)], views[k // len(modes)])
+            if count > 9 and problem.n > 1 and not witness:  # the panels share their axes, and ticks are slow to draw
+                for axis, outer in ((axes.xaxis, k + columns >= count), (axes.yaxis, k % columns == 0)):
+                    axis.set_visible(outer)
         verdict = "certified" if certificate else "refuted" if witness else "undecided" if points is not None else ""
         title = textwrap.shorten(problem.name, 50, placeholder="…") + f": {verdict}" * bool(verdict)
         figure.text(0.4 / width, 1 - 0.2 / height, title, size=14, weight="bold", va="top")

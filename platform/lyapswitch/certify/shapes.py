@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import contourpy
@@ -28,9 +29,11 @@ class View:
         self.y[:, self.states] = np.column_stack([grid.ravel() for grid in grids[: len(states)]])
         self.grids = [grid + shift for grid, shift in zip(grids, [*problem.centre[self.states], 0.0], strict=False)]
         self.x = self.y + problem.centre
+        self._points = problem.points(self.y)
+        self._cells = functools.lru_cache(maxsize=64)(self._measure)
 
     def _contours(self, values: np.ndarray) -> contourpy.ContourGenerator:
-        z = np.ma.masked_invalid(values.reshape(self.grids[0].shape))
+        z = values.reshape(self.grids[0].shape)
         return contourpy.contour_generator(self.grids[0], self.grids[1], z, line_type="Separate", fill_type="OuterCode")
 
     def below(self, values: np.ndarray, level: float = 0.0) -> Path:
@@ -44,33 +47,29 @@ class View:
         curves = [part for level in levels for line in contours.lines(level) for part in (line, [[np.nan] * 2])]
         return np.vstack([np.zeros((0, 2)), *curves])  # type: ignore[list-item]
 
-    def _cells(self, case: Conjunction) -> np.ndarray:
-        """Each atom's value over its slope, so about the signed distance to its boundary in cells."""
-        values = Tape([atom.expr for atom in case])(self.problem.points(self.y)).T.reshape(-1, *self.grids[0].shape)
-        slopes = np.hypot(*np.gradient(values, axis=(1, 2)))
-        return np.clip(values / (slopes + 1e-300), -1e3, 1e3)
+    def _measure(self, case: Conjunction) -> tuple[np.ndarray, np.ndarray]:
+        """Each atom's value over its slope, so about the signed distance to its boundary in cells; and the worst."""
+        values = Tape([atom.expr for atom in case])(self._points).T.copy().reshape(-1, *self.grids[0].shape)
+        across, along = np.gradient(values, axis=(1, 2))
+        cells = np.clip(values / (np.hypot(across, along) + 1e-300), -1e3, 1e3)
+        sides = [np.abs(part) if atom.relation == "==" else part for atom, part in zip(case, cells, strict=True)]
+        return cells, np.maximum.reduce(sides)
 
     def margin(self, condition: Condition) -> np.ndarray:
         """Negative where the condition holds with room to spare, and positive where it fails."""
-        margins = [np.full(self.grids[0].shape, 1e3)]
-        for case in condition:
-            cells = self._cells(case) if case else -margins[0][None]
-            equal = np.array([atom.relation == "==" for atom in case] or [False])[:, None, None]
-            margins.append(np.where(equal, np.abs(cells), cells).max(axis=0))
-        return np.fmin.reduce(margins).ravel()
+        far = np.full(self.grids[0].shape, 1e3)
+        return np.fmin.reduce([far, *(self._cells(case)[1] if case else -far for case in condition)]).ravel()
 
     def outline(self, condition: Condition) -> np.ndarray:
         """The boundary of each case, as `lines` gives it. A set too thin or small for the grid still leaves a mark."""
         found, origin = [np.zeros((0, 2))], np.array([grid[0, 0] for grid in self.grids])
         spacing = np.array([grid[1, 1] for grid in self.grids]) - origin
         for case in filter(None, condition):
-            cells = self._cells(case)
-            worst = np.where(np.array([atom.relation == "==" for atom in case])[:, None, None], np.abs(cells), cells)
+            cells, worst = self._cells(case)
             curves = np.vstack([self.lines(values, [0.0]) for values in cells])
             column, row = np.nan_to_num((curves - origin) / spacing).round().astype(int).T
-            curves[worst.max(axis=0)[row, column] > 0.9] = np.nan
-            nearest = np.nan_to_num(worst.max(axis=0), nan=np.inf)
-            if np.isnan(curves).all() and 0 < nearest.min() < 0.9:
+            curves[worst[row, column] > 0.9] = np.nan
+            if np.isnan(curves).all() and 0 < (nearest := np.nan_to_num(worst, nan=np.inf)).min() < 0.9:
                 spot = np.array([grid.flat[nearest.argmin()] for grid in self.grids])
                 curves = np.array([spot - spacing / 2, spot + spacing / 2, [np.nan] * 2])
             found.append(curves)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+import statistics
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
@@ -26,6 +27,7 @@ from lyapswitch.search.pool import Pool
 from lyapswitch.systems.problem import Problem
 
 ROWS = "rows"
+BRIEF = 1.0  # seconds a point, under which this process works on while actors that nobody asked for are starting
 ATTEMPTS = 3  # workers that one point may take down
 WARM_UP = 120.0  # seconds allowed beyond a point's time limit, for a new actor to load and compile
 
@@ -83,11 +85,12 @@ def solve(settings: dict[str, Any], point: Point) -> Solution:
 
 def _share(book: _Book, pool: Pool, solver: Callable[[Point], Solution]) -> None:
     waiting, losses = deque(key for key in book.points if key not in book.rows), Counter[str]()
-    worked, briefed = 0.0, False
+    times, briefed = list[float](), False  # of the points solved in this process
     while waiting or pool.busy:
-        if len(waiting) > 1 or pool.asked:
-            pool.start(worked)
-        for key, node, solution in pool.collect(1.0 if pool.awaited or pool.busy else 0.0):
+        pace = statistics.fmean(times[-20:] or [0.0])
+        pool.start(pace * (len(waiting) - 1) / 2)  # what a second core would save
+        patient = pool.awaited and (pool.asked or pace > BRIEF)
+        for key, node, solution in pool.collect(1.0 if patient or pool.busy else 0.0):
             losses[key] += solution is None
             if solution is not None:
                 book.add(key, solution, node)
@@ -101,10 +104,10 @@ def _share(book: _Book, pool: Pool, solver: Callable[[Point], Solution]) -> None
         while waiting and pool.idle:
             key = waiting.popleft()
             pool.submit(key, (book.points[key],), book.timeout + WARM_UP)
-        if waiting and not pool.staffed and not pool.awaited:
+        if waiting and not pool.staffed and not patient:
             key = waiting.popleft()
             book.add(key, solver(book.points[key]))
-            worked += book.rows[key].get("seconds", 0.0)
+            times.append(book.rows[key].get("seconds", 0.0))
 
 
 class _Book:

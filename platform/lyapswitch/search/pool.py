@@ -71,9 +71,9 @@ class Pool:
         """Whether actors were hired, and are still worth waiting for."""
         return self._crew is not None and self._waited <= self._patience
 
-    def start(self, worked: float = 0.0) -> None:
-        """Hire in the background, if actors were asked for or `worked` seconds in this process have earned them."""
-        if self._may_hire and (self.asked or worked > RAY_START):
+    def start(self, work: float = 0.0) -> None:
+        """Hire in the background, if actors were asked for or that many seconds of work are worth their start-up."""
+        if self._may_hire and (self.asked or work > RAY_START):
             self._may_hire = False
             self._crew = hire(Order(self.verifier, code_digest(), self.workers, self.address))
 

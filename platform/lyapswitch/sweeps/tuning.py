@@ -13,20 +13,22 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import ray
-import torch
 from ray import tune
 from ray.tune.experiment import Trial
 
 from lyapswitch.errors import InputError, say
 from lyapswitch.sweeps.plan import Plan
 from lyapswitch.sweeps.store import Job
-from lyapswitch.sweeps.task import Task
-from lyapswitch.sweeps.work import perform
+
+if TYPE_CHECKING:
+    from lyapswitch.sweeps.task import Task
 
 ATTEMPTS = 5
 NOTICE_SECONDS = 30.0
@@ -35,12 +37,19 @@ NOTICE_SECONDS = 30.0
 class Worker(tune.Trainable):
     """One core. Its arrays are views of the object store's single copy on its node."""
 
-    def setup(self, config: dict[str, Any], task: Task) -> None:  # type: ignore[override]
-        self._task = task
+    def setup(self, config: dict[str, Any], stored: list[ray.ObjectRef[Task]]) -> None:  # type: ignore[override]
+        """The heavy imports happen here, where they can be spared the garbage collector's passes."""
+        gc.disable()
+        import torch
+
+        from lyapswitch.sweeps.work import perform
+
+        self._perform = partial(perform, ray.get(stored[0]))
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # the moments of dead units sink into denormals, which are many times slower
         torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports for seconds, which no trial should be charged
         gc.freeze()
+        gc.enable()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
@@ -48,7 +57,7 @@ class Worker(tune.Trainable):
     def step(self) -> dict[str, Any]:
         os.chdir(os.environ["TUNE_ORIG_WORKING_DIR"])  # Tune has moved to the trial's folder, away from the user's
         try:
-            outcome = perform(self._task, Job(**self.config))
+            outcome = self._perform(Job(**self.config))
         except Exception:
             return {"done": True, "failure": traceback.format_exc()}
         for trial in outcome.trials:
@@ -73,11 +82,17 @@ class _Feeder(tune.search.Searcher):
         return {}
 
 
+class _InOrder(tune.schedulers.FIFOScheduler):
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune then starts its pending trials in order. The default scans all finished ones at each step."""
+
+
 class _Collector(tune.Callback, tune.Stopper):
     """Stores each outcome, queues a lost job again, and stops the run on a failure that a retry cannot mend."""
 
     def __init__(self, plan: Plan, patience: float) -> None:
         self._plan, self._patience = plan, patience
+        self._folder = Path.cwd()
         self._losses: Counter[Job] = Counter()
         self._running: set[str] = set()
         self._busy = self._noticed = time.monotonic()
@@ -116,6 +131,11 @@ class _Collector(tune.Callback, tune.Stopper):
             self._noticed = now
             say(f"waiting for a worker; the cluster has {_cpus():g} CPUs")
 
+    def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
+        """A node on this host unpacks a job's working folder anew, and Tune then asks for the one that was deleted."""
+        with suppress(OSError):
+            os.chdir(self._folder)
+
     def _ended(self, trial: Trial) -> Job:
         self._running.discard(trial.trial_id)
         self._busy = self._noticed = time.monotonic()
@@ -137,8 +157,9 @@ def run_plan(plan: Plan, task: Task, patience: float) -> None:
     collector = _Collector(plan, patience)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _tune_settings():
         tune.run(
-            tune.with_parameters(Worker, task=task),
+            tune.with_parameters(Worker, stored=[ray.put(task)]),
             name="lyapswitch",
+            scheduler=_InOrder(),
             search_alg=_Feeder(plan),
             callbacks=[collector],
             stop=collector,

@@ -138,8 +138,8 @@ class Problem:
 
 def satisfied(condition: Condition, points: np.ndarray, tolerance: float | np.ndarray = 0.0) -> np.ndarray:
     """Which points meet the closed condition, in floating point."""
-    result = np.zeros(len(points), bool)
-    for case in condition:
+    result = np.full(len(points), () in condition)
+    for case in filter(None, condition):
         values = Tape([atom.expr for atom in case])(points)
         values = np.where([atom.relation == "==" for atom in case], np.abs(values), values)
         result |= (values <= np.reshape(tolerance, (-1, 1))).all(axis=1)
