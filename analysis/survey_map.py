@@ -9,6 +9,7 @@ import argparse
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -77,7 +78,8 @@ def main() -> None:
     names = args.axes or list(values.columns[:2])
     if len(names) > 2 or not set(names) <= set(values.columns):
         parser.error(f"--axes takes one or two of the parameters that vary: {', '.join(values.columns) or 'none does'}")
-    draw(rows, values, names).savefig(args.out, dpi=130)
+    with rc_context({"text.parse_math": False, "text.usetex": False}):  # names stay text
+        draw(rows, values, names).savefig(args.out, dpi=130)
     print(args.out)
 
 

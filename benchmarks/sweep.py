@@ -5,7 +5,6 @@ python benchmarks/sweep.py study SWEEP_ARGUMENTS...     the wall time of `lyapsw
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,9 @@ from typing import Any
 import psutil
 from loopback import loopback_only
 
-CORES = len(psutil.Process().cpu_affinity()) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+from lyapswitch.cluster import connect, cores
+
+CORES = cores()
 SMALL = {"methods": ["sgd", "adam"], "rates": [0.001, 0.01, 0.1, 1, 10], "seeds": 1, "refine": ["collapse"]}
 
 
@@ -67,7 +68,6 @@ def throughput(data: str | None) -> None:
     """Ray is up and the data loaded before any clock starts. The sweep's time includes its pilots, fits and files."""
     from ray import tune
 
-    from lyapswitch.cluster import connect
     from lyapswitch.results import Folder
     from lyapswitch.sweeps.config import read_config
     from lyapswitch.sweeps.plan import Plan

@@ -3,6 +3,7 @@
 py_modules: [platform/lyapswitch]
 pip: # the dependencies in pyproject.toml, less Ray, which the cluster has
   - clarabel>=0.10
+  - contourpy>=1.2
   - cvxpy>=1.6
   - highspy>=1.9
   - jinja2>=3.1

@@ -51,7 +51,7 @@ def described(family: Family) -> Row:
 def certify(job: Row, timed: Timed) -> Row:
     problem, options = problem_of(job), job.get("options", {})
     method = {key: options[key] for key in ("candidate", "learner", "verifier") if key in options}
-    warm_up(1 if method else min(problem.n, 4), **method)  # from four states on, quadratics need CVXPY
+    warm_up(1 if method else min(problem.n, 4), **method)  # from four states on, quadratics need Clarabel
     said = [""]
     watch = {"progress": lambda line: said.__setitem__(0, line)} if "timeout" in options else {}
     with timed():

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lyapswitch.systems.problem import Problem, examples, load
     from lyapswitch.systems.simulation import simulate
 
+__version__ = "0.1.0"
 _HOMES = {
     "certify.certificate": ("Certificate",),
     "certify.checking": ("check", "verify"),

@@ -8,4 +8,6 @@ class InputError(ValueError):
 
 
 def say(message: object) -> None:
-    print(f"lyapswitch: {message}", file=sys.stderr, flush=True)
+    """A message may quote someone else's file, so what cannot be seen, or would steer a terminal, is escaped."""
+    text = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in str(message))
+    print(f"lyapswitch: {text}", file=sys.stderr, flush=True)

@@ -129,3 +129,24 @@ def test_a_terminal_shows_progress(tmp_path):
             raise OSError("the terminal was closed")
         assert json.load(process.stdout)["verdict"] == "certified"
     assert b"round " in shown
+
+
+def test_a_folder_with_a_witness_is_said_to_hold_no_certificate(tmp_path, capsys):
+    assert main(["certify", "jsr_unstable", "--out", str(tmp_path)]) == 1
+    assert main(["check", str(tmp_path)]) == 2
+    assert "holds no certificate.json" in capsys.readouterr().err
+
+
+def test_a_file_cannot_steer_the_terminal(tmp_path, capsys):
+    (tmp_path / "p.yaml").write_text('{states: [x], domain: {ball: 1}, modes: {m: {dynamics: ["-x\\e[2J"]}}}')
+    assert main(["certify", str(tmp_path / "p.yaml")]) == 2
+    assert "-x\\x1b[2J" in capsys.readouterr().err
+
+
+def test_neither_a_narrow_encoding_nor_an_odd_file_name_changes_the_verdict(tmp_path):
+    file = tmp_path / os.fsdecode(b"\xce\xb8" + b"\xff" * (sys.platform == "linux") + b".yaml")
+    file.write_text("{states: [x], domain: {ball: 1}, modes: {m: {dynamics: [-x]}}}")
+    command, environment = [sys.executable, "-m", "lyapswitch", "certify", file], {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | environment, capture_output=True, check=True)
+    assert done.stdout.startswith(b"\\u03b8: certified")
+    assert pd.read_parquet(tmp_path / "results/θ/summary.parquet")["problem"].item() == "θ"

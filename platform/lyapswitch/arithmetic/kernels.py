@@ -23,12 +23,13 @@ DIGEST = hashlib.sha256(
 class _Announcer(event.Listener):
     """Says, once, why the first run is slow."""
 
-    said = False
+    said, cached = False, True
 
     def on_start(self, happening: event.Event) -> None:
         if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("lyapswitch.arithmetic"):
             self.said = True
-            say("compiling the verifier for this machine (once; about 15 s)")
+            how = "once" if self.cached else "each time, until NUMBA_CACHE_DIR names a folder that can be written to"
+            say(f"compiling the verifier for this machine ({how}; about 15 s)")
 
     def on_end(self, happening: event.Event) -> None:
         pass
@@ -39,4 +40,9 @@ event.register("numba:compile", _Announcer())
 
 def kernel(make: Callable[[int], Callable[..., Any]]) -> Callable[..., Any]:
     """Compile `make(digest)`, a function that mentions `digest`, as a cached entry point."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(make(int(DIGEST, 16)))
+    entry = numba.njit(nogil=True, error_model="numpy")(make(int(DIGEST, 16)))
+    try:
+        entry.enable_caching()
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
+        _Announcer.cached = False
+    return entry

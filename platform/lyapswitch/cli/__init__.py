@@ -7,9 +7,11 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
+from lyapswitch import __version__
 from lyapswitch.errors import InputError, say
 
 COMMANDS = ("certify", "check", "export", "survey", "sweep", "report")
@@ -20,6 +22,7 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="lyapswitch", description="Stability of switched systems.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
@@ -30,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Collections during the imports and at exit find next to nothing, and took a quarter of a small command's time.
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows, for one, has no Greek letters
     try:
         return args.run(args)
     except (InputError, OSError) as error:

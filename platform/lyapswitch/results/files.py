@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lyapswitch.errors import InputError
+from lyapswitch.results.certification import SUMMARY
 from lyapswitch.results.folder import Folder
 
 
@@ -53,6 +54,8 @@ def read_json(path: str | os.PathLike[str], kind: str, version: int, most_bytes:
     folder, name = _locate(path)
     if folder.exists(inner := f"{name}/{kind}.json"):
         name = inner
+    elif folder.exists(f"{name}/{SUMMARY.file}"):
+        raise InputError(f"{path}: holds no {kind}.json; see the verdict in its {SUMMARY.file}")
     if (folder.filesystem.get_file_info((folder / name).path).size or 0) > most_bytes:
         raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
     try:

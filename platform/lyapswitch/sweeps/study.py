@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lyapswitch.cluster import connect
+from lyapswitch.errors import InputError
 from lyapswitch.results import Folder, warn_if_temporary
 from lyapswitch.results.files import require_writable
 from lyapswitch.results.study import VERDICTS
@@ -40,6 +41,8 @@ def run_study(
         workers: how many CPUs a private Ray has. By default, one a core.
         wait: how many seconds to wait for a free CPU while no trial runs.
     """
+    if not wait > 0:
+        raise InputError(f"wait must be a positive number of seconds, not {wait!r}")
     store = Store(Folder(out), read_config(config, quick=quick))
     require_writable(store.folder)
     warn_if_temporary(store.folder)

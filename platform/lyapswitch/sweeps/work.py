@@ -6,14 +6,15 @@ import json
 import platform
 import time
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import ray
+import torch
 from torch.optim.lr_scheduler import CosineAnnealingLR
 
+import lyapswitch
 from lyapswitch.errors import InputError
 from lyapswitch.optim import AffineModel, SwitchedModel, SwitchedOptimizer, fit_mode, states
 from lyapswitch.results.study import FIXED_MODES, STEPS
@@ -104,10 +105,6 @@ def _switched_rows(step: int, fitted: SwitchedModel) -> list[dict[str, Any]]:
     return [shared | _mode_row(name, mode) for name, mode in fitted.modes.items()]
 
 
-@cache
 def _versions() -> str:
-    found = {"python": platform.python_version()}
-    for name in ("lyapswitch", "torch", "numpy", "ray"):
-        with suppress(PackageNotFoundError):  # a job may ship this package as a plain folder
-            found[name] = version(name)
-    return json.dumps(found)
+    modules = {module.__name__: module.__version__ for module in (lyapswitch, torch, np, ray)}
+    return json.dumps({"python": platform.python_version(), **modules})
