@@ -12,7 +12,7 @@ pip: # the dependencies in pyproject.toml, less Ray, which the cluster has
   - numpy>=2
   - pandas>=2.2
   - psutil>=6
-  - pyarrow>=17
+  - pyarrow>=23
   - python-flint>=0.8
   - pyyaml>=6
   - rich>=13

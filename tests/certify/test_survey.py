@@ -42,6 +42,7 @@ def test_a_grid_gives_a_row_each_with_its_evidence_and_a_map(tmp_path):
     certificate = ls.Certificate.load(tmp_path / rows["file"][3])
     assert certificate.problem.source["parameters"] == {"damping": "1", "mass": "0.1"}
     assert certificate.check(workers=0).verdict == "certified"
+    rows.assign(problem=r"$\no such maths$").to_parquet(tmp_path / "survey.parquet")
     script = Path(__file__).parents[2] / "analysis/survey_map.py"
     subprocess.run([sys.executable, script, tmp_path, "--out", tmp_path / "map.png"], check=True)
     assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")

@@ -1,5 +1,6 @@
 """Which Ray a piece of work runs on."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator
@@ -22,6 +23,17 @@ def cores() -> int:
 def in_job() -> bool:
     """Whether this process was started by `ray job submit`."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """For an actor's heavy imports, whose objects live for ever: the garbage collector need never look at them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayActorError, RayTaskError, RuntimeEnvSetupError
 
-from lyapswitch.cluster import MAX_WORKERS, connect
+from lyapswitch.cluster import MAX_WORKERS, connect, importing
 from lyapswitch.errors import InputError
 from lyapswitch.search.messages import Message, Order, pump
 
@@ -33,6 +33,7 @@ GROW_AFTER = 10.0  # seconds of work before the autoscaler is asked for more
 class Searcher:
     """An actor. It holds one brief at a time, such as the engine of a query. One that raises is replaced."""
 
+    @importing()
     def prepare(self, verifier: str, code: str) -> str:
         """Load the verifier, compiling it if this node never has, before any box waits on that. Returns the node."""
         from lyapswitch.search.engines import engine_class, warm_up

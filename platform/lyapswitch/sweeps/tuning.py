@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 import pickle
@@ -23,6 +22,7 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
+from lyapswitch.cluster import importing
 from lyapswitch.errors import InputError, say
 from lyapswitch.sweeps.plan import Plan
 from lyapswitch.sweeps.store import Job
@@ -37,9 +37,8 @@ NOTICE_SECONDS = 30.0
 class Worker(tune.Trainable):
     """One core. Its arrays are views of the object store's single copy on its node."""
 
-    def setup(self, config: dict[str, Any], stored: list[ray.ObjectRef[Task]]) -> None:  # type: ignore[override]
-        """The heavy imports happen here, where they can be spared the garbage collector's passes."""
-        gc.disable()
+    @importing()
+    def setup(self, config: dict[str, Any], stored: list[ray.ObjectRef[Task]]) -> None:
         import torch
 
         from lyapswitch.sweeps.work import perform
@@ -48,8 +47,6 @@ class Worker(tune.Trainable):
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # the moments of dead units sink into denormals, which are many times slower
         torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports for seconds, which no trial should be charged
-        gc.freeze()
-        gc.enable()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
