@@ -38,7 +38,7 @@ class Worker(tune.Trainable):
     """One core. Its arrays are views of the object store's single copy on its node."""
 
     @importing()
-    def setup(self, config: dict[str, Any], stored: list[ray.ObjectRef[Task]]) -> None:
+    def setup(self, config: dict[str, Any], stored: list[ray.ObjectRef[Task]]) -> None:  # type: ignore[override]
         import torch
 
         from lyapswitch.sweeps.work import perform
