@@ -9,6 +9,8 @@ from lyapswitch.obligations.clauses import Layout, locations
 from lyapswitch.obligations.places import Place
 from lyapswitch.systems.problem import Problem, satisfied
 
+MOST_POINTS = 6400  # over all the guards, each of which is tried at every point
+
 
 def layouts(problem: Problem, dwell: Expr, random: np.random.Generator, outer: Expr | None = None) -> list[Layout]:
     """From one function for all to the most general layout that can work within the radius `outer`."""
@@ -36,14 +38,16 @@ def _chattering(problem: Problem, random: np.random.Generator, outer: Expr | Non
         return index  # no switch can follow another at the same point
     from scipy.sparse.csgraph import connected_components
 
-    shell = Place(inner=ZERO, outer=outer)
-    drawn = [Sampler(problem, place, random).draw(64) for cases in allowed for place in shell.cases(cases)]
+    shell, count = Place(inner=ZERO, outer=outer), int(np.clip(MOST_POINTS // len(switches), 4, 64))
+    drawn = [Sampler(problem, place, random).draw(count) for cases in allowed for place in shell.cases(cases)]
     points = np.vstack([np.zeros((0, problem.width)), *drawn])
     nearness = 1e-6 * norms(points[:, : problem.n] / problem.domain.scale) ** 2
     enabled = np.array([satisfied(condition, points, nearness) for condition in allowed]).T
     ends = np.array([(index[switch.source], index[switch.target]) for switch in switches])
     together = np.eye(len(index), dtype=bool)
-    for pattern in np.unique(enabled[enabled.sum(axis=1) > 1], axis=0):
+    for pattern in {row.tobytes(): row for row in enabled[enabled.sum(axis=1) > 1]}.values():
+        if together.all():
+            break
         graph = np.zeros_like(together)
         graph[tuple(ends[pattern].T)] = True
         labels = connected_components(graph, connection="strong")[1]

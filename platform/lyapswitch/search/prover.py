@@ -19,6 +19,7 @@ from lyapswitch.systems.problem import Problem
 
 FIRST_LOOK = 3000  # boxes given to every obligation before any gets more
 LEMMA_BUDGET = 2_000_000
+REMEMBERED = 2000  # searches, beside those that the switches need
 MOST_RAYS = 16
 UNLIMITED = 1 << 62
 
@@ -81,7 +82,7 @@ class Prover:
         return left
 
     def _search(self, query: Query) -> Search:
-        if len(self._searches) > 2000:
+        if len(self._searches) > REMEMBERED + 8 * len(self.problem.switches):
             self._searches.clear()
             self._proved.clear()
             self.translator = Translator(self.problem, self.check_time)
