@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lyapswitch.certify.result import Counterexample
 from lyapswitch.certify.session import Session
 from lyapswitch.expressions.conditions import ALWAYS, both, closure, compare
 from lyapswitch.expressions.graph import ONE, ZERO
@@ -22,9 +23,7 @@ def idle_reset(problem: Problem, random: np.random.Generator) -> str:
             where = both([problem.allowed(switch), closure(problem.modes[switch.source].where), *still])
             for place in Place(inner=problem.exclude).cases(where):
                 for point in Sampler(problem, place, random).draw(200)[:1, : problem.n] + problem.centre:
-                    state = ", ".join(
-                        f"{name} = {value:.6g}" for name, value in zip(problem.states, point, strict=True)
-                    )
+                    state = Counterexample("switch", switch.source, point).place(problem)
                     return (
                         f"The condition 'switch' in mode '{switch.source}' cannot hold at {state}: the reset leaves "
                         "that state as it is, so V cannot fall. Keep such states out of the guard, or give a `dwell`."
