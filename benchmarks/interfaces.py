@@ -4,6 +4,7 @@ python -m benchmarks.interfaces [--no-jobs] [--only TEXT ...]
 """
 
 import argparse
+import gc
 import subprocess
 import sys
 import tempfile
@@ -171,6 +172,7 @@ def features(folder: Path) -> Iterator[Feature]:
 
 
 def seconds(work: Callable[[], object]) -> float:
+    gc.collect()
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

@@ -79,7 +79,8 @@ class Worker:
         while reply == "ready":
             with suppress(queue.Empty):
                 reply = json.loads(self.lines.get(timeout=LOOK_EVERY))
-            now = self._usage()
+            latest = self._usage()
+            now = latest[0], max(now[1], latest[1]), latest[2]  # a killed actor's time is added to no parent's
             peak = max(peak, now[2])
             if reply == "ready" and cap and now[0] - own + now[1] - others > cap:
                 reply = {"outcome": "capped"}

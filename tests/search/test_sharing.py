@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from lyapswitch.errors import InputError
-from lyapswitch.search import pool
+from lyapswitch.search import dispatch, pool
 from lyapswitch.search.dispatch import Dispatcher, OutOfTimeError
 from lyapswitch.search.native import NativeEngine
 from lyapswitch.search.prover import UNLIMITED
@@ -173,6 +173,18 @@ def test_by_default_only_a_long_search_moves_to_actors(staff, monkeypatch):
         assert (chunks := crew.chunks)
         dispatcher.advance(small := Search(ripple(1)), UNLIMITED)
         assert small.proved and crew.chunks == chunks
+
+
+def test_thousands_of_brief_searches_do_not_each_wait_for_an_actor(staff, monkeypatch):
+    monkeypatch.setattr(dispatch, "MOST_BRIEF", 2)
+    monkeypatch.setattr(dispatch, "LONG", 1e6)
+    crew, counts = staff(2), []
+    with Dispatcher(workers=2) as dispatcher:
+        for search in [*(Search(ripple(1)) for _ in range(3)), Search(ripple(1), seconds=2e6)]:
+            dispatcher.advance(search, UNLIMITED)
+            assert search.proved
+            counts.append(crew.chunks)
+    assert 0 < counts[0] < counts[1] == counts[2] < counts[3]
 
 
 def test_by_default_one_core_starts_no_ray(monkeypatch):

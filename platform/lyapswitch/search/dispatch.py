@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 TURN = 0.2  # seconds between reports of progress
 LONG = 0.1  # seconds after which a search is worth saving, and worth moving to actors that are there
+MOST_BRIEF = 50  # searches too short to gain from actors, after which only long ones go to them
 
 
 class OutOfTimeError(Exception):
@@ -48,6 +49,7 @@ class Dispatcher:
         self.sharing = Sharing(self.pool)
         self.tally = self.sharing.tally
         self._long = 0.0  # seconds spent on long searches
+        self._brief = 0  # searches that ended before they were long
 
     def __enter__(self) -> Dispatcher:
         self.pool.start()  # Ray starts while the first candidate is learned
@@ -77,9 +79,9 @@ class Dispatcher:
                     raise OutOfTimeError
                 self.pool.start(self._long)
                 self.sharing.listen()
-                if self.pool.staffed and (self.pool.asked or search.seconds > LONG):
+                if self.pool.staffed and (search.seconds > LONG or (self.pool.asked and self._brief < MOST_BRIEF)):
                     self.sharing.turn(search, limit, seconds)
-                elif self.pool.asked and self.pool.awaited:
+                elif self.pool.asked and self.pool.awaited and not self.pool.staffed:
                     self.sharing.listen(seconds)
                     continue
                 elif search.open and search.seen < limit:
@@ -88,6 +90,7 @@ class Dispatcher:
                 self._account(search, min(time.monotonic() - start, 2 * TURN))  # compilation makes no search long
                 self.watch(search)
             self.sharing.settle(self.deadline)
+            self._brief += search.seconds < LONG
         finally:
             self.sharing.release()
             search.recall()
