@@ -98,10 +98,11 @@ class Translator:
             offset = self.expansion.origin(obligation.quantity)
             if offset is ZERO and excluded and (pivots := self._definite(obligation.quantity, place)):
                 yield pivots
-            if offset is ZERO and excluded and place.inner is not ZERO:
+            if offset is ZERO and excluded:
                 polar = self._polar(obligation)
                 if self.problem.radius.data not in polar.variables:  # homogeneous: one sphere stands for all
                     yield [polar]
+                    return
             for atom in place.constraints(self.problem) if offset is not ZERO and not offset.free else ():
                 yield from self._multiplied(obligation, offset, atom)
         except NoExpansionError:
