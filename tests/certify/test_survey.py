@@ -132,3 +132,12 @@ def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, capsys, argument
     assert main(["survey", "pendulum", *arguments.split(), "--out", str(tmp_path / "out")]) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_name_with_a_point_stays_whole(tmp_path):
+    file = tmp_path / "gain_0.5.yaml"
+    file.write_text("{states: [x], parameters: {k: 1}, domain: {ball: 1}, modes: {m: {dynamics: [-k*x]}}}")
+    survey(pickle.loads(pickle.dumps(ls.load(file))), tmp_path, {"k": [1, -1]}, workers=0)
+    rows = pd.read_parquet(tmp_path / "survey.parquet")
+    assert list(rows["problem"]) == ["gain_0.5"] * 2
+    assert [json.loads((tmp_path / name).read_text())["name"] for name in rows["file"]] == ["gain_0.5"] * 2

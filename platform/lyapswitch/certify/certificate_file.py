@@ -82,8 +82,7 @@ def _family(problem: Problem, dwell: Expr, data: dict[str, Any]) -> Family:
 def read(path: str | Path) -> Certificate:
     """The certificate in that file, or in the results folder of that name."""
     data = read_json(path, "certificate", VERSION, MAX_BYTES)
-    problem = Problem(documents.wrap(data.get("problem"), "problem"))
-    problem.name = documents.printable(data.get("name") or "")
+    problem = Problem(documents.wrap(data.get("problem"), "problem"), data.get("name") or "")
     dwell, local = _dwell(problem, data), data.get("local")
     hole, level, inner_level, bound = (_number(data, key) for key in ("hole", "level", "inner_level", "bound"))
     if (bound == 0) != isinstance(local, dict):

@@ -28,12 +28,12 @@ class Problem:
     `source` is the document, every value as its text.
     """
 
-    def __init__(self, document: documents.Node | None = None, /, **keys: Any) -> None:
+    def __init__(self, document: documents.Node | None = None, name: object = "problem", /, **keys: Any) -> None:
         if document is not None and not isinstance(document, documents.Node):
             raise InputError("give a problem's keys by name, as in Problem(**keys), or read a file with load(path)")
         document = document or documents.wrap(keys, "problem")
         read = Reader(document)
-        self.name = documents.printable(Path(document.source).stem)
+        self.name = documents.printable(name)
         self.source: dict[str, Any] = document.plain()
         self.states, self.discrete, self.goal = read.states, read.discrete, read.goal
         self.equilibrium, self.domain, self.exclude = read.equilibrium, read.domain, read.exclude
@@ -50,14 +50,14 @@ class Problem:
         return f"<Problem {self.name}: states {list(self.states)}, modes {list(self.modes)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem, (documents.wrap(self.source, self.name),)
+        return Problem, (documents.wrap(self.source, self.name), self.name)
 
     def replace(self, **keys: Any) -> Problem:
         """The problem with those keys changed (None removes one); `parameters` are changed one by one."""
         if "parameters" in keys:
             keys["parameters"] = (self.source.get("parameters") or {}) | keys["parameters"]
         changed = {key: value for key, value in (self.source | keys).items() if value is not None}
-        return Problem(documents.wrap(changed, self.name))
+        return Problem(documents.wrap(changed, self.name), self.name)
 
     def mode(self, name: str) -> Mode:
         if str(name) not in self.modes:
@@ -159,4 +159,4 @@ def load(problem: str | Path) -> Problem:
     elif not path.exists():
         hint = documents.suggestion(path.stem, examples())
         raise InputError(f"{problem}: no such file, and no bundled example of that name; {hint}")
-    return Problem(documents.read(path))
+    return Problem(documents.read(path), path.stem)
