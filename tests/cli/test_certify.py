@@ -150,3 +150,19 @@ def test_neither_a_narrow_encoding_nor_an_odd_file_name_changes_the_verdict(tmp_
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | environment, capture_output=True, check=True)
     assert done.stdout.startswith(b"\\u03b8: certified")
     assert pd.read_parquet(tmp_path / "results/θ/summary.parquet")["problem"].item() == "θ"
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_has_left_changes_no_status(unbuffered, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    settings = {"cwd": tmp_path, "env": os.environ | {"PYTHONUNBUFFERED": unbuffered}, "stderr": subprocess.PIPE}
+    with os.fdopen(writer, "wb") as pipe:
+        for line, status in [
+            ("certify linear_pair", 0),
+            ("export results/linear_pair", 0),
+            ("certify jsr_unstable", 1),
+        ]:
+            done = subprocess.run([sys.executable, "-m", "lyapswitch", *line.split()], stdout=pipe, **settings)
+            assert done.returncode == status
+            assert b"Broken pipe" not in done.stderr

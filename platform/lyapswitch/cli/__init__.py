@@ -8,6 +8,7 @@ import atexit
 import gc
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,14 @@ COMMANDS = ("certify", "check", "export", "survey", "sweep", "report")
 BAD_INPUT = 2
 FAILED = 3
 INTERRUPTED = 130
+
+
+def show(text: str, end: str = "\n") -> None:
+    """Print a command's answer. A reader that has left, as `head` does, changes no exit status."""
+    try:
+        print(text, end=end, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,8 @@
 """Write a certificate's obligations as SMT-LIB, for any solver to check."""
 
 import argparse
-import sys
+
+from lyapswitch.cli import show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     certificate = Certificate.load(args.certificate)
     text = smtlib.export(certificate.problem, certificate.obligations())
     if args.out is None:
-        sys.stdout.write(text)
+        show(text, end="")
     else:
         write_text(args.out, text)
     return 0

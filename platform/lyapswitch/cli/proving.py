@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from lyapswitch.cli import show
+
 if TYPE_CHECKING:
     from lyapswitch.certify.result import Result
 
@@ -52,5 +54,5 @@ def live_progress() -> Iterator[Callable[[str], None] | None]:
 
 
 def report(result: Result, args: argparse.Namespace, *notes: str) -> int:
-    print(json.dumps(result.to_dict()) if args.json else "\n".join([result.summary(), *notes]))
+    show(json.dumps(result.to_dict()) if args.json else "\n".join([result.summary(), *notes]))
     return STATUS[result.verdict]

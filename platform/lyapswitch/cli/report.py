@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
+from lyapswitch.cli import show
+
 if TYPE_CHECKING:
     from lyapswitch.sweeps.analysis import Results
 
@@ -27,4 +29,4 @@ def summarise(results: Results) -> None:
     from lyapswitch.sweeps.analysis import verdicts
     from lyapswitch.sweeps.store import REPORT
 
-    print(*verdicts(results), f"Report: {results.folder / REPORT}", sep="\n")
+    show("\n".join([*map(str, verdicts(results)), f"Report: {results.folder / REPORT}"]))

@@ -5,7 +5,7 @@ import json
 import time
 from collections import Counter
 
-from lyapswitch.cli import FAILED, proving
+from lyapswitch.cli import FAILED, proving, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +38,8 @@ def run(args: argparse.Namespace) -> int:
         table = survey(problems, folder, axes, progress=progress, **proving.settings(args))
     verdicts, seconds = Counter(table["verdict"].to_pylist()), time.monotonic() - start
     if args.json:
-        print(json.dumps({"points": len(table), "verdicts": verdicts, "seconds": seconds, "out": str(folder)}))
+        show(json.dumps({"points": len(table), "verdicts": verdicts, "seconds": seconds, "out": str(folder)}))
     else:
         counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-        print(f"{len(table):,} point(s) in {seconds:.3g} s: {counts}.\nThe rows are in {folder / SURVEY.file}.")
+        show(f"{len(table):,} point(s) in {seconds:.3g} s: {counts}.\nThe rows are in {folder / SURVEY.file}.")
     return FAILED if verdicts["failed"] else 0
