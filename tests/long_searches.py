@@ -33,9 +33,9 @@ def slow_problem(folder: Path, margin: float) -> str:
     return str(folder / "slow.yaml")
 
 
-def survivors(processes: list[psutil.Process]) -> list[psutil.Process]:
-    """Those that are still there after a generous wait."""
-    for _ in range(600):
+def survivors(processes: list[psutil.Process], seconds: int = 60) -> list[psutil.Process]:
+    """Those that are still there after a wait."""
+    for _ in range(10 * seconds):
         if not (processes := list(filter(_lives, processes))):
             break
         time.sleep(0.1)

@@ -1,10 +1,12 @@
 import json
 import os
+import runpy
 import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from lyapswitch.cluster import connect, in_job
 from lyapswitch.errors import InputError
 
+survivors = runpy.run_path(str(Path(__file__).parents[1] / "long_searches.py"))["survivors"]
 INSPECT = """
 import json, os, psutil, ray
 from lyapswitch.cluster import connect
@@ -39,13 +42,6 @@ with connect(cpus=1):
     print("ready", flush=True)
     ray.get(work)
 """
-
-
-def alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_importing_and_asking_does_not_load_ray():
@@ -83,8 +79,7 @@ def test_ctrl_c_leaves_no_process(moment):
         family = parent.children(recursive=True)
         driver.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in driver.communicate(timeout=60)[1]
-    psutil.wait_procs(list(filter(alive, family)), timeout=5)
-    assert not list(filter(alive, family))
+    assert not survivors(family, seconds=5)
 
 
 def test_a_port_that_is_not_ray_is_refused(monkeypatch):
