@@ -92,7 +92,7 @@ def test_a_saved_model_controls_alike(task, model, tmp_path):
     ("change", "message"),
     [
         (lambda text: text[:100], "cannot be read"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "format version 1, found 2"),
+        (lambda text: text.replace('"format_version": ', '"format_version": 9'), "upgrade lyapswitch"),
         (lambda text: text.replace('"centres"', '"middles"'), "damaged"),
         (lambda text: "[]", "format version"),
     ],

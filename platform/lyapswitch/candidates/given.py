@@ -77,7 +77,7 @@ def _from_torch(problem: Problem, module: Any, node: documents.Node) -> Function
     linear = [type(layer).forward is torch.nn.Linear.forward for layer in layers]
     weights, biases = [], []
     for layer in (layer for layer, is_linear in zip(layers, linear, strict=True) if is_linear):
-        weights.append(layer.weight.detach().to("cpu", torch.float64, copy=True).numpy())
+        weights.append(layer.weight.detach().cpu().to(torch.float64, copy=True).numpy())
         if weights[-1].shape[1] != size or not weights[-1].size:
             node.fail(f"a Linear layer takes {weights[-1].shape[1]} inputs where {size} arrive")
         size = len(weights[-1])

@@ -69,7 +69,7 @@ class Classic(Preset):
     def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor:
         assert loss is not None
         measured = gather([value for slot in slots for value in self._measure(slot)]).view(-1, 4).sum(dim=0)
-        loss = loss.to(measured, non_blocking=loss.is_cpu)
+        loss = loss.to(measured.dtype).to(measured.device, non_blocking=loss.is_cpu)
         skip = not_finite(measured[0] + loss)
         chosen = self.modes[mode]
         lengths = []
@@ -96,7 +96,10 @@ class Classic(Preset):
             random = np.random.default_rng(slot.position)
             entries = random.choice(len(w), min(len(w), PROJECTED), replace=False)
             coefficients = random.normal(size=len(entries)) / math.sqrt(len(entries))
-            self._projections[slot.position] = torch.from_numpy(entries).to(w.device), torch.tensor(coefficients).to(w)
+            self._projections[slot.position] = (
+                torch.from_numpy(entries).to(w.device),
+                torch.tensor(coefficients, dtype=w.dtype).to(w.device),
+            )
         chosen, weights = self._projections[slot.position]
         return g.dot(g), g.dot(slot.state["previous_gradient"].view(-1)), w.dot(w), w[chosen].dot(weights)
 

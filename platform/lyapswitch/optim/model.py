@@ -17,11 +17,11 @@ from lyapswitch.errors import InputError
 from lyapswitch.optim.affine import AffineModel, Array, Shape, Uncertainty, fit_mode, spread, usable_runs
 from lyapswitch.optim.certificate import Certificate, certify, vertex_maps
 from lyapswitch.optim.cycle import assign_modes, find_centres
+from lyapswitch.optim.migrations import MODEL
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
 Flags = NDArray[np.bool_]
 
 
@@ -103,14 +103,12 @@ class SwitchedModel:
 
     def to_dict(self) -> dict[str, Any]:
         """The model as plain numbers, strings, lists and dictionaries."""
-        return json.loads(json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, default=np.ndarray.tolist))
+        return json.loads(json.dumps({"format_version": MODEL.version, **asdict(self)}, default=np.ndarray.tolist))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> SwitchedModel:
         """The inverse of `to_dict`."""
-        version = data.get("format_version") if isinstance(data, Mapping) else None
-        if version != FORMAT_VERSION:
-            raise InputError(f"expected a switched model of format version {FORMAT_VERSION}, found {version!r}")
+        data = MODEL.upgrade(data, data.get("format_version") if isinstance(data, Mapping) else None)
         try:
             n, phases = len(data["scale"]), len(data["cycle"])
             modes = {

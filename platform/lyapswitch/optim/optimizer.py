@@ -17,14 +17,13 @@ from lyapswitch.errors import InputError
 from lyapswitch.optim.auto import Auto
 from lyapswitch.optim.classic import CLASSIC_MODES, Classic, Mode
 from lyapswitch.optim.controller import Controller
+from lyapswitch.optim.migrations import STATE
 from lyapswitch.optim.model import SwitchedModel
 from lyapswitch.optim.preset import Preset
 from lyapswitch.optim.tensors import Parcel, make_slot, moment_dtype
 
 if TYPE_CHECKING:
     import pandas as pd
-
-FORMAT_VERSION = 1
 
 
 class SwitchedOptimizer(torch.optim.Optimizer):
@@ -115,7 +114,7 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         if value.numel() != 1:
             raise InputError(f"loss must be a single number, not a tensor of shape {tuple(value.shape)}")
         if self._average_loss and dist.is_available() and dist.is_initialized():
-            value = value.to(device, torch.float32) / dist.get_world_size()
+            value = value.float().to(device) / dist.get_world_size()
             dist.all_reduce(value)
         return value.reshape(())
 
@@ -166,7 +165,7 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         self._settle()
         preset = self._controller.preset
         switched = {
-            "format_version": FORMAT_VERSION,
+            "format_version": STATE.version,
             "preset": preset.name,
             "memory": preset.state_dict(),
             "controller": self._controller.state_dict(),
@@ -176,12 +175,8 @@ class SwitchedOptimizer(torch.optim.Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Resume exactly where `state_dict` was taken. The optimizer must have the same preset and modes."""
         self._settle()
-        switched, preset = state_dict.get("switched", {}), self._controller.preset
-        if switched.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"expected the state of a SwitchedOptimizer, format version {FORMAT_VERSION}, "
-                f"but found version {switched.get('format_version')!r}"
-            )
+        state_dict = STATE.upgrade(state_dict, state_dict.get("switched", {}).get("format_version"))
+        switched, preset = state_dict["switched"], self._controller.preset
         if switched.get("preset") != preset.name:
             raise InputError(
                 f"the state was saved with preset={switched.get('preset')!r}; build the optimizer with that"
@@ -200,7 +195,7 @@ class SwitchedOptimizer(torch.optim.Optimizer):
                 for key, value in state_dict["state"].get(index, {}).items():
                     if isinstance(value, Tensor):
                         dtype = torch.float32 if key == "step" else moment_dtype(parameter)
-                        self.state[parameter][key] = value.to(parameter.device, dtype, copy=True)
+                        self.state[parameter][key] = value.to(parameter.device).to(dtype, copy=True)
 
     def __getstate__(self) -> dict[str, Any]:
         self._settle()
