@@ -10,6 +10,7 @@ from typing import Any
 from lyapswitch.errors import InputError
 from lyapswitch.results.certification import SUMMARY
 from lyapswitch.results.folder import Folder
+from lyapswitch.results.versions import Migrations, migrate
 
 
 def _locate(path: str | os.PathLike[str]) -> tuple[Folder, str]:
@@ -49,8 +50,17 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def read_json(path: str | os.PathLike[str], kind: str, version: int, most_bytes: int) -> dict[str, Any]:
-    """The object in a file whose `format` is "lyapswitch <kind>"; the path may be that of the results folder."""
+def read_json(
+    path: str | os.PathLike[str],
+    kind: str,
+    version: int,
+    most_bytes: int,
+    migrations: Migrations[dict[str, Any]] | None = None,
+) -> dict[str, Any]:
+    """The object in a file whose `format` is "lyapswitch <kind>", brought up to `version` by `migrations`.
+
+    The path may be that of the results folder. Raises `InputError` for any other file, or one of a newer version.
+    """
     folder, name = _locate(path)
     if folder.exists(inner := f"{name}/{kind}.json"):
         name = inner
@@ -66,6 +76,4 @@ def read_json(path: str | os.PathLike[str], kind: str, version: int, most_bytes:
         raise InputError(f"{path}: is not a {kind}, as it is not JSON: {error}") from None
     if not isinstance(data, dict) or data.get("format") != f"lyapswitch {kind}":
         raise InputError(f"{path}: is not a {kind}; `lyapswitch certify` writes one, as {kind}.json")
-    if (found := data.get("format_version")) != version:
-        raise InputError(f"{path}: has format version {found!r}, and this release reads version {version}")
-    return data
+    return migrate(data, data.get("format_version"), version, migrations or {}, path) | {"format_version": version}
