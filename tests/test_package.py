@@ -15,7 +15,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "platform/lyapswitch"
-BASE = {"errors", "documents"}
+BASE = {"errors", "documents", "deadline", "rounding"}
 SHARED = BASE | {"cluster", "results"}
 LAYERS = ["expressions", "arithmetic", "systems", "candidates", "obligations"]
 BELOW = {

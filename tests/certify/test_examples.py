@@ -26,11 +26,13 @@ def attack(certificate, runs=6):
                 best = max(moment.options, key=lambda option: certificate.value(option.mode, option.state)[0])
                 return best if certificate.value(best.mode, best.state)[0] > staying else None
 
+            # A dwell time next to the least possible leaves the decay very slow.
+            patience = 30 if problem.dwell is None else 1
             run = ls.simulate(
                 problem,
                 start,
                 mode,
-                duration=3000 if problem.discrete else 600,
+                duration=patience * (3000 if problem.discrete else 600),
                 switching=["random", "eager", greedy, "never"][seed % 4],
                 dwell=certificate.dwell,
                 parameters="random" if problem.ranges else None,
@@ -40,9 +42,7 @@ def attack(certificate, runs=6):
             assert run.ended in ("duration", "converged"), (mode, start, run.ended)
             assert problem.domain.contains(run.states - problem.centre).all()
             distances = np.linalg.norm(run.states - problem.centre, axis=1)
-            # A dwell time next to the least possible leaves the decay very slow.
-            reach = np.inf if problem.dwell is None else certificate.bound or 0.01 * problem.domain.scale.max()
-            assert distances[-1] <= reach, (mode, start)
+            assert distances[-1] <= (certificate.bound or 0.01 * problem.domain.scale.max()), (mode, start)
             if not certificate.dwell and not problem.discrete:
                 for name in set(run.modes):
                     values = certificate.value(name, run.states[np.array(run.modes) == name])
@@ -171,8 +171,9 @@ LIMITS = {
 @pytest.mark.parametrize("name", LIMITS)
 def test_either_side_of_a_stability_limit(name):
     across, inside = LIMITS[name]
-    assert certify(across, timeout=5).verdict != "certified"
-    assert certify(inside, timeout=5).verdict != "refuted"
+    assert certify(across).verdict == "refuted"
+    result = certify(inside, candidate="quadratic")
+    assert result.verdict != "refuted" and "time limit" not in result.reason
 
 
 def single(dynamics, domain=1, **keys):

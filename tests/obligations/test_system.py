@@ -8,6 +8,7 @@ import lyapswitch as ls
 from lyapswitch.expressions.graph import number
 from lyapswitch.obligations import system
 from lyapswitch.obligations.clauses import Layout, Location
+from lyapswitch.obligations.continuation import continuation
 from lyapswitch.search.dispatch import Dispatcher
 from lyapswitch.search.prover import Prover
 
@@ -73,6 +74,8 @@ def test_a_parameter_must_be_defined_over_the_ranges_that_it_uses(low, defined):
 
 
 UPPER, LOWER = {"where": "y >= 0"}, {"where": "y <= 0"}
+LEFT, DOWN = {"dynamics": [-1, 0]}, {"dynamics": [0, -1]}
+CORNER, BELOW = {"where": "x >= 0.5 and y >= 0.5"}, "x >= 0 and y <= 0"
 
 
 def switch(**keys):
@@ -106,11 +109,32 @@ def switch(**keys):
         ([TURNING | UPPER, {"A": [[-1, 2], [-2, -1]]} | UPPER], "arbitrary", False),
         ([TURNING | UPPER], switch(to="a", reset={"x": "x + 0/(2 + x)"}), False),
         ([TURNING | {"where": "y == 0"}] * 2, "arbitrary", False),
+        # Each leaves the corner through the wall that the other runs along.
+        ([LEFT | CORNER, DOWN | CORNER], "arbitrary", False),
+        ([LEFT | CORNER, DOWN | CORNER, {"dynamics": [1, 1]} | CORNER], "arbitrary", True),
+        ([LEFT | CORNER, DOWN | CORNER, TURNING], [*switch(), *switch(**{"from": "b", "to": "c"})], True),
+        # Sliding along y = 0 meets the wall x = 0, which both fields leave inward, or else outward.
+        (
+            [{"dynamics": [1, -1], "where": "x >= 0 and y >= 0"}, {"dynamics": [1, 1], "where": BELOW}],
+            "arbitrary",
+            True,
+        ),
+        (
+            [{"dynamics": [0, -1], "where": "x >= 0 and y >= 0"}, {"dynamics": [0, 1], "where": BELOW}],
+            "arbitrary",
+            True,
+        ),
+        ([DOWN | UPPER, {"dynamics": [0, 1], "where": "y <= 0 and x <= 0.5"}], "arbitrary", False),
+        (
+            [TURNING | UPPER, TURNING | LOWER],
+            [*switch(when="y <= 0"), {"from": "b", "to": "a", "when": "y >= 0"}],
+            True,
+        ),
     ],
 )
 def test_flows_that_get_stuck(modes, switching, free):
-    problem = problem_of(parameters={"p": [1, 2]}, modes=dict(zip("ab", modes, strict=False)), switching=switching)
-    assert proved(problem, system.exits(problem, problem.dwell)) == free
+    problem = problem_of(parameters={"p": [1, 2]}, modes=dict(zip("abc", modes, strict=False)), switching=switching)
+    assert proved(problem, continuation(problem, problem.dwell)) == free
 
 
 @pytest.mark.parametrize(
@@ -130,12 +154,12 @@ def test_steps_that_get_stuck(factor, second, dwell, free):
     modes = {"a": margin | UPPER, "b": {"dynamics": ["x/2", "-(x^2 + y^2)/10"] if factor > 0 else step["dynamics"]}}
     modes["b"]["where"] = second
     problem = problem_of(time="discrete", modes=modes, switching="arbitrary", dwell=dwell)
-    assert proved(problem, system.exits(problem, problem.dwell)) == free
+    assert proved(problem, continuation(problem, problem.dwell)) == free
 
 
 def test_a_dwell_time_may_forbid_the_switch_that_is_needed():
     problem = problem_of(modes={"a": TURNING | UPPER, "b": TURNING | LOWER}, switching="arbitrary", dwell=0.1)
-    assert not proved(problem, system.exits(problem, problem.dwell))
+    assert not proved(problem, continuation(problem, problem.dwell))
 
 
 @pytest.mark.parametrize("time", ["continuous", "discrete"])
@@ -150,7 +174,7 @@ def test_a_grid_of_cells_is_stuck_only_if_one_is_missing(time, missing):
     cells = [cell for cell in itertools.product(range(5), repeat=2) if cell != missing]
     modes = {f"{i}-{j}": {"A": matrix, "where": f"{side('x', i)} and {side('y', j)}"} for i, j in cells}
     problem = problem_of(time=time, modes=modes, switching="arbitrary")
-    assert proved(problem, system.exits(problem, problem.dwell)) == (missing is None)
+    assert proved(problem, continuation(problem, problem.dwell)) == (missing is None)
     separate = Layout(problem, problem.dwell, {Location(name): k for k, name in enumerate(modes)})
     switches = [clause for clause in separate.decay(problem.exclude) if clause.condition == "switch"]
     assert missing or len(switches) == (144 if time == "continuous" else 600)

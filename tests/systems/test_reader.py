@@ -11,6 +11,7 @@ from lyapswitch.arithmetic.tape import Tape, approximate
 from lyapswitch.expressions.graph import ZERO
 from lyapswitch.obligations import system
 from lyapswitch.obligations.clauses import Layout, Location, locations
+from lyapswitch.obligations.continuation import continuation
 
 CLEAN = """\
 states: [s, v]
@@ -208,7 +209,7 @@ def test_fuzz(load):
             del parent[key]
         try:
             problem = ls.Problem(**keys)
-            system.definedness(problem), system.exits(problem, problem.dwell), system.rest(problem, problem.exclude)
+            system.definedness(problem), continuation(problem, problem.dwell), system.rest(problem, problem.exclude)
             Layout(problem, problem.dwell, dict.fromkeys(locations(problem, problem.dwell), 0)).barriers()
             read += 1
         except ls.InputError as error:

@@ -10,6 +10,7 @@ from lyapswitch.arithmetic import taylor
 from lyapswitch.arithmetic.kernels import kernel
 from lyapswitch.arithmetic.lanes import WIDTH, advance, doubles, spread, vectors
 from lyapswitch.arithmetic.taylor import COUNT, CURVED, FIRST, OP, TARGET
+from lyapswitch.deadline import check_time
 from lyapswitch.expressions.graph import Expr, Op, walk
 
 SCRATCH = 4  # registers after the variables' that the tape leaves to its caller
@@ -30,6 +31,7 @@ class Tape:
     """The roots, ready to run on boxes (`boxes=True`) or on points. `variables` lists those that they depend on."""
 
     def __init__(self, roots: Sequence[Expr], boxes: bool = False) -> None:
+        check_time()
         leaves: list[Expr] = []
         fixed: list[Expr] = []
         moving: list[Expr] = []
@@ -69,6 +71,7 @@ class Tape:
 
     def enclose(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and bounds on their errors, a row for each row of `points` and a column a root. NaN: undefined."""
+        check_time()
         points = np.ascontiguousarray(points, float)
         if points.ndim != 2 or self.sides or (len(self.variables) and self.variables[-1] >= points.shape[1]):
             raise ValueError("a tape for points needs a column for each of its variables")

@@ -35,7 +35,7 @@ def explain(session: Session, outcome: Outcome | None) -> str:
     """The condition and the place that resisted, and what to try."""
     problem, condition = session.problem, outcome and outcome.obligation.condition
     if condition == "exit":
-        advice = "The system may get stuck there: allow a switch wherever the state can leave that mode's `where`."
+        advice = "A motion may get stuck there: allow a switch to a mode that can flow on from that point."
         advice += " A dwell time may forbid that switch." * (problem.dwell is not ZERO)
     elif condition == "defined":
         advice = "A root's argument touches zero there; write it inside abs(...) or max(0, ...)."

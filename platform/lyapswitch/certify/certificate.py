@@ -17,8 +17,10 @@ from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.obligations import system
 from lyapswitch.obligations.clauses import Layout, Location
+from lyapswitch.obligations.continuation import continuation
 from lyapswitch.obligations.obligation import Obligation, oblige
 from lyapswitch.obligations.places import Place
+from lyapswitch.rounding import upward
 from lyapswitch.systems.problem import Problem, satisfied
 
 if TYPE_CHECKING:
@@ -56,6 +58,11 @@ class Certificate:
     radius: float
     local: Family | None = None
 
+    def __post_init__(self) -> None:
+        layout, local = self.family.layout, self.local and self.local.layout
+        if local and not (local.problem.same(layout.problem) and local.dwell is layout.dwell):
+            raise InputError("the local certificate belongs to another problem, or to another dwell time")
+
     @property
     def problem(self) -> Problem:
         return self.family.layout.problem
@@ -70,6 +77,12 @@ class Certificate:
         """The least time between switches that the proof assumes; None if the problem sets none."""
         return approximate(self.family.layout.dwell) if "dwell" in self.problem.source else None
 
+    @property
+    def least_dwell(self) -> str:
+        """The dwell time as a decimal, rounded up."""
+        dwell = self.family.layout.dwell
+        return upward(bounds(dwell)[1] if dwell.rational is None else dwell.rational, 6)
+
     def obligations(self) -> list[Obligation]:
         """All that the certificate's claim rests on."""
         problem, (layout, functions) = self.problem, self.family
@@ -79,12 +92,17 @@ class Certificate:
         return [
             *(Obligation("order of the radii and levels", "", gap, Place()) for gap in gaps),
             *system.definedness(problem),
-            *system.exits(problem, layout.dwell),
+            *continuation(problem, layout.dwell),
             *self.family.decay(hole, under=level if problem.goal == "region" else None),
             *(oblige(clause, functions, level) for clause in layout.barriers()),
             *(oblige(clause, functions, inner) for clause in layout.reach(hole) + layout.beyond(radius)),
             *(system.rest(problem, radius) + self.local.decay(ZERO, radius) if self.local else []),
         ]
+
+    def emptiness(self) -> list[Obligation]:
+        """Obligations that all hold only if the region is empty, so that one of them must fail."""
+        layout, functions = self.family
+        return [oblige(clause, functions, number(self.level)) for clause in layout.starts()]
 
     def check(self, **settings: Any) -> Result:
         """Prove the certificate again from scratch. Takes `timeout`, `verifier`, `workers` and `address`."""

@@ -1,6 +1,7 @@
 """Proof with no learning: of a saved certificate, and of the user's own candidates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 from lyapswitch.candidates.functions import Function, Symbolic
@@ -8,8 +9,9 @@ from lyapswitch.candidates.given import adopt
 from lyapswitch.certify.certificate import Certificate, Family
 from lyapswitch.certify.result import Result, Verdict
 from lyapswitch.certify.session import DEFAULT_TIMEOUT, Progress, Session
+from lyapswitch.deadline import until
 from lyapswitch.errors import InputError
-from lyapswitch.expressions.graph import ZERO, substitute
+from lyapswitch.expressions.graph import ZERO
 from lyapswitch.expressions.parser import Requirement
 from lyapswitch.obligations import system
 from lyapswitch.obligations.clauses import Layout, Location
@@ -18,18 +20,25 @@ from lyapswitch.search.dispatch import OutOfTimeError
 from lyapswitch.search.prover import Status
 from lyapswitch.systems.problem import Problem
 
+EMPTY = {
+    Verdict.REFUTED: "The region of this certificate is empty, so it claims nothing.",
+    Verdict.UNDECIDED: "No state was shown to lie in the region of this certificate.",
+}
+
 
 def _decide(
     session: Session,
     family: Family,
-    needs: Mapping[Obligation, Requirement],
-    obligations: Sequence[Obligation],
+    needs: Callable[[], Mapping[Obligation, Requirement]],
+    obligations: Callable[[], Sequence[Obligation]],
     certificate: Certificate | None = None,
 ) -> Result:
     try:
-        with session.dispatcher:
-            session.require(needs)
-            failures = session.prove("the conditions", family, obligations)
+        with session.dispatcher, until(session.dispatcher.deadline):
+            session.require(needs())
+            failures = session.prove("the conditions", family, obligations())
+            if certificate and not failures and (empty := session.emptiness(certificate)):
+                return session.result(empty, reason=EMPTY[empty])
     except OutOfTimeError:
         return session.result(Verdict.UNDECIDED, reason=session.out_of_time())
     if not failures:
@@ -53,8 +62,8 @@ def check(
 ) -> Result:
     """Prove a certificate again from scratch. `refuted` means that the certificate is wrong at a point."""
     session = Session(certificate.problem, timeout, verifier, workers, address, progress)
-    needs = system.definedness(certificate.problem)
-    return _decide(session, certificate.family, needs, certificate.obligations(), certificate)
+    needs = partial(system.definedness, certificate.problem)
+    return _decide(session, certificate.family, needs, certificate.obligations, certificate)
 
 
 def verify(
@@ -77,12 +86,15 @@ def verify(
     functions: list[Function] = list(dict.fromkeys(given.values()))
     layout = Layout(problem, ZERO, {Location(mode): functions.index(function) for mode, function in given.items()})
     family = Family(layout, functions)
+
+    @cache
+    def needs() -> dict[Obligation, Requirement]:
+        return system.definedness(problem) | system.defined_after_resets(problem) | _definedness(family)
+
     try:
-        needs = system.definedness(problem) | _definedness(family)
-        obligations = [*needs, *family.decay(problem.exclude)]
+        return _decide(session, family, needs, lambda: [*needs(), *family.decay(problem.exclude)])
     except ZeroDivisionError:
-        raise InputError("a candidate divides by zero at the equilibrium, or where a reset lands") from None
-    return _decide(session, family, needs, obligations)
+        raise InputError("a term divides by zero at the equilibrium, or where a reset lands") from None
 
 
 def _definedness(family: Family) -> dict[Obligation, Requirement]:
@@ -93,7 +105,6 @@ def _definedness(family: Family) -> dict[Obligation, Requirement]:
             needs |= system.defined(problem, function.requirements)
             for clause in layout.decay(problem.exclude):  # a step or a reset may land outside the domain
                 if clause.plus and clause.plus.function == index:
-                    landing = dict(enumerate(clause.plus.point[:-1]))
-                    moved = [need._replace(expr=substitute([need.expr], landing)[0]) for need in function.requirements]
+                    moved = system.moved(function.requirements, clause.plus.point[:-1])
                     needs |= system.defined(problem, moved, (clause.place.atoms,))
     return needs

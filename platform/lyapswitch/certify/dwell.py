@@ -13,7 +13,8 @@ from lyapswitch.expressions.graph import ZERO, Expr, number
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.learning.polynomial import PolynomialLearner
 from lyapswitch.learning.semidefinite import SemidefiniteLearner
-from lyapswitch.obligations import system
+from lyapswitch.learning.solvers import SolverError
+from lyapswitch.obligations.continuation import continuation
 from lyapswitch.systems.reader import MAX_DWELL_STEPS
 
 PRECISION = 1e-3
@@ -32,7 +33,8 @@ def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_a
         synthesis.best = None
         if any(map(certify_at, plans.ladder(_layouts(synthesis, ZERO), candidate, learner))):
             return
-    if synthesis.session.prover.failures(system.exits(problem, number(2))):  # waiting could leave it stuck
+    prover = synthesis.session.prover
+    if prover.failures(continuation(problem, number(2))):  # waiting could leave it stuck
         any(map(certify_at, plans.ladder(_layouts(synthesis, ZERO), candidate, learner)))
         return
     shapes = [(2,), plans.forms(problem, (4,))[-1], (6,) if plans.scale_free(problem) else (2, 3, 4)]
@@ -74,9 +76,13 @@ def _threshold(synthesis: Synthesis, shape: tuple[int, ...], ceiling: float) -> 
         if plan is None or (ceiling < math.inf and plan.unknowns > IMPROVING_UNKNOWNS):
             return False
         tools = (synthesis.linearisation, synthesis.random, session.prover.check_time)
-        learner = plan.learner(layout.decay(hole, outer), *tools)
-        assert isinstance(learner, PolynomialLearner | SemidefiniteLearner)
-        return learner.feasible() and learner.margin > (1e-6 if problem.discrete else CLEAR_MARGIN)
+        try:
+            learner = plan.learner(layout.decay(hole, outer), *tools)
+            assert isinstance(learner, PolynomialLearner | SemidefiniteLearner)
+            return learner.feasible() and learner.margin > (1e-6 if problem.discrete else CLEAR_MARGIN)
+        except SolverError as error:
+            synthesis.solver_failed(plan, error)
+            return False
 
     speed = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in synthesis.linearisation.jacobians.values())
     unit = 1.0 if problem.discrete or speed < 1e-9 else 1 / speed

@@ -16,6 +16,7 @@ from matplotlib.patches import Patch
 
 from lyapswitch.certify.panels import INK, Scene
 from lyapswitch.certify.shapes import View
+from lyapswitch.rounding import upward
 from lyapswitch.systems.problem import Problem
 
 if TYPE_CHECKING:
@@ -117,8 +118,8 @@ def _views(scene: Scene, modes: int) -> list[View]:
 def _caption(scene: Scene, modes: int) -> str:
     problem, certificate, parts = scene.problem, scene.certificate, []
     if certificate:
-        fate = f"ends up within {certificate.bound:.3g} of" if certificate.bound else "converges to"
-        wait = f", if switches are at least {certificate.dwell:.6g} apart" if certificate.dwell else ""
+        fate = f"ends up within {upward(certificate.bound)} of" if certificate.bound else "converges to"
+        wait = f", if switches are at least {certificate.least_dwell} apart" if certificate.dwell else ""
         parts.append(f"Every trajectory from the shaded region {fate} the equilibrium{wait}.")
     elif scene.witness:
         parts.append(scene.witness.description)

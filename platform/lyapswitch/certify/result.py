@@ -10,6 +10,7 @@ import numpy as np
 
 from lyapswitch.certify.certificate import Certificate
 from lyapswitch.expressions.conditions import ALWAYS
+from lyapswitch.rounding import upward
 from lyapswitch.systems.problem import Problem
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ class Result:
         """The answer in plain words."""
         lines = [f"{self.problem.name}: {self.verdict} in {self.seconds:.3g} s"]
         if certificate := self.certificate:
-            goal = f"ends up within {certificate.bound!r} of" if certificate.bound else "converges to"
+            goal = f"ends up within {upward(certificate.bound)} of" if certificate.bound else "converges to"
             shares = ", ".join(f"{share:.0%} in '{mode}'" for mode, share in list(certificate.shares.items())[:8])
             modes, whole = self.problem.modes.values(), "the domain"
             whole += " where its mode may be active" * any(mode.where != ALWAYS for mode in modes)
@@ -92,7 +93,7 @@ class Result:
             ]
             if certificate.dwell:
                 unit = " steps" * self.problem.discrete
-                lines.append(f"This holds when switches are at least {certificate.dwell!r}{unit} apart.")
+                lines.append(f"This holds when switches are at least {certificate.least_dwell}{unit} apart.")
             lines.append(f"Lyapunov functions: {certificate.family}.")
         if self.witness:
             lines.append(self.witness.description)

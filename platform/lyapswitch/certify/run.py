@@ -17,12 +17,17 @@ from lyapswitch.certify.region import largest_region
 from lyapswitch.certify.result import Result, Verdict
 from lyapswitch.certify.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.certify.synthesis import Synthesis
+from lyapswitch.deadline import until
 from lyapswitch.documents import Node
 from lyapswitch.errors import InputError
-from lyapswitch.expressions.graph import ZERO, number
+from lyapswitch.expressions.conditions import closure
+from lyapswitch.expressions.graph import ONE, ZERO, number
 from lyapswitch.learning import passes
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.obligations import system
+from lyapswitch.obligations.continuation import continuation
+from lyapswitch.obligations.obligation import Obligation
+from lyapswitch.obligations.places import Place
 from lyapswitch.refutation import Depth, Witness, find_witness
 from lyapswitch.search.dispatch import OutOfTimeError
 from lyapswitch.systems.problem import Problem
@@ -77,7 +82,8 @@ def certify(
     # The matrices are small: threads would only fight one another, and the actors.
     with session.dispatcher, _threads().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
         try:
-            reason = run.decide()
+            with until(session.dispatcher.deadline):
+                reason = run.decide()
         except OutOfTimeError:
             reason = session.out_of_time()
     if run.witness:
@@ -112,10 +118,14 @@ class _Run:
         if rests and self._refuted(Depth.LINEARISATIONS):
             return ""
         dwell = ZERO if problem.dwell is None else problem.dwell
-        if exits := [*system.definedness(problem), *system.exits(problem, dwell)]:
+        if exits := [*system.definedness(problem), *continuation(problem, dwell)]:
             for failure in session.prove("the system", "none", exits):
                 self._refuted(Depth.THOROUGH)
                 return explain(session, failure)
+        active = [place for mode in problem.modes.values() for place in Place().cases(closure(mode.where))]
+        claims = [Obligation("active", "", ONE, place) for place in active]
+        if not any(map(problem.active_at_rest, problem.modes)) and not session.prover.failures(claims):
+            return "No mode may be active anywhere in the domain, so every region would be empty."
         if hopeless := idle_reset(problem, synthesis.random):
             return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
 
@@ -153,4 +163,9 @@ class _Run:
         opening = "No candidate met every condition, and no witness of instability was found."
         hint = "Or try the candidate `auto`." * (self.candidate != "auto")
         detail = "" if session.resisted else self.synthesis.shortfall
-        return " ".join(filter(None, [opening, detail, explain(session, session.resisted), hint]))
+        return " ".join(
+            filter(
+                None,
+                [opening, *self.synthesis.solver_errors.values(), detail, explain(session, session.resisted), hint],
+            )
+        )

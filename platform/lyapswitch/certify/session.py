@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lyapswitch.certify.certificate import Certificate
 from lyapswitch.certify.result import Counterexample, Result, Round, Verdict
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.parser import Requirement
@@ -71,6 +72,15 @@ class Session:
             if len(outcome.points) and (outcome.status is Status.VIOLATED or need.kind != "nonnegative"):
                 place = self.counterexample(outcome, outcome.points[0]).place(self.problem)
                 need.node.fail(f"`{need.text}` is undefined at or next to {place}; change it, or shrink the domain")
+
+    def emptiness(self, certificate: Certificate) -> Verdict | None:
+        """None if a state is shown to lie in the region; `refuted` if none does, and else `undecided`."""
+        if certificate.level > 0 and any(map(self.problem.active_at_rest, self.problem.modes)):
+            return None  # V is zero there
+        failures = self.prover.failures(certificate.emptiness())
+        if any(failure.status is Status.VIOLATED for failure in failures):
+            return None
+        return Verdict.UNDECIDED if failures else Verdict.REFUTED
 
     def prove(
         self, stage: str, candidate: object, obligations: Iterable[Obligation], budget: int = UNLIMITED

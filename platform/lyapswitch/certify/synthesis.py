@@ -20,6 +20,7 @@ from lyapswitch.certify.session import Session
 from lyapswitch.expressions.graph import ZERO, Expr, number
 from lyapswitch.learning.layouts import layouts
 from lyapswitch.learning.linearisation import Linearisation
+from lyapswitch.learning.solvers import SolverError
 from lyapswitch.obligations import system
 from lyapswitch.obligations.obligation import oblige
 from lyapswitch.search.prover import UNLIMITED, Status
@@ -41,6 +42,7 @@ class Synthesis:
         self.random = np.random.default_rng(seed)
         self.best: Certificate | None = None
         self.shortfall = ""
+        self.solver_errors: dict[str, str] = {}  # a sentence on each
         self.nearest: Family | None = None  # the last proposal, or the last attempt of a learner that gave up
         self._proposals = (checkpoint and checkpoint.load()) or {}
         self._resumed = dict(self._proposals)
@@ -56,6 +58,17 @@ class Synthesis:
 
     def refine(self, plan: Plan, inner: Expr, outer: Expr | None = None) -> Family | None:
         """Functions proved to decay between those radii: learn, verify, and learn from what the verifier finds."""
+        try:
+            return self._refine(plan, inner, outer)
+        except SolverError as error:
+            self.solver_failed(plan, error)
+            return None
+
+    def solver_failed(self, plan: Plan, error: SolverError) -> None:
+        self.session.record("learning", plan, "solver failed")
+        self.solver_errors.setdefault(str(error), f"For the candidate '{plan}', {error}.")
+
+    def _refine(self, plan: Plan, inner: Expr, outer: Expr | None) -> Family | None:
         session, clauses = self.session, plan.layout.decay(inner, outer)
         stage = "convergence" if inner is ZERO else "the conditions"
         key = repr((str(plan), *plan[1:], *(part and approximate(part) for part in (plan.layout.dwell, inner, outer))))
@@ -128,7 +141,7 @@ class Synthesis:
 
     def _accept(self, certificate: Certificate) -> bool:
         """The one way to `best`: every obligation of the certificate, as `check` would list them, is proved."""
-        if self.session.prover.failures(certificate.obligations()):
+        if self.session.prover.failures(certificate.obligations()) or self.session.emptiness(certificate):
             return False
         if self.best is None or self._rank(certificate, self.best) > self._rank(self.best, certificate):
             self.best = certificate

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Literal, NamedTuple, NoReturn
 
+from lyapswitch.deadline import check_time
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.graph import Expr, Op, combine, linear_form, never_negative, substitute, walk
 
@@ -93,13 +94,19 @@ _negated = functools.lru_cache(maxsize=4096)(Expr.__neg__)
 _never_negative = functools.lru_cache(maxsize=4096)(never_negative)
 
 
+@functools.lru_cache(maxsize=4096)
+def oriented(expr: Expr) -> tuple[Expr, int]:
+    """The one expression that stands for both `expr` and `−expr`, and the sign that turns it into `expr`."""
+    return (expr, 1) if next(iter(linear_form(expr)[1].values()), 1) > 0 else (-expr, -1)
+
+
 def _tidy(atoms: Conjunction) -> Conjunction:
     """Drop repeats, and write `e <= 0 and -e <= 0` as the surface that it is."""
     kept: dict[Atom, None] = {}
     for atom in atoms:
         if atom.relation == "<=" and (mirror := Atom(_negated(atom.expr))) in kept:
             del kept[mirror]
-            atom = Atom(atom.expr if next(iter(linear_form(atom.expr)[1].values())) > 0 else mirror.expr, "==")
+            atom = Atom(oriented(atom.expr)[0], "==")
         kept[atom] = None
     surfaces = {expr for atom in kept if atom.relation == "==" for expr in (atom.expr, _negated(atom.expr))}
     return tuple(atom for atom in kept if atom.relation != "<=" or atom.expr not in surfaces)
@@ -161,6 +168,7 @@ def _keep(rows: _Rows, weights: _Weights, constant: Fraction, strict: bool) -> N
 
 def contradictory(atoms: Iterable[Atom]) -> bool:
     """True only if no point satisfies the atoms: Fourier–Motzkin elimination, with each nonlinear term an unknown."""
+    check_time()
     rows: _Rows = {}
     terms: dict[Expr, None] = {}
     for expr, relation in atoms:

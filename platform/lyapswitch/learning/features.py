@@ -57,13 +57,18 @@ class Features:
         rates = derivative(monomials, {1 + i: variable(1 + k + i) for i in range(k)})
         return Tape([variable(0) * monomial + rate for monomial, rate in zip(monomials, rates, strict=True)])
 
-    def matrix(self, rows: Rows) -> np.ndarray:
-        """The rows' values are this matrix times the weights."""
-        matrix = np.zeros((len(rows.scale), self.layout.count, self.size))
+    def matrix(self, rows: Rows, functions: Sequence[int] | None = None) -> np.ndarray:
+        """The rows' values are this matrix times the weights: of those functions, or by default of all."""
+        functions = range(self.layout.count) if functions is None else functions
+        matrix = np.zeros((len(rows.scale), len(functions), self.size))
         for function, index, data in rows.slots():
             values = self._tapes[function % len(self._tapes)](np.column_stack(data))
-            matrix[index, function] += np.where(np.abs(values) < 1e12, values, 0.0)
-        return matrix.reshape(len(matrix), self.unknowns)
+            matrix[index, functions.index(function)] += np.where(np.abs(values) < 1e12, values, 0.0)
+        return matrix.reshape(len(matrix), len(functions) * self.size)
+
+    def columns(self, functions: Sequence[int]) -> np.ndarray:
+        """Where the weights of those functions stand among all."""
+        return (self.size * np.array(functions)[:, None] + np.arange(self.size)).ravel()
 
     def functions(self, weights: np.ndarray) -> list[Function] | None:
         """None while there are no weights yet."""

@@ -64,7 +64,7 @@ class NetworkLearner:
         squares = np.sum(rows.point[:, 1, : self.n] ** 2, axis=1)
         data = (1 / (squares + 0.05), rows.point[:, 1], rows.direction[:, 1])
         features = self.model.centred(theta[0], *data, jacobian=True)[:, -last:]
-        gram = features.T @ features + 1e-4 * len(squares) * np.eye(last)
+        gram = features.T @ features + 1e-4 * max(1, len(squares)) * np.eye(last)
         theta[:, -last:] = np.linalg.solve(gram, features.T @ (squares / (squares + 0.05)))
 
     def _train(self) -> float:

@@ -1,6 +1,7 @@
 """Quadratics and polynomials by linear programming: the clauses are linear in the weights."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import highspy
 import numpy as np
@@ -9,6 +10,7 @@ from lyapswitch.candidates.functions import Function
 from lyapswitch.learning.examples import Examples, join, on_barriers
 from lyapswitch.learning.features import LATER, Features
 from lyapswitch.learning.linearisation import Linearisation
+from lyapswitch.learning.solvers import SolverError
 from lyapswitch.obligations.clauses import Clause, Layout
 
 LEAST_MARGIN = 2e-6
@@ -54,7 +56,8 @@ class PolynomialLearner:
                 sizes += [-self.features.matrix(examples.rows(points))] * (clause.now.function in features.ready)
         mean = np.vstack(sizes).sum(axis=0, keepdims=True) / (64 * len(features.ready))
         self.solver = highspy.Highs()
-        for option, value in (("output_flag", False), ("presolve", "off"), ("threads", 1)):
+        # HiGHS has one pool of threads a process, and refuses to run if asked for another number of them.
+        for option, value in (("output_flag", False), ("presolve", "off"), ("solver", "simplex"), ("parallel", "off")):
             self.solver.setOptionValue(option, value)
         limits = np.append(np.full(features.unknowns, LARGEST_WEIGHT), [1.0, 1e3])
         self.solver.addVars(len(limits), -limits, limits)
@@ -91,8 +94,11 @@ class PolynomialLearner:
             if self.solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
                 self.solver.clearSolver()  # the warm start may be what went wrong
                 self.solver.run()
-            if self.solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            if (status := self.solver.getModelStatus()) == highspy.HighsModelStatus.kInfeasible:
                 return False
+            if status != highspy.HighsModelStatus.kOptimal:
+                self.check_time()
+                raise SolverError(f"HiGHS ended with the status '{self.solver.modelStatusToString(status)}'")
             *weights, margin, level = self.solver.getSolution().col_value
             if margin < LEAST_MARGIN:
                 self.weights = np.array(weights)
@@ -132,8 +138,9 @@ class PolynomialLearner:
             if not len(self.walls):
                 return self.attempt()
             safe, floor = self.weights, max(self.margin * MARGIN_KEPT, min(self.margin * 0.7, 1e-3), LEAST_MARGIN)
-            if self._withstands(1, floor, self.attacks):
-                return self.attempt()
+            with suppress(SolverError):  # a larger region is not worth losing the functions that have a margin
+                if self._withstands(1, floor, self.attacks):
+                    return self.attempt()
             if self.solver.getModelStatus() != highspy.HighsModelStatus.kInfeasible:
                 self.weights = safe
                 return self.attempt()

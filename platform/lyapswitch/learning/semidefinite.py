@@ -4,7 +4,8 @@ Samples cannot cover many dimensions, but matrices can. With f(y) = A(y) y, a cl
 M(y) ≺ 0 needs samples only of the clock and of the few states that A depends on. The verifier proves it in that form.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.candidates.functions import Function
 from lyapswitch.expressions.graph import ZERO
 from lyapswitch.learning.examples import Examples, Rows
-from lyapswitch.learning.features import LATER, Features
+from lyapswitch.learning.features import CLOCK_TERMS, LATER, Features
 from lyapswitch.learning.linearisation import Linearisation
+from lyapswitch.learning.solvers import SolverError
 from lyapswitch.obligations.clauses import Clause, Layout
 
 ROUNDS = 15
@@ -21,10 +23,29 @@ LEAST_MARGIN = 1e-7
 MARGIN_KEPT = 0.25  # of the best margin, while the rest is traded for a larger region
 CLOCK_SAMPLES = 17
 LARGEST_WEIGHT = 1e3
+MOST_ENTRIES = 6_000_000  # in the programme's matrices, which keeps the solver under 2 GB
+MOST_WORK = 2e10  # operations in one of its iterations, between which alone it looks at the clock
+
+
+def _functions(clause: Clause) -> list[int]:
+    return sorted({term.function for term in (clause.plus, clause.minus) if term})
+
+
+def _require_room(layout: Layout, clauses: Mapping[Clause, int], rows: int = 0) -> None:
+    """Refuse a programme with that many matrices for each clause, and that many single rows, if it is too large."""
+    triangle = layout.problem.n * (layout.problem.n + 1) // 2
+    size = triangle * (len(CLOCK_TERMS) if layout.clocked else 1)
+    widths = np.array([triangle + size * len(_functions(clause)) for clause in clauses], float)
+    entries = np.array(list(clauses.values())) * triangle * widths
+    if entries.sum() + rows * 2 * size > MOST_ENTRIES or entries @ widths > MOST_WORK:
+        raise SolverError("the semidefinite programme is too large")
 
 
 class _Inequality:
-    """A clause with no guard, as a matrix at each kept point. Its entries are linear in (weights, margin, level)."""
+    """A clause with no guard, as a matrix at each kept point.
+
+    Its entries are linear in the `unknowns`: the weights of the clause's own functions, the margin and the level.
+    """
 
     def __init__(self, features: Features, examples: Examples, slopes: Tape) -> None:
         self.features, self.examples, self.slopes, n = features, examples, slopes, features.n
@@ -33,6 +54,7 @@ class _Inequality:
         probes = np.eye(n)[self.rows] + np.eye(n)[self.columns] * (self.rows != self.columns)[:, None]
         self.probes = probes @ np.linalg.inv(features.basis).T
         self.edge = np.sum((self.probes / problem.domain.scale) ** 2, axis=1) * (self.clause.plus is None)
+        self.unknowns = np.append(features.columns(_functions(self.clause)), features.unknowns + np.arange(2))
         self.timed = bool(self.clause.now.point[-1].free)
         self.varies = len(slopes.variables) + self.timed
         points = problem.points(np.zeros((CLOCK_SAMPLES if self.timed else 1, n)))
@@ -53,7 +75,7 @@ class _Inequality:
             motion = slopes[:, 0] - slopes[:, 1] if self.clause.minus else slopes[:, 2]
             speed = np.linalg.norm(basis @ motion @ np.linalg.inv(basis), axis=(1, 2)) / n**0.5 + 1e-12
             speed = speed.clip(max=1.0) if self.clause.minus else speed + rows.direction[0, 0, n]
-        weights = self.features.matrix(rows) / np.repeat(speed, count)[:, None]
+        weights = self.features.matrix(rows, _functions(self.clause)) / np.repeat(speed, count)[:, None]
         margin = self.examples.squares(probed) * (1.0 if self.clause.plus else 0.05)  # or it would distort the level
         values = np.column_stack([weights, margin, np.tile(self.edge, len(points))])
         values = values.reshape(len(points), count, -1)
@@ -64,10 +86,16 @@ class _Inequality:
     def learn(self, points: np.ndarray, solution: np.ndarray) -> bool:
         """Keep the worst points near these at which `solution` fails; say if there were any."""
 
-        def score(trial: np.ndarray) -> np.ndarray:
+        def largest_eigenvalues(trial: np.ndarray) -> np.ndarray:
             matrices = np.zeros((len(trial), self.features.n, self.features.n))
-            matrices[:, self.columns, self.rows] = self._entries(trial) @ solution
+            matrices[:, self.columns, self.rows] = self._entries(trial) @ solution[self.unknowns]
             return np.linalg.eigvalsh(matrices)[:, -1]
+
+        def score(trial: np.ndarray) -> np.ndarray:
+            batches = 1 + len(trial) * self.kept[0].size // MOST_ENTRIES
+            return np.concatenate(
+                [largest_eigenvalues(batch) for batch in np.array_split(trial, batches) if len(batch)]
+            )
 
         if not self.varies or not len(points):
             return False
@@ -93,6 +121,7 @@ class SemidefiniteLearner:
         check_time: Callable[[], float],
     ) -> None:
         problem, self.check_time = layout.problem, check_time
+        _require_room(layout, {clause: CLOCK_SAMPLES if clause.now.point[-1].free else 1 for clause in decay})
         features = self.features = Features(layout, (2,), linearisation, decay[0].place.outer)
         self.inequalities: dict[Clause, _Inequality] = {}
         self.examples: dict[Clause, Examples] = {}
@@ -114,15 +143,23 @@ class SemidefiniteLearner:
                 spread = features.basis * problem.domain.scale**2 @ features.basis.T
                 spread = ((2 - np.eye(problem.n)) * spread)[item.rows, item.columns] / np.trace(spread)
                 traces = -spread @ item.kept[:, :, :-2] / len(features.ready)
-                self.size[:-2] += traces[0] * (clause.now.function in features.ready) + LATER * traces.mean(axis=0)
-        self.pool = np.zeros((0, len(self.size)))
-        for examples in self.examples.values():
-            self._keep(examples.draw(40 * problem.n))
+                self.size[item.unknowns[:-2]] += traces[0] * (
+                    clause.now.function in features.ready
+                ) + LATER * traces.mean(axis=0)
+        self.pool: list[tuple[np.ndarray, np.ndarray]] = []  # rows at sample points, and the unknowns that they read
+        _require_room(layout, {}, 40 * problem.n * len(self.examples))
+        for clause, examples in self.examples.items():
+            self._keep(clause, examples.draw(40 * problem.n))
         self.solution, self.margin, self.hopeful = np.zeros(len(self.size)), 0.0, True
 
-    def _keep(self, rows: Rows) -> None:
-        matrix = self.features.matrix(rows)
-        self.pool = np.vstack([self.pool, np.hstack([matrix, np.tile([1, 0], (len(matrix), 1))])])
+    def _sampled(self, clause: Clause, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        functions = _functions(clause)
+        matrix = self.features.matrix(rows, functions)
+        unknowns = np.append(self.features.columns(functions), self.features.unknowns)
+        return np.column_stack([matrix, np.ones(len(matrix))]), unknowns
+
+    def _keep(self, clause: Clause, rows: Rows) -> None:
+        self.pool.append(self._sampled(clause, rows))
 
     def _solve(self, margin: float | None) -> bool:
         """Maximise the margin or, given that, the level on the domain's inscribed ellipsoid."""
@@ -132,24 +169,31 @@ class SemidefiniteLearner:
         count, n = len(self.size), self.features.n
         unit, goal = sparse.eye_array(count, format="csr"), -2 if margin is None else -1
         fixed = unit[[-1 if margin is None else -2]]
-        blocks = [
-            sparse.csr_array((item.kept * np.where(item.rows == item.columns, 1, 2**0.5)[:, None]).reshape(-1, count))
+        rows = sum(len(matrix) for matrix, _ in self.pool)
+        _require_room(self.features.layout, {c: len(item.kept) for c, item in self.inequalities.items()}, rows)
+        blocks = self.pool + [
+            (item.kept * np.where(item.rows == item.columns, 1, 2**0.5)[:, None], item.unknowns)
             for item in self.inequalities.values()
         ]
-        matrix = sparse.vstack(
-            [sparse.csr_array(self.size[None]), fixed, unit, -unit, self.pool, *blocks], format="csc"
-        )
+        lengths = np.concatenate([np.full(block.size // len(columns), len(columns)) for block, columns in blocks])
+        columns = np.concatenate([np.broadcast_to(columns, block.shape).ravel() for block, columns in blocks])
+        entries = np.concatenate([block.ravel() for block, _ in blocks])
+        conditions = sparse.csr_array((entries, columns, np.append(0, lengths.cumsum())), (len(lengths), count))
+        conditions.eliminate_zeros()
+        matrix = sparse.vstack([sparse.csr_array(self.size[None]), fixed, unit, -unit, conditions], format="csc")
         limits = np.zeros(matrix.shape[0])
         limits[: 2 + 2 * count] = [1.0, margin or 0.0, *[LARGEST_WEIGHT] * (2 * count)]
-        cones = [clarabel.ZeroConeT(2), clarabel.NonnegativeConeT(2 * count + len(self.pool))]
+        cones = [clarabel.ZeroConeT(2), clarabel.NonnegativeConeT(2 * count + rows)]
         cones += [clarabel.PSDTriangleConeT(n) for item in self.inequalities.values() for _ in item.kept]
         settings = clarabel.DefaultSettings()
         settings.verbose, settings.time_limit, settings.max_threads = False, min(self.check_time(), 120.0), 1
         cost = -unit[[goal]].toarray()[0]
         answer = clarabel.DefaultSolver(sparse.csc_array((count, count)), cost, matrix, limits, cones, settings).solve()
-        if answer.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
-            self.check_time()
+        if str(answer.status) in ("PrimalInfeasible", "AlmostPrimalInfeasible"):
             return False
+        if str(answer.status) not in ("Solved", "AlmostSolved"):
+            self.check_time()
+            raise SolverError(f"Clarabel ended with the status '{answer.status}'")
         self.solution = np.array(answer.x)
         self.margin = self.solution[-2]
         return self.margin > LEAST_MARGIN
@@ -172,8 +216,10 @@ class SemidefiniteLearner:
         if not (self.hopeful and self.feasible()):
             return None
         safe, self.hopeful = self.solution, False
-        if not self._withstands(self.margin * MARGIN_KEPT, ROUNDS // 2):
-            self.solution = safe
+        with suppress(SolverError):  # a larger region is not worth losing the functions that have a margin
+            if self._withstands(self.margin * MARGIN_KEPT, ROUNDS // 2):
+                return self.attempt()
+        self.solution = safe
         return self.attempt()
 
     def attempt(self) -> list[Function] | None:
@@ -183,11 +229,14 @@ class SemidefiniteLearner:
         lenient = self.solution * np.append(np.ones(self.features.unknowns), [0.5, 0.0])
         if clause in self.inequalities:
             return self.inequalities[clause].learn(points, lenient)
-        size, rounds = len(self.pool), 6 * self.features.n
-        self._keep(
-            self.examples[clause].worst(lambda rows: self.features.matrix(rows) @ lenient[:-2], points, 24, rounds)
-        )
-        return bool((self.pool[size:] @ lenient > 0).any())
+
+        def values(rows: Rows) -> np.ndarray:
+            matrix, unknowns = self._sampled(clause, rows)
+            return matrix @ lenient[unknowns]
+
+        worst = self.examples[clause].worst(values, points, 24, 6 * self.features.n)
+        self._keep(clause, worst)
+        return bool((values(worst) > 0).any())
 
     def learn(self, clause: Clause, points: np.ndarray) -> None:
         self.hopeful |= self._learn(clause, points)

@@ -143,6 +143,15 @@ class Layout:
                 clauses.append(Clause("hole", move.source.mode, place, self._landing(move), None, now))
         return list(dict.fromkeys(clauses))
 
+    def starts(self) -> list[Clause]:
+        """V is above the region's level wherever a motion can start."""
+        now = {name: self._term(Location(name), self.problem.y) for name in self._where}
+        return [
+            Clause("empty", name, place, None, now[name], now[name])
+            for name, where in self._where.items()
+            for place in Place().cases(where)
+        ]
+
     def beyond(self, radius: Expr) -> list[Clause]:
         """V is above the inner level outside the ball of that radius."""
         return list(dict.fromkeys(self._sites("bound", [Place(inner=radius)])))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lyapswitch.candidates.functions import Function, Network
+from lyapswitch.deadline import check_time
 from lyapswitch.expressions.conditions import Atom
 from lyapswitch.expressions.graph import ZERO, Expr
 from lyapswitch.obligations.clauses import Clause, Term
@@ -40,6 +41,7 @@ def evaluate(term: Term, functions: Sequence[Function]) -> Expr:
 
 def oblige(clause: Clause, functions: Sequence[Function], level: Expr = ZERO, under: Expr | None = None) -> Obligation:
     """The clause for these functions. `level` stands for a missing side; `under` asks for it only where V ≤ that."""
+    check_time()
     plus, minus = (evaluate(term, functions) if term else level for term in (clause.plus, clause.minus))
     place = clause.place
     if under is not None:

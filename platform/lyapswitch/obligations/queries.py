@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from lyapswitch.arithmetic.tape import approximate, bounds
+from lyapswitch.deadline import check_time
 from lyapswitch.expressions.conditions import Atom, Conjunction
 from lyapswitch.expressions.expansion import Expansion, NoExpansionError
 from lyapswitch.expressions.graph import ONE, ZERO, Expr, dot, total
@@ -52,6 +53,7 @@ class Translator:
 
     def direct(self, obligation: Obligation) -> Query:
         """The obligation itself. One that reaches the origin is put in polar form, its vanishing divided out."""
+        check_time()
         place = obligation.place
         if place.inner is ZERO:
             try:

@@ -45,7 +45,7 @@ CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domai
 
 def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
     """The problem with each parameter that has a range held at its value."""
-    fixed = problem.replace(parameters=dict(parameters)) if parameters else problem
+    fixed = problem.held(parameters) if parameters else problem
     return Tangent(fixed, problem.rests(problem.motions))
 
 

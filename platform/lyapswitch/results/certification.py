@@ -11,7 +11,11 @@ ROUNDS = Table(
         Column("round", pa.int64(), "its number, from 1"),
         Column("stage", pa.string(), "what was to be proved"),
         Column("candidate", pa.string(), "the kind and number of functions"),
-        Column("outcome", pa.string(), "`proved`, `violated`, `undecided`, `no candidate` or `out of time`"),
+        Column(
+            "outcome",
+            pa.string(),
+            "`proved`, `violated`, `undecided`, `no candidate`, `solver failed` or `out of time`",
+        ),
         Column("learn_seconds", pa.float64(), "time since the last round, outside the verifier"),
         Column("verify_seconds", pa.float64(), "time in the verifier"),
         Column("boxes", pa.int64(), "boxes that the verifier looked at"),

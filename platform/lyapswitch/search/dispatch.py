@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lyapswitch.cluster import in_job
+from lyapswitch.deadline import OutOfTimeError
 from lyapswitch.errors import say
 from lyapswitch.search.engines import engine_class
 from lyapswitch.search.pool import Pool
@@ -20,10 +21,6 @@ if TYPE_CHECKING:
 TURN = 0.2  # seconds between reports of progress
 LONG = 0.1  # seconds after which a search is worth saving, and worth moving to actors that are there
 MOST_BRIEF = 50  # searches too short to gain from actors, after which only long ones go to them
-
-
-class OutOfTimeError(Exception):
-    """The deadline passed."""
 
 
 class Dispatcher:

@@ -10,8 +10,8 @@ import numpy as np
 
 from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.expressions.calculus import derivative, jacobian
-from lyapswitch.expressions.conditions import Condition
-from lyapswitch.expressions.graph import Expr, linear_form
+from lyapswitch.expressions.conditions import Condition, oriented
+from lyapswitch.expressions.graph import Expr
 from lyapswitch.systems.flow import Flow
 from lyapswitch.systems.parts import Switch, Vector
 from lyapswitch.systems.problem import Problem
@@ -19,11 +19,6 @@ from lyapswitch.systems.problem import Problem
 ON_SURFACE = 1e-9  # a point this near a surface, relative to its own size, is on it
 Signs = Mapping[Expr, float]
 Test = list[list[tuple[Expr, int, bool]]]  # cases of (surface, the sign that it has in the atom, whether it must be 0)
-
-
-def oriented(expr: Expr) -> tuple[Expr, int]:
-    """The one expression that stands for both `expr` and `−expr`, and the sign that turns it into `expr`."""
-    return (expr, 1) if next(iter(linear_form(expr)[1].values()), 1) > 0 else (-expr, -1)
 
 
 def as_test(condition: Condition) -> Test:

@@ -28,6 +28,7 @@ class Mode:
     field: Vector
     where: Condition = ALWAYS
     requirements: tuple[Requirement, ...] = ()
+    where_requirements: tuple[Requirement, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ import numpy as np
 from lyapswitch import documents
 from lyapswitch.arithmetic.tape import Tape, approximate, bounds
 from lyapswitch.errors import InputError
-from lyapswitch.expressions.conditions import Condition, at, both, closure
+from lyapswitch.expressions.conditions import ALWAYS, Condition, at, both, closure
 from lyapswitch.expressions.expansion import Expansion, NoExpansionError
-from lyapswitch.expressions.graph import Expr, variable
+from lyapswitch.expressions.graph import ZERO, Expr, variable
 from lyapswitch.systems.parts import Mode, Switch, Vector
 from lyapswitch.systems.reader import Reader
 
@@ -28,11 +29,14 @@ class Problem:
     `source` is the document, every value as its text.
     """
 
-    def __init__(self, document: documents.Node | None = None, name: object = "problem", /, **keys: Any) -> None:
+    def __init__(
+        self, document: documents.Node | None = None, name: object = "problem", held: bool = False, /, **keys: Any
+    ) -> None:
         if document is not None and not isinstance(document, documents.Node):
             raise InputError("give a problem's keys by name, as in Problem(**keys), or read a file with load(path)")
         document = document or documents.wrap(keys, "problem")
-        read = Reader(document)
+        read = Reader(document, held)
+        self._held = held
         self.name = documents.printable(name)
         self.source: dict[str, Any] = document.plain()
         self.states, self.discrete, self.goal = read.states, read.discrete, read.goal
@@ -50,7 +54,7 @@ class Problem:
         return f"<Problem {self.name}: states {list(self.states)}, modes {list(self.modes)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem, (documents.wrap(self.source, self.name), self.name)
+        return Problem, (documents.wrap(self.source, self.name), self.name, self._held)
 
     def replace(self, **keys: Any) -> Problem:
         """The problem with those keys changed (None removes one); `parameters` are changed one by one."""
@@ -58,6 +62,15 @@ class Problem:
             keys["parameters"] = (self.source.get("parameters") or {}) | keys["parameters"]
         changed = {key: value for key, value in (self.source | keys).items() if value is not None}
         return Problem(documents.wrap(changed, self.name), self.name)
+
+    def same(self, other: Problem) -> bool:
+        """Whether the two were read from one text. The order of the keys is part of a problem's meaning."""
+        return self is other or repr(self.source) == repr(other.source)
+
+    def held(self, values: Mapping[str, str]) -> Problem:
+        """The problem with those parameters held at those values, at which a guard may be empty."""
+        source = self.source | {"parameters": (self.source.get("parameters") or {}) | dict(values)}
+        return Problem(documents.wrap(source, self.name), self.name, True)
 
     def mode(self, name: str) -> Mode:
         if str(name) not in self.modes:
@@ -127,6 +140,13 @@ class Problem:
     @cached_property
     def expansion(self) -> Expansion:
         return Expansion(self.n, self.radius)
+
+    def active_at_rest(self, mode: str) -> bool:
+        """Whether x* is shown to lie in the mode's `where`."""
+        try:
+            return at(closure(self.modes[mode].where), [ZERO] * self.n) == ALWAYS
+        except InputError:
+            return False
 
     def rests(self, image: Vector) -> bool:
         """Whether a field or a reset is shown, symbolically and for all parameters, to keep x* where it is."""

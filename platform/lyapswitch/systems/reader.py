@@ -30,7 +30,8 @@ _COMMA = "write a decimal point and not a comma, and put quotes round an express
 class Reader:
     """Reads the document on construction. Each attribute is one of `Problem`'s."""
 
-    def __init__(self, document: Node) -> None:
+    def __init__(self, document: Node, held: bool = False) -> None:
+        self._held = held
         keys = document.mapping(KEYS, required=("states", "domain", "modes"))
         self.discrete = "time" in keys and keys["time"].choice(("continuous", "discrete")) == "discrete"
         self.goal = keys["goal"].choice(("domain", "region")) if "goal" in keys else "domain"
@@ -177,7 +178,7 @@ class Reader:
 
     def _condition(self, node: Node) -> Condition:
         condition = self._parser.condition(node)
-        if all(map(contradictory, condition)):
+        if all(map(contradictory, condition)) and not self._held:
             node.fail("the condition is empty: no point satisfies it; are its bounds the wrong way round?")
         self.requirements += self._parser.requirements()
         return condition
@@ -197,10 +198,12 @@ class Reader:
                 child.fail("give either `dynamics` or `A`")
             field = self._linear(keys["A"]) if "A" in keys else self._vector(keys["dynamics"], self._parser.expression)
             needs = self._parser.requirements()
+            known = len(self.requirements)
             where = self._condition(keys["where"]) if "where" in keys else ALWAYS
             if any(atom.expr.free >> len(self.states) for case in where for atom in case):
                 keys["where"].fail("cannot depend on a parameter with a range, which may change at any moment")
-            modes[name] = Mode(name, self._shifted(field) if self.discrete else field, where, needs)
+            field = self._shifted(field) if self.discrete else field
+            modes[name] = Mode(name, field, where, needs, tuple(self.requirements[known:]))
         return modes
 
     def _linear(self, node: Node) -> Vector:
