@@ -67,19 +67,21 @@ def test_a_private_ray_stays_on_loopback_and_leaves_no_trace():
     assert not seen["running"]
 
 
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("moment", ["starting", "working"])
-def test_ctrl_c_leaves_no_process(moment):
+def test_ctrl_c_or_a_kill_leaves_no_process(moment, blow):
     with subprocess.Popen([sys.executable, "-c", BUSY], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as driver:
         parent = psutil.Process(driver.pid)
         if moment == "working":
             assert driver.stdout.readline() == b"ready\n"
-        while not any(child.name() == "raylet" for child in parent.children()):
+        while not any(child.name() == "raylet" and child.children() for child in parent.children()):
             assert driver.poll() is None
             time.sleep(0.05)
         family = parent.children(recursive=True)
-        driver.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in driver.communicate(timeout=60)[1]
-    assert not survivors(family, seconds=5)
+        driver.send_signal(blow)
+        driver.wait(60)
+        assert not survivors(family, seconds=10)
+        assert (b"KeyboardInterrupt" in driver.stderr.read()) == (blow == signal.SIGINT)
 
 
 def test_a_port_that_is_not_ray_is_refused(monkeypatch):

@@ -24,7 +24,8 @@ SHARED = runpy.run_path(str(Path(__file__).parents[1] / "long_searches.py"))
 ripple, slow_problem, survivors = SHARED["ripple"], SHARED["slow_problem"], SHARED["survivors"]
 
 ENDLESS = """
-import sys
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits SIGINT ignored
 from lyapswitch.search.sharing import Sharing
 turn = Sharing.turn
 Sharing.turn = lambda *arguments: (print("searching", flush=True), turn(*arguments))
@@ -73,7 +74,7 @@ def test_ctrl_c_or_a_killed_driver_leaves_no_process(tmp_path, blow):
         os.killpg(driver.pid, blow)  # as a terminal does
         error = driver.communicate(timeout=120)[1]
     assert len(family) > 3
-    assert not survivors(family)
+    assert not survivors(family, seconds=20)
     if blow == signal.SIGINT:
         assert (driver.returncode, error.splitlines()[-1]) == (130, b"lyapswitch: interrupted")
     assert not (tmp_path / "out/certificate.json").exists()

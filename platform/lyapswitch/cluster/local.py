@@ -13,6 +13,8 @@ import ray
 from ray._private import ray_constants, utils
 from ray._private.node import Node
 
+from lyapswitch.cluster.reaper import reaper
+
 
 def quota() -> int:
     """The CPUs that a container allows. Ray knows that, but not the process's affinity."""
@@ -21,13 +23,19 @@ def quota() -> int:
 
 @contextmanager
 def private_ray(cpus: int, **options: Any) -> Iterator[None]:
+    with reaper() as mark, _running(cpus, mark, options):
+        yield
+
+
+@contextmanager
+def _running(cpus: int, mark: dict[str, str], options: dict[str, Any]) -> Iterator[None]:
     driver = psutil.Process()
     others = set(driver.children())
     started: set[psutil.Process] = set()
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         try:
-            with _stripped_down():
+            with _stripped_down(mark):
                 # Naming the accelerators skips their detection, which on a TPU host asks the metadata server.
                 ray.init("local", num_cpus=cpus, num_gpus=0, resources={"TPU": 0}, include_dashboard=False, **options)
         finally:
@@ -39,10 +47,10 @@ def private_ray(cpus: int, **options: Any) -> Iterator[None]:
             signal.signal(signal.SIGTERM, on_terminate)
 
 
-def _stripped_down() -> ExitStack:
+def _stripped_down(mark: dict[str, str]) -> ExitStack:
     """The settings that `ray.init` has no arguments for. They hold while it runs; Ray's processes inherit them."""
     stack = ExitStack()
-    environment = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    environment = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0", **mark}
     # Ray runs workers at niceness 15, where one other busy process leaves them 3% of a core.
     environment[ray_constants.RAY_WORKER_NICENESS] = os.environ.get(ray_constants.RAY_WORKER_NICENESS, "0")
     stack.enter_context(mock.patch.dict(os.environ, environment))
