@@ -28,7 +28,8 @@ COLOURS = {  # from the best to the worst
 def read(location: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each row's problem and its place in `COLOURS`; and its parameters, a column each."""
     base, mark, options = location.partition("?")
-    table = pd.read_parquet(location if base.endswith(".parquet") else f"{base}/survey.parquet{mark}{options}")
+    file = location if base.endswith(".parquet") else f"{base}/survey.parquet{mark}{options}"
+    table = pd.read_parquet(file, page_checksum_verification=True)
     values = [dict(zip(*pair, strict=True)) for pair in zip(table["parameters"], table["values"], strict=True)]
     detail = np.where(table["bound"] == 0, ": converges", ": bound only")
     outcome = table["verdict"].where(table["verdict"] != "certified", "certified" + detail)

@@ -7,6 +7,7 @@ So the file is only composed into a tree, and whoever reads a value says what ki
 from __future__ import annotations
 
 import difflib
+import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 def printable(name: object) -> str:
     """A name without control characters, or bytes of a file's name that are not text."""
     return "".join(filter(str.isprintable, str(name)[:MAX_NAME])) or "problem"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """The path with a leading `~` or `~user` expanded. Any other name that starts with `~` is a file's own."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for such a name)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
+from lyapswitch.certify import checkpoint as module
 from lyapswitch.certify.checkpoint import Checkpoint
 from lyapswitch.cli import main
 from lyapswitch.expressions.conditions import Atom
@@ -149,3 +150,16 @@ def test_the_same_command_carries_on_after_the_driver_is_killed(tmp_path, monkey
     assert [seen for _, _, seen in taken] == [entry["seen"] for entry in saved.values()]
     assert "carrying on from" in capsys.readouterr().err
     assert not path.exists()
+
+
+def test_a_checkpoint_outlives_a_change_of_format_and_a_newer_one_is_left_alone(tmp_path, monkeypatch):
+    Checkpoint(tmp_path, RUN, every=0).save({"old": 1})
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "MIGRATIONS", {module.VERSION: lambda old: old | {"state": {"new": old["state"]["old"]}}})
+        patch.setattr(module, "VERSION", module.VERSION + 1)
+        later = Checkpoint(tmp_path, RUN, every=0)
+        assert later.load() == {"new": 1}
+        later.save({"new": 2})
+    with pytest.raises(ls.InputError, match="newer lyapswitch"):
+        Checkpoint(tmp_path, RUN).load()
+    assert [path.name for path in tmp_path.iterdir()] == [later.name]

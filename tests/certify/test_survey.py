@@ -13,6 +13,8 @@ from lyapswitch.certify import survey as module
 from lyapswitch.certify.grid import parse_axes
 from lyapswitch.certify.survey import survey
 from lyapswitch.cli import main
+from lyapswitch.results import Folder
+from lyapswitch.results.survey import SURVEY
 from lyapswitch.search import pool
 
 SPRING = ls.Problem(
@@ -141,3 +143,38 @@ def test_a_name_with_a_point_stays_whole(tmp_path):
     rows = pd.read_parquet(tmp_path / "survey.parquet")
     assert list(rows["problem"]) == ["gain_0.5"] * 2
     assert [json.loads((tmp_path / name).read_text())["name"] for name in rows["file"]] == ["gain_0.5"] * 2
+
+
+@pytest.mark.parametrize("checksums", [True, False])
+@pytest.mark.parametrize("damage", ["emptied", "missing", "a digit"])
+def test_damaged_evidence_is_not_counted(tmp_path, solved, damage, checksums):
+    rows = survey(SPRING, tmp_path, {"damping": [1, -1, 2]}, workers=0).to_pylist()
+    for row in rows if not checksums else ():
+        SURVEY.write(Folder(tmp_path / "rows"), [row | {"sha256": None}], f"{row['point']}.parquet")
+    certificate, witness = (tmp_path / row["file"] for row in rows[:2])
+    for file, digits in [(certificate, ('"level": ', '"level": -')), (witness, ('"-1"', '"1"'))]:
+        file.write_text(file.read_text().replace(*digits) if damage == "a digit" else "")
+        if damage == "missing":
+            file.unlink()
+    assert survey(SPRING, tmp_path, {"damping": [1, -1, 2]}, workers=0)["sha256"].null_count == 0
+    assert [values["damping"] for values in solved[3:]] == ["1", "-1"]
+    assert ls.Certificate.load(certificate).check(workers=0).verdict == "certified"
+    assert ls.Witness.load(witness).replay()
+
+
+def test_a_truncated_table_is_built_again_from_the_rows(tmp_path, solved):
+    before, table = survey(SPRING, tmp_path, workers=0), tmp_path / "survey.parquet"
+    table.write_bytes(half := table.read_bytes()[:500])
+    survey(SPRING, tmp_path, workers=0)
+    assert SURVEY.read(Folder(tmp_path)).equals(before)
+    assert len(solved) == 1
+    assert [path.read_bytes() for path in tmp_path.glob("earlier/*/*")] == [half]
+
+
+def test_a_second_survey_in_the_folder_is_refused_while_the_first_runs(tmp_path):
+    def second(text):
+        with pytest.raises(ls.InputError, match="in use by another `lyapswitch survey`"):
+            survey(SPRING, tmp_path, seed=1, workers=0)
+
+    survey(SPRING, tmp_path, workers=0, progress=second)
+    assert len(list(tmp_path.glob("rows/*"))) == len(pd.read_parquet(tmp_path / "survey.parquet")) == 1

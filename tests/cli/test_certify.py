@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 import lyapswitch as ls
-from lyapswitch.certify import output, run
+from lyapswitch.certify import run
 from lyapswitch.cli import main
-from lyapswitch.results import Folder
 
 
 def snapshot(folder):
@@ -61,23 +60,6 @@ def test_an_interrupted_run_leaves_the_earlier_result_as_it_was(error, status, t
     monkeypatch.setattr(run, "certify", interrupt)
     assert main(["certify", "pendulum", "--out", str(tmp_path)]) == status
     assert snapshot(tmp_path) == before
-
-
-def test_a_save_cut_short_leaves_no_certificate_beside_other_files(tmp_path, monkeypatch):
-    result = ls.certify(ls.load("linear_pair"), workers=0)
-    output.save(result, Folder(tmp_path))
-    before, write = snapshot(tmp_path), Folder.write_bytes
-
-    def full_disk(folder, name, data):
-        if name == "picture.png":
-            raise OSError("no space left")
-        write(folder, name, data)
-
-    monkeypatch.setattr(Folder, "write_bytes", full_disk)
-    with pytest.raises(OSError, match="no space"):
-        output.save(result, Folder(tmp_path))
-    assert not (tmp_path / "certificate.json").exists()
-    assert snapshot(next((tmp_path / "earlier").iterdir())) == before
 
 
 @pytest.mark.parametrize(

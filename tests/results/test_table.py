@@ -1,11 +1,13 @@
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from lyapswitch.errors import InputError
-from lyapswitch.results import Column, Folder, Table
+from lyapswitch.results import Column, DamagedError, Folder, Table
 
 TABLE = Table(
     "things",
@@ -54,7 +56,7 @@ def test_an_unknown_column_is_not_dropped():
 @pytest.mark.parametrize(
     ("writer", "message"),
     [
-        (replace(TABLE, version=3), "schema version 3"),
+        (replace(TABLE, version=3), "version 3.*upgrade"),
         (replace(TABLE, name="others"), "not a lyapswitch 'things' table"),
         (replace(TABLE, columns=TABLE.columns[:2]), "its columns"),
     ],
@@ -71,3 +73,32 @@ def test_a_missing_or_broken_file_is_bad_input(tmp_path):
     (tmp_path / TABLE.file).write_text("hello")
     with pytest.raises(InputError, match="not a readable Parquet"):
         TABLE.read(Folder(tmp_path))
+
+
+def test_an_earlier_version_is_migrated(tmp_path):
+    replace(TABLE, version=1, columns=TABLE.columns[:-1]).write(Folder(tmp_path), [{"count": 1}])
+    today = replace(TABLE, migrations={1: lambda rows: rows.append_column("tags", pa.array([["old"]]))})
+    assert today.read(Folder(tmp_path)).equals(TABLE.from_rows([{"count": 1, "tags": ["old"]}]), check_metadata=True)
+
+
+def test_no_flipped_bit_changes_the_data_unnoticed(tmp_path):
+    good, rows = TABLE.to_bytes(ROWS), TABLE.from_rows(ROWS)
+    for at in range(len(good)):
+        (tmp_path / TABLE.file).write_bytes(good[:at] + bytes([good[at] ^ 1 << at % 8]) + good[at + 1 :])
+        with suppress(DamagedError):
+            assert TABLE.read(Folder(tmp_path)).equals(rows), at
+
+
+def test_other_readers_can_test_the_pages(tmp_path):
+    content = bytearray(TABLE.to_bytes(ROWS))
+    column = pq.read_metadata(pa.BufferReader(content)).row_group(0).column(1)
+    content[column.data_page_offset - 1] ^= 1
+    with pytest.raises(OSError, match="CRC"):
+        pq.read_table(pa.BufferReader(content), page_checksum_verification=True)
+
+
+@pytest.mark.parametrize("read", [pq.read_table, lambda path: pq.ParquetFile(path).read()])
+def test_a_table_that_another_program_saved_anew_is_not_called_damaged(tmp_path, read):
+    TABLE.write(Folder(tmp_path), ROWS)
+    pq.write_table(read(tmp_path / TABLE.file), tmp_path / TABLE.file)
+    assert TABLE.read(Folder(tmp_path)).equals(TABLE.from_rows(ROWS))

@@ -1,4 +1,6 @@
 import itertools
+import os
+import shutil
 
 import pandas as pd
 import pytest
@@ -36,29 +38,62 @@ def finish(path, config=CONFIG, task="checksum"):
     return [pd.read_parquet(path / name).to_csv() for name in names]
 
 
+def killed_before(fatal, path, monkeypatch):
+    """Whether the study came to that many changes of its folder."""
+    changes = itertools.count()
+
+    def mortal(action):
+        def act(*arguments):
+            if next(changes) >= fatal:
+                raise Killed
+            action(*arguments)
+
+        return act
+
+    with monkeypatch.context() as patch:
+        for name in ("write_bytes", "remove", "move"):
+            patch.setattr(Folder, name, mortal(getattr(Folder, name)))
+        try:
+            finish(path)
+        except Killed:
+            return True
+    return False
+
+
 def test_a_kill_before_any_one_write_neither_loses_nor_doubles_a_row(tmp_path, monkeypatch):
     expected = finish(tmp_path / "whole")
     for fatal in itertools.count():
-        writes = itertools.count()
-
-        def mortal(action, writes=writes, fatal=fatal):
-            def act(*arguments):
-                if next(writes) == fatal:
-                    raise Killed
-                action(*arguments)
-
-            return act
-
-        with monkeypatch.context() as patch:
-            for name in ("write_bytes", "remove"):
-                patch.setattr(Folder, name, mortal(getattr(Folder, name)))
-            try:
-                finish(tmp_path / str(fatal))
-                break
-            except Killed:
-                pass
+        if not killed_before(fatal, tmp_path / str(fatal), monkeypatch):
+            break
         assert finish(tmp_path / str(fatal)) == expected
     assert fatal > 15
+
+
+@pytest.mark.parametrize("changes", [12, 1000], ids=["in the journal", "finished"])
+def test_any_truncated_file_is_made_again(tmp_path, monkeypatch, changes):
+    expected = finish(tmp_path / "whole")
+    killed_before(changes, first := tmp_path / "first", monkeypatch)
+    files = [path.relative_to(first) for path in first.rglob("*.parquet") if path.name != "study.parquet"]
+    assert len(files) >= 8
+    for number, file in enumerate(files):
+        copy = shutil.copytree(first, tmp_path / str(number))
+        os.truncate(copy / file, 100)
+        assert finish(copy) == expected, file
+
+
+def test_a_kill_during_a_repair_loses_no_row(tmp_path, monkeypatch):
+    expected = finish(tmp_path / "whole")
+    os.truncate(tmp_path / "whole/models.parquet", 100)
+    for fatal in range(18):
+        assert killed_before(fatal, copy := shutil.copytree(tmp_path / "whole", tmp_path / str(fatal)), monkeypatch)
+        assert finish(copy) == expected
+
+
+def test_only_the_job_with_a_damaged_file_is_run_again(tmp_path):
+    finish(tmp_path)
+    os.truncate(tmp_path / "steps/sgd-seed0-lr0.1.parquet", 100)
+    store = Store(Folder(tmp_path), read_config(CONFIG))
+    assert [job.name for job in Plan(store).queue] == ["sgd-seed0-lr0.1"]
 
 
 @pytest.mark.parametrize(

@@ -142,3 +142,15 @@ def test_a_cluster_with_no_free_cpu_is_not_waited_on_for_ever(local_ray, tmp_pat
         run_study({"dataset": "blobs"}, tmp_path, wait=0.5)
     ray.util.remove_placement_group(everything)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_second_sweep_is_refused_before_the_first_has_written_anything(tmp_path, monkeypatch, capsys):
+    def second(*arguments):
+        assert main(["sweep", "--quick", "--out", str(tmp_path)]) == 2
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lyapswitch.sweeps.task.load_task", second)
+    with pytest.raises(KeyboardInterrupt):
+        run_study({"dataset": "blobs"}, tmp_path)
+    assert "in use by another `lyapswitch sweep`" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

@@ -8,11 +8,13 @@ import os
 import time
 from typing import Any
 
-from lyapswitch.errors import say
+from lyapswitch.errors import InputError, say
 from lyapswitch.results import Folder
+from lyapswitch.results.versions import Migrations, migrate
 from lyapswitch.search.memory import SearchMemory
 
 FORMAT, VERSION = "lyapswitch checkpoint", 1
+MIGRATIONS: Migrations[dict[str, Any]] = {}
 EVERY = 10.0  # seconds before the first write, and between writes
 THRIFT = 20  # the time between writes is at least this many times what a write takes
 
@@ -20,8 +22,8 @@ THRIFT = 20  # the time between writes is at least this many times what a write 
 class Checkpoint:
     """The learner's state and the unfinished searches of the run that `identity` describes, in one JSON file.
 
-    The file is named after `identity` and the format's version, so a run never reads or replaces another run's. The
-    learner's state must hold nothing that is taken as proved. Give `searches` to the dispatcher as its `memory`.
+    The file is named after `identity`, so a run never reads or replaces another run's. The learner's
+    state must hold nothing that is taken as proved. Give `searches` to the dispatcher as its `memory`.
     """
 
     def __init__(
@@ -29,23 +31,31 @@ class Checkpoint:
     ) -> None:
         self.folder, self.every = Folder(folder), EVERY if every is None else every
         self._header = json.loads(_text({"format": FORMAT, "version": VERSION, "identity": identity}))
-        self.name = f"checkpoint-{_checksum(self._header)[:12]}.json"
+        self.name = f"checkpoint-{_checksum(self._header | {'version': 1})[:12]}.json"  # the same in any release
         self.searches = SearchMemory(self._changed)
         self._state: dict[str, Any] | None = None
         self._due = time.monotonic() + self.every
         self._unsaved = self._written = self._warned = False
 
     def load(self) -> dict[str, Any] | None:
-        """The state last saved, if any; `searches` then holds that run's too. A damaged file is set aside."""
+        """The state last saved, if any; `searches` then holds that run's too.
+
+        A damaged file is set aside. One from a newer release raises `InputError`.
+        """
         if not self.folder.exists(self.name):
             return None
         data = self.folder.read_bytes(self.name)
         try:
             content = json.loads(data)
-            if content.pop("sha256") != _checksum(content) or any(content[k] != v for k, v in self._header.items()):
+            if content.pop("sha256") != _checksum(content) or content["format"] != FORMAT:
+                raise ValueError
+            content = migrate(content, content["version"], VERSION, MIGRATIONS, self.folder / self.name)
+            if content["identity"] != self._header["identity"]:
                 raise ValueError
             self.searches.load(content["searches"])
             self._state = content["state"]
+        except InputError:
+            raise
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
             aside = f"{self.name}.{hashlib.sha256(data).hexdigest()[:8]}.damaged"
             self.folder.move(self.name, aside)

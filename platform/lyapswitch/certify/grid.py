@@ -25,6 +25,10 @@ class Point(NamedTuple):
     problem: Problem
     values: dict[str, str]
 
+    def varied(self) -> Problem:
+        """The problem with its parameters at these values."""
+        return self.problem.replace(parameters=self.values) if self.values else self.problem
+
     def digest(self, settings: Mapping[str, Any]) -> str:
         content = [self.problem.name, self.problem.source, list(self.values.items()), sorted(settings.items())]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

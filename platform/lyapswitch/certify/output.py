@@ -1,5 +1,7 @@
 """Saving a result: its tables, its picture, and its certificate or witness."""
 
+import sys
+import tempfile
 from dataclasses import asdict
 
 import pyarrow as pa
@@ -7,11 +9,15 @@ import pyarrow as pa
 from lyapswitch.certify import certificate_file
 from lyapswitch.certify.picture import png
 from lyapswitch.certify.result import Result
+from lyapswitch.errors import InputError, say
 from lyapswitch.results import Folder, Table
 from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
+from lyapswitch.results.lock import exclusive
 
 WITNESS, PICTURE = "witness.json", "picture.png"
-FILES = (certificate_file.FILE, WITNESS, PICTURE, ROUNDS.file, COUNTEREXAMPLES.file, SUMMARY.file)
+FILES = (PICTURE, ROUNDS.file, COUNTEREXAMPLES.file, WITNESS, certificate_file.FILE, SUMMARY.file)
+"""In the order in which they arrive. An earlier result leaves in the opposite order."""
+PATIENCE = 300.0  # seconds to wait while other runs save theirs
 
 
 def tables(result: Result) -> list[tuple[Table, pa.Table]]:
@@ -25,16 +31,44 @@ def tables(result: Result) -> list[tuple[Table, pa.Table]]:
 def save(result: Result, folder: Folder) -> Folder | None:
     """Write the result's files, and return where an earlier result in the folder was moved to, if there was one.
 
-    The earlier certificate leaves first and the new one arrives last, so whenever this is cut short, a certificate
-    in the folder belongs to the files beside it.
+    Runs that share a folder take turns. Even after a kill, a certificate or a witness belongs to the files beside it,
+    and a summary has them all beside it.
+
+    Raises:
+        OSError: if the folder cannot take the files. It is then as it was, and the message says where they are.
     """
-    picture, data = png(result.plot()), tables(result)
-    earlier = folder.set_aside(*FILES)
-    for schema, table in data:
-        schema.write(folder, table)
-    folder.write_bytes(PICTURE, picture)
+    files = _files(result)
+    try:
+        with exclusive(folder, "certify", PATIENCE) as mine:
+            return mine.replace(reversed(FILES), files)
+    except (InputError, OSError) as error:
+        raise OSError(
+            f"{folder} could not take the result, which is '{result.verdict}', but any earlier one is kept: {error}. "
+            + _rescue(files)
+        ) from None
+
+
+def _files(result: Result) -> dict[str, bytes]:
+    files = {schema.file: schema.to_bytes(table) for schema, table in tables(result)}
     if result.witness:
-        folder.write_bytes(WITNESS, result.witness.to_json().encode())
+        files[WITNESS] = result.witness.to_json().encode()
     if result.certificate:
-        folder.write_bytes(certificate_file.FILE, result.certificate.to_json().encode())
-    return earlier
+        files[certificate_file.FILE] = result.certificate.to_json().encode()
+    try:
+        files[PICTURE] = png(result.plot())
+    except Exception as error:  # a proof is not given up for its picture
+        say(f"no picture could be drawn: {type(error).__name__}: {error}")
+    return {name: files[name] for name in FILES if name in files}
+
+
+def _rescue(files: dict[str, bytes]) -> str:
+    """Keep the result some other way, and say which."""
+    try:
+        spare = Folder(tempfile.mkdtemp(prefix="lyapswitch-"))
+        spare.replace((), files)
+    except OSError:
+        for name in files.keys() & {WITNESS, certificate_file.FILE}:
+            print(files[name].decode(), end="", file=sys.stderr)
+            return f"The temporary folder failed too, so {name} is printed above"
+        return "The temporary folder failed too"
+    return f"The result is in {spare}"

@@ -20,10 +20,11 @@ def run(args: argparse.Namespace) -> int:
         from lyapswitch.certify.run import certify
         from lyapswitch.results import Folder, warn_if_temporary
         from lyapswitch.results.files import require_writable
+        from lyapswitch.results.folder import folder_name
         from lyapswitch.systems.problem import load
 
         problem, settings = load(args.problem), proving.settings(args)
-        folder = Folder(f"results/{problem.name}" if args.out is None else args.out)
+        folder = Folder(f"results/{folder_name(problem.name)}" if args.out is None else args.out)
         warn_if_temporary(folder)
         require_writable(folder)
         identity = {key: settings[key] for key in ("seed", "candidate", "learner", "verifier")}

@@ -2,31 +2,68 @@
 
 import json
 import os
-import posixpath
+import re
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pyarrow import fs
+
+from lyapswitch.documents import user_path
 from lyapswitch.errors import InputError
 from lyapswitch.results.certification import SUMMARY
 from lyapswitch.results.folder import Folder
 from lyapswitch.results.versions import Migrations, migrate
 
+_DESCRIPTOR = re.compile(r"/dev/std(in|out|err)|/(dev|proc/\w+)/fd/\d+")
+_RESULT = re.compile(rb'\APAR1|"format"\s*:\s*"lyapswitch ')
+LARGEST_RESULT = 64_000_000
 
-def _locate(path: str | os.PathLike[str]) -> tuple[Folder, str]:
-    """The folder that holds the file, and its name there."""
+
+def _local(path: str | os.PathLike[str]) -> Path | None:
+    """The path on this machine that a path or a URI names, with its links not yet followed."""
     if "://" not in str(path):
-        whole = Path(path).expanduser().resolve()
-        return Folder(whole.parent), whole.name
-    base, mark, options = str(path).partition("?")
-    parent, name = posixpath.split(base.rstrip("/"))
-    return Folder(parent + mark + options), name
+        return user_path(path).absolute()
+    return Path(place.path) if (place := Folder(path)).is_local else None
+
+
+def _stream(path: str | os.PathLike[str]) -> Path | None:
+    """The pipe, device or open descriptor that `path` names, if it does. It is used in place, and never replaced."""
+    local = _local(path)
+    if local and (_DESCRIPTOR.fullmatch(str(local)) or (local.exists() and not (local.is_file() or local.is_dir()))):
+        return local
+    return None
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
-    """Write the file whole or not at all."""
-    folder, name = _locate(path)
-    folder.write_bytes(name, text.encode())
+    """Write a file whole or not at all, or write into a pipe or a device."""
+    if stream := _stream(path):
+        with stream.open("ab") as sink:
+            sink.write(text.encode())
+        return
+    file = Folder(_local(path) or path)
+    if file.filesystem.get_file_info(file.path).type == fs.FileType.Directory:
+        raise InputError(f"{path}: is a folder; name a file in it")
+    file.write_bytes("", text.encode())
+
+
+def is_result(path: str | os.PathLike[str]) -> bool:
+    """Whether the file is a Parquet table or one of lyapswitch's JSON documents, by whatever name it is reached."""
+    local = _local(path)
+    if local is None or local.is_file():
+        with suppress(OSError):
+            return bool(_RESULT.search(_read(path, LARGEST_RESULT)))
+    return False
+
+
+def _read(path: str | os.PathLike[str], most_bytes: int) -> bytes:
+    if local := _local(path):
+        with local.open("rb") as source:
+            return source.read(most_bytes)
+    file = Folder(path)
+    with file.filesystem.open_input_file(file.path) as source:
+        return source.read(min(most_bytes, source.size()))
 
 
 def require_writable(folder: Folder) -> None:
@@ -61,17 +98,20 @@ def read_json(
 
     The path may be that of the results folder. Raises `InputError` for any other file, or one of a newer version.
     """
-    folder, name = _locate(path)
-    if folder.exists(inner := f"{name}/{kind}.json"):
-        name = inner
-    elif folder.exists(f"{name}/{SUMMARY.file}"):
-        raise InputError(f"{path}: holds no {kind}.json; see the verdict in its {SUMMARY.file}")
-    if (folder.filesystem.get_file_info((folder / name).path).size or 0) > most_bytes:
-        raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
+    file = path
+    if not _stream(path):
+        if (folder := Folder(path)).exists(f"{kind}.json"):
+            file = str(folder / f"{kind}.json")
+        elif folder.exists(SUMMARY.file):
+            raise InputError(f"{path}: holds no {kind}.json; see the verdict in its {SUMMARY.file}")
     try:
-        data = json.loads(folder.read_bytes(name), object_pairs_hook=_unique)
+        content = _read(file, most_bytes + 1)
     except OSError:
         raise InputError(f"{path}: no such file, or it cannot be read") from None
+    if len(content) > most_bytes:
+        raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
+    try:
+        data = json.loads(content, object_pairs_hook=_unique)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not a {kind}, as it is not JSON: {error}") from None
     if not isinstance(data, dict) or data.get("format") != f"lyapswitch {kind}":

@@ -5,14 +5,20 @@ from __future__ import annotations
 import copy
 import os
 import posixpath
+import re
+import shutil
 import sys
 import uuid
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
 
+from lyapswitch.documents import user_path
 from lyapswitch.errors import InputError
 
 OBJECT_STORES = ("s3", "gcs", "abfs")
@@ -23,18 +29,20 @@ class Folder:
 
     def __init__(self, location: str | os.PathLike[str] | Folder) -> None:
         self._location = str(location)
+        self._guard: Callable[[], None] | None = None
         if not self._location:
             raise InputError("the results folder's name is empty")
         if isinstance(location, Folder):
             self.filesystem: fs.FileSystem = location.filesystem
             self.path: str = location.path
+            self._guard = location._guard
         elif "://" in self._location:
             try:
-                self.filesystem, self.path = fs.FileSystem.from_uri(self._location)
+                self.filesystem, self.path = fs.FileSystem.from_uri(_with_delayed_open(self._location))
             except (pa.ArrowException, OSError) as error:
                 raise InputError(f"{location}: cannot be opened: {error}") from None
         else:
-            self.filesystem, self.path = fs.LocalFileSystem(), Path(location).expanduser().resolve().as_posix()
+            self.filesystem, self.path = fs.LocalFileSystem(), user_path(location).resolve().as_posix()
 
     def __str__(self) -> str:
         return self._location
@@ -44,9 +52,17 @@ class Folder:
 
     def __truediv__(self, name: str) -> Folder:
         child = copy.copy(self)
-        base, mark, options = self._location.partition("?") if "://" in self._location else (self._location, "", "")
-        child.path, child._location = self._at(name), posixpath.join(base, name) + mark + options
+        child.path, child._location = self._at(name), posixpath.join(self._location, name)
+        if "://" in self._location:
+            base, mark, options = self._location.partition("?")
+            child._location = posixpath.join(base, quote(name)) + mark + options
         return child
+
+    def guarded(self, guard: Callable[[], None]) -> Folder:
+        """The same folder, which with its subfolders calls `guard` before each change."""
+        same = copy.copy(self)
+        same._guard = guard
+        return same
 
     @property
     def is_local(self) -> bool:
@@ -57,50 +73,94 @@ class Folder:
 
     def names(self) -> list[str]:
         """What the folder holds, sorted, without hidden files. A folder that does not exist holds nothing."""
+        return sorted(name for name in self.times() if not name.startswith("."))
+
+    def times(self) -> dict[str, float]:
+        """All that the folder holds, and when each was last written, in seconds by the file system's clock."""
         entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+        return {entry.base_name: (entry.mtime_ns or 0) / 1e9 for entry in entries}
 
     def read_bytes(self, name: str) -> bytes:
         with self.filesystem.open_input_stream(self._at(name), compression=None) as stream:
             return stream.read()
 
     def write_bytes(self, name: str, data: bytes) -> None:
-        """Whoever reads the file, even after this process is killed, finds the old content or the new."""
-        target = self._at(name)
-        if self.filesystem.type_name in OBJECT_STORES:  # an object appears whole, and needs no parent
-            self._put(target, data)
+        """Whoever reads the file, even after Ctrl-C or a kill, finds the old content or the new."""
+        target, content = self._at(name), pa.py_buffer(data)
+        self._prepare(target)
+        if self.filesystem.type_name in OBJECT_STORES:
+            # An object appears when its stream closes, however little was written. Ctrl-C cannot reach a thread.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(self._put, target, content).result()
             return
-        parent = posixpath.dirname(target)
-        self.filesystem.create_dir(parent)
-        draft = posixpath.join(parent, f".{uuid.uuid4().hex}.tmp")
+        draft = posixpath.join(posixpath.dirname(target), _draft_name())
         try:
-            self._put(draft, data)
+            self._put(draft, content)
+            if self.is_local:
+                with suppress(OSError):  # a private file stays private
+                    shutil.copymode(target, draft)
             self.filesystem.move(draft, target)
         except BaseException:
             self._delete(draft)
             raise
 
+    def touch(self, name: str) -> None:
+        """Write an empty file in place."""
+        self._prepare(self._at(name))
+        self._put(self._at(name), b"")
+
     def move(self, name: str, new: str) -> None:
         """Rename a file, replacing any of the new name."""
-        if self.filesystem.type_name not in OBJECT_STORES:
-            self.filesystem.create_dir(posixpath.dirname(self._at(new)))
+        self._prepare(self._at(new))
         self.filesystem.move(self._at(name), self._at(new))
 
     def set_aside(self, *names: str) -> Folder | None:
         """Move those of the files that exist, in order, to a new folder under `earlier`, and return it."""
-        earlier, present = f"earlier/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}", list(filter(self.exists, names))
-        for name in present:
-            self.move(name, f"{earlier}/{name}")
-        return self / earlier if present else None
+        return self.replace(names, {})
+
+    def replace(self, old: Iterable[str], new: Mapping[str, bytes]) -> Folder | None:
+        """Set the `old` files aside and bring in the `new`, each in order. Returns where the old went, if any exist.
+
+        Nothing moves until all the new files are written, and an error or Ctrl-C undoes the moves. The old files must
+        include any that the new would overwrite.
+        """
+        draft, earlier = _draft_name(), f"earlier/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+        leaving = [(name, f"{earlier}/{name}") for name in old if self.exists(name)]
+        begun = []
+        try:
+            for name, data in new.items():
+                self.write_bytes(f"{draft}/{name}", data)
+            for source, target in [*leaving, *((f"{draft}/{name}", name) for name in new)]:
+                begun.append((source, target))
+                self.move(source, target)
+        except BaseException:
+            for source, target in reversed(begun):
+                if self.exists(target):
+                    self.move(target, source)
+            self._delete(self._at(earlier))
+            raise
+        finally:
+            if new:
+                with suppress(OSError):
+                    self._delete(self._at(draft))
+        return self / earlier if leaving else None
 
     def remove(self, name: str) -> None:
         """Delete a file, or a subfolder and all in it, if it is there."""
         if not name:
             raise ValueError("name what to remove")
+        if self._guard:
+            self._guard()
         self._delete(self._at(name))
 
     def _at(self, name: str) -> str:
         return posixpath.join(self.path, name) if name else self.path
+
+    def _prepare(self, target: str) -> None:
+        if self._guard:
+            self._guard()
+        if self.filesystem.type_name not in OBJECT_STORES:  # an object needs no parent
+            self.filesystem.create_dir(posixpath.dirname(target))
 
     def _put(self, path: str, data: bytes) -> None:
         with self.filesystem.open_output_stream(path, compression=None) as stream:
@@ -108,10 +168,28 @@ class Folder:
 
     def _delete(self, path: str) -> None:
         kind = self.filesystem.get_file_info(path).type
-        if kind == fs.FileType.Directory:
-            self.filesystem.delete_dir(path)
-        elif kind == fs.FileType.File:
-            self.filesystem.delete_file(path)
+        with suppress(FileNotFoundError):  # another run was quicker
+            if kind == fs.FileType.Directory:
+                self.filesystem.delete_dir(path)
+            elif kind == fs.FileType.File:
+                self.filesystem.delete_file(path)
+
+
+def _draft_name() -> str:
+    return f".{uuid.uuid4().hex}.tmp"
+
+
+def _with_delayed_open(uri: str) -> str:
+    """S3 then takes a small file in one request, and a killed run leaves no unfinished upload."""
+    if not uri.startswith("s3://") or "allow_delayed_open=" in uri:
+        return uri
+    return f"{uri.rstrip('?&')}{'&' if '?' in uri.rstrip('?') else '?'}allow_delayed_open=true"
+
+
+def folder_name(name: str) -> str:
+    """`name` as the name of one subfolder: never a path, nor `.` or `..`."""
+    name = re.sub(r"[/\\]", "_", name)
+    return name if name.strip(". ") else "_" * max(1, len(name))
 
 
 def warn_if_temporary(folder: Folder) -> bool:

@@ -9,7 +9,7 @@ AS_IN_SUMMARY = ("seconds", "bound", "share", "dwell", "candidate", "witness", "
 
 SURVEY = Table(
     "survey",
-    1,
+    2,
     [
         Column("point", pa.string(), "a digest of the problem, the values and the settings"),
         Column("problem", pa.string(), "the problem's name"),
@@ -24,5 +24,7 @@ SURVEY = Table(
         Column("timeout", pa.float64(), "the time that the point was allowed"),
         Column("file", pa.string(), "the certificate or the witness, relative to the survey's folder"),
         Column("node", pa.string(), "the id of the Ray node that solved it; null for the driver"),
+        Column("sha256", pa.string(), "the checksum of `file`"),
     ],
+    {1: lambda rows: rows.append_column("sha256", pa.nulls(len(rows), pa.string()))},
 )

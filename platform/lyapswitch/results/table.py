@@ -1,7 +1,8 @@
-"""Parquet tables whose columns are documented and whose version is checked on reading."""
+"""Parquet tables whose columns are documented and whose version and checksum are checked on reading."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,8 +11,16 @@ import pyarrow.parquet as pq
 
 from lyapswitch.errors import InputError
 from lyapswitch.results.folder import Folder
+from lyapswitch.results.versions import Migrations, migrate
 
 NAME_KEY, VERSION_KEY = b"lyapswitch.table", b"lyapswitch.version"
+# Parquet's own checksums, which any reader can test, cover the pages but not their headers or the footer. This one is
+# of the whole file, with zeros in its own place.
+CHECKSUM_KEY, _BLANK = b"lyapswitch.sha256", b"0" * 64
+
+
+class DamagedError(InputError):
+    """A table's file is missing, or is not as it was written. A caller that can make it again should."""
 
 
 class Column(NamedTuple):
@@ -22,11 +31,15 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The schema of `<name>.parquet`. Raise `version` whenever a column changes its name, type or meaning."""
+    """The schema of `<name>.parquet`.
+
+    Whenever a column is added or changes its name, type or meaning, raise `version` and add to `migrations`.
+    """
 
     name: str
     version: int
     columns: Sequence[Column]
+    migrations: Migrations[pa.Table] = field(default_factory=dict)
 
     @property
     def file(self) -> str:
@@ -49,34 +62,44 @@ class Table:
         nulls = [None] * max(map(len, columns.values()), default=0)
         return pa.table({name: columns.get(name, nulls) for name in self.schema.names}, self.schema)
 
-    def write(self, folder: Folder, data: pa.Table | Iterable[Mapping[str, Any]], file: str | None = None) -> None:
-        """Write rows, or a table from `from_rows`, `from_columns` or `read`, atomically."""
+    def to_bytes(self, data: pa.Table | Iterable[Mapping[str, Any]]) -> bytes:
+        """The file that holds those rows, or a table from `from_rows`, `from_columns` or `read`."""
         table = data if isinstance(data, pa.Table) else self.from_rows(data)
         sink = pa.BufferOutputStream()
-        with pq.ParquetWriter(sink, self.schema, compression="zstd") as writer:
+        with pq.ParquetWriter(sink, self.schema, compression="zstd", write_page_checksum=True) as writer:
             writer.write_table(table)
-        folder.write_bytes(file or self.file, sink.getvalue().to_pybytes())
+            writer.add_key_value_metadata({CHECKSUM_KEY: _BLANK})
+        content = sink.getvalue().to_pybytes()
+        return _swapped(content, _BLANK, _checksum(content))
+
+    def write(self, folder: Folder, data: pa.Table | Iterable[Mapping[str, Any]], file: str | None = None) -> None:
+        """Write what `to_bytes` takes, whole or not at all."""
+        folder.write_bytes(file or self.file, self.to_bytes(data))
 
     def read(self, folder: Folder, file: str | None = None) -> pa.Table:
-        """The file's rows: call `to_pylist()` or `to_pandas()` on them."""
+        """The file's rows at today's version: call `to_pylist()` or `to_pandas()` on them.
+
+        Raises:
+            DamagedError: if the file is missing or damaged.
+            InputError: if it holds another table, or a newer version of this one.
+        """
         file = file or self.file
+        source = folder / file
         try:
-            table = pq.ParquetFile(pa.BufferReader(folder.read_bytes(file))).read()
+            content = folder.read_bytes(file)
         except FileNotFoundError:
-            raise InputError(f"{folder / file}: no such file") from None
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{folder / file}: is not a readable Parquet file: {error}") from None
-        metadata = table.schema.metadata or {}
+            raise DamagedError(f"{source}: no such file") from None
+        try:
+            table, metadata = _parse(content)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise DamagedError(f"{source}: is damaged, and not a readable Parquet file: {error}") from None
         if metadata.get(NAME_KEY) != self.name.encode():
-            raise InputError(f"{folder / file}: is not a lyapswitch '{self.name}' table")
-        if (version := metadata.get(VERSION_KEY, b"?").decode(errors="replace")) != str(self.version):
-            raise InputError(
-                f"{folder / file}: has schema version {version}, and this lyapswitch reads version {self.version}; "
-                "use the release that wrote it, or another folder"
-            )
+            raise InputError(f"{source}: is not a lyapswitch '{self.name}' table")
+        found = metadata.get(VERSION_KEY, b"")[:20]
+        table = migrate(table, int(found) if found.isdigit() else found, self.version, self.migrations, source)
         if not table.schema.equals(self.schema):
-            raise InputError(f"{folder / file}: its columns are not those of '{self.name}' version {self.version}")
-        return table.replace_schema_metadata(self.schema.metadata)
+            raise InputError(f"{source}: its columns are not those of '{self.name}' version {int(found)}")
+        return pa.table(table.columns, schema=self.schema)
 
     def markdown(self) -> str:
         """The columns as a table for the manual."""
@@ -85,3 +108,26 @@ class Table:
             for name, kind, meaning in self.columns
         ]
         return "\n".join(["| Column | Type | Meaning |", "|---|---|---|", *rows])
+
+
+def _parse(content: bytes) -> tuple[pa.Table, dict[bytes, bytes]]:
+    file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+    metadata = file.metadata.metadata or {}
+    # A program that saves the table anew either drops the checksum or copies it into the Arrow schema.
+    stated = None if CHECKSUM_KEY in (file.schema_arrow.metadata or {}) else metadata.get(CHECKSUM_KEY)
+    if CHECKSUM_KEY in content and not metadata:
+        raise ValueError("its metadata is lost")
+    if stated and stated != _checksum(_swapped(content, stated, _BLANK)):
+        raise ValueError("it fails its checksum")
+    table = file.read()
+    table.validate(full=True)
+    return table, metadata
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
+def _swapped(content: bytes, old: bytes, new: bytes) -> bytes:
+    """With the last `old`, which is the footer's, replaced."""
+    return new.join(content.rsplit(old, 1))

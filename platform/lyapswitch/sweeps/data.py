@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lyapswitch.documents import user_path
 from lyapswitch.errors import InputError
 from lyapswitch.sweeps.config import Config
 from lyapswitch.sweeps.user_code import blamed_on, imported
@@ -59,7 +60,7 @@ def load_data(config: Config, folder: str | Path | None = None) -> Data:
 def _images(name: str, folder: str | Path | None) -> Data:
     from torchvision import datasets
 
-    root = DOWNLOADS if folder is None else Path(folder).expanduser()
+    root = DOWNLOADS if folder is None else user_path(folder)
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(30)  # torchvision's download sets no limit of its own
     try:

@@ -2,6 +2,7 @@
 
 Each finished job is written to `journal/` at once, its own row last, so a job without that row is simply run again.
 `gather` folds the journal into the tables before it deletes it, and reading prefers the journal's copy of a job.
+A job that has lost any of its rows to a damaged file is run again too.
 """
 
 from __future__ import annotations
@@ -13,9 +14,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from lyapswitch.errors import InputError
-from lyapswitch.results import Folder
-from lyapswitch.results.study import EVENTS, MODELS, PREDICTIONS, STEPS, STUDY, TABLES, THRESHOLDS, TRIALS
+from lyapswitch.errors import InputError, say
+from lyapswitch.results import DamagedError, Folder, Table
+from lyapswitch.results.study import EVENTS, MODELS, PREDICTIONS, STEPS, STUDY, TABLES, THRESHOLDS, TRIALS, VERDICTS
 from lyapswitch.sweeps.config import Config
 from lyapswitch.sweeps.events import labelled
 from lyapswitch.sweeps.search import bracket
@@ -51,6 +52,7 @@ class Store:
     def __init__(self, folder: Folder, config: Config) -> None:
         """Read what the folder holds, and refuse it unless that is nothing or this same study."""
         self.folder, self.config, self._json = folder, config, config.to_json()
+        self._series = [(method, seed) for method in config.methods for seed in config.seeds]
         self._study: dict[str, Any] = {}
         self._rows: dict[str, dict[tuple[str, int], dict[float | None, Rows]]] = {}
         self._claimed = folder.exists(STUDY.file)
@@ -59,19 +61,58 @@ class Store:
             self._refuse_another_config()
         elif taken := {*(table.file for table in TABLES), STEPS.name, JOURNAL, REPORT}.intersection(folder.names()):
             raise InputError(f"{folder} holds {min(taken)} but no {STUDY.file}; choose another --out")
+        self._damaged: dict[str, DamagedError] = {}
+        self._incomplete: list[str] = []
         journal = (folder / JOURNAL).names()
         for table in JOURNALLED:
             self._rows[table.name] = defaultdict(dict)
             files = [f"{JOURNAL}/{name}" for name in journal if name.endswith(f".{table.file}")]
-            for file in [table.file] * folder.exists(table.file) + files:
-                self._keep(table.name, table.read(folder, file).to_pylist())
+            # `gather` writes the trials last, so the other tables cannot be missing if that one is there.
+            gathered = folder.exists(table.file) or folder.exists(TRIALS.file)
+            for file in [table.file, *files] if gathered else files:
+                self._keep(table.name, self._read(table, file).to_pylist())
+        self._forget_incomplete_trials(journal)
+
+    def _read(self, table: Table, file: str) -> pa.Table:
+        try:
+            return table.read(self.folder, file)
+        except DamagedError as error:
+            self._damaged[file] = error
+            return table.from_rows([])
+
+    def _forget_incomplete_trials(self, journal: list[str]) -> None:
+        for (method, seed), jobs in self._rows[TRIALS.name].items():
+            for lr in list(jobs):
+                name = Job(method, seed, lr).name
+                self._read(STEPS, steps := f"{STEPS.name}/{name}.parquet")
+                models = f"{JOURNAL}/{name}.{MODELS.file}" if f"{name}.{TRIALS.file}" in journal else MODELS.file
+                if steps in self._damaged or models in self._damaged:
+                    self._incomplete.append(name)
+                    del jobs[lr]
+        for series, jobs in self._rows[MODELS.name].items():
+            for lr in jobs.keys() - self._rows[TRIALS.name][series].keys():
+                del jobs[lr]
 
     def begin(self, task: str, chance: float) -> None:
-        """Say which data and model the rows to come are about."""
+        """Say which data and model the rows to come are about, and put away any damaged files."""
         if not self._claimed:
             self._study = {"config": self._json, "task": task, "chance": chance}
         elif self._study["task"] != task:
             raise InputError(f"{self.folder} holds this study on other data or another model; choose another --out")
+        if self._damaged:
+            self._repair()
+
+    def _repair(self) -> None:
+        """The rows of incomplete trials go first, so that a kill cannot leave them looking complete."""
+        first, *others = self._damaged.values()
+        more = f"; {len(others)} more files are damaged or missing" if others else ""
+        say(f"{first}{more}. The jobs whose rows were lost are run again")
+        for name in self._incomplete:
+            self.folder.remove(f"{JOURNAL}/{name}.{TRIALS.file}")
+        self._remove_conclusions()
+        self.folder.replace([TRIALS.file], {TRIALS.file: TRIALS.to_bytes(self._trial_rows())})
+        self.folder.set_aside(*self._damaged.keys() - {TRIALS.file})
+        self.gather(finished=False)
 
     @property
     def chance(self) -> float:
@@ -98,20 +139,32 @@ class Store:
         """Write the tables from every row so far, and once the search has finished, the thresholds."""
         if not self._claimed:
             return
-        series = [(method, seed) for method in self.config.methods for seed in self.config.seeds]
-        trials = {key: labelled(self.trials(*key), self.chance) for key in series}
+        if not finished:
+            self._remove_conclusions()
         for table in (MODELS, PREDICTIONS):
-            jobs = (self._rows[table.name][key] for key in series)
+            jobs = (self._rows[table.name][key] for key in self._series)
             table.write(self.folder, [row for job in jobs for lr in sorted(job, key=_rate) for row in job[lr]])
-        TRIALS.write(self.folder, [row | {"config": self._json} for key in series for row in trials[key]])
+        TRIALS.write(self.folder, self._trial_rows())
         self.folder.remove(JOURNAL)
         if finished:
             rows = [
-                {"method": method, "seed": seed, "event": event, **bracket(trials[method, seed], event)._asdict()}
-                for method, seed in series
+                {"method": method, "seed": seed, "event": event}
+                | bracket(self._labelled(method, seed), event)._asdict()
+                for method, seed in self._series
                 for event in EVENTS
             ]
             THRESHOLDS.write(self.folder, rows)
+
+    def _labelled(self, method: str, seed: int) -> Rows:
+        return labelled(self.trials(method, seed), self.chance)
+
+    def _trial_rows(self) -> Rows:
+        return [row | {"config": self._json} for key in self._series for row in self._labelled(*key)]
+
+    def _remove_conclusions(self) -> None:
+        """These mark a study as finished, and follow from its other tables."""
+        for file in (THRESHOLDS.file, VERDICTS.file, REPORT):
+            self.folder.remove(file)
 
     def _keep(self, table: str, rows: Rows) -> None:
         jobs: dict[tuple[str, int, float | None], Rows] = defaultdict(list)
@@ -134,7 +187,10 @@ def _rate(lr: float | None) -> float:
 
 
 def read_study(folder: Folder) -> dict[str, Any]:
-    rows = STUDY.read(folder).to_pylist()
+    try:
+        rows = STUDY.read(folder).to_pylist()
+    except DamagedError as error:
+        raise InputError(f"{error}. Only it says which data the study ran on: restore it, or start another") from None
     try:
         (row,) = rows
         set(json.loads(row["config"])["refine"])

@@ -11,6 +11,7 @@ from lyapswitch.cluster import connect
 from lyapswitch.errors import InputError
 from lyapswitch.results import Folder, warn_if_temporary
 from lyapswitch.results.files import require_writable
+from lyapswitch.results.lock import exclusive
 from lyapswitch.results.study import VERDICTS
 from lyapswitch.sweeps.config import read_config
 from lyapswitch.sweeps.plan import Plan
@@ -40,13 +41,22 @@ def run_study(
         address: a Ray cluster's `HOST:PORT`. Otherwise the job's cluster, a running Ray or a private one is used.
         workers: how many CPUs a private Ray has. By default, one a core.
         wait: how many seconds to wait for a free CPU while no trial runs.
+
+    Raises:
+        InputError: for a bad config, or if `out` holds another study or another sweep is at work there.
     """
     if not wait > 0:
         raise InputError(f"wait must be a positive number of seconds, not {wait!r}")
-    store = Store(Folder(out), read_config(config, quick=quick))
-    require_writable(store.folder)
-    warn_if_temporary(store.folder)
+    folder, settings = Folder(out), read_config(config, quick=quick)
+    require_writable(folder)
+    warn_if_temporary(folder)
+    with exclusive(folder, "sweep") as mine:
+        results = _run(Store(mine, settings), data, address, workers, wait)
+    results.folder = folder
+    return results
 
+
+def _run(store: Store, data: str | Path | None, address: str | None, workers: int | None, wait: float) -> Results:
     # These take seconds to import, which a mistake in the config should not have to wait for.
     from lyapswitch.sweeps.analysis import Results, verdicts
     from lyapswitch.sweeps.report import write_report

@@ -173,7 +173,7 @@ def examples() -> list[str]:
 
 def load(problem: str | Path) -> Problem:
     """The problem in a YAML file, or the bundled example of that name."""
-    path = Path(problem).expanduser()
+    path = documents.user_path(problem)
     if not path.is_file() and str(problem) in examples():
         path = EXAMPLES / f"{problem}.yaml"
     elif not path.exists():

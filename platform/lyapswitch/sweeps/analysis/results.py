@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lyapswitch.errors import InputError
-from lyapswitch.results import Folder
+from lyapswitch.results import DamagedError, Folder, Table
 from lyapswitch.results.study import MODELS, PREDICTIONS, STEPS, STUDY, SWITCHED, THRESHOLDS, TRIALS
 from lyapswitch.sweeps.store import read_study
 
@@ -32,10 +32,16 @@ class Results:
             )
         self.config: dict[str, Any] = json.loads(read_study(self.folder)["config"])
         self.trials, self.predictions, self.thresholds, self.models = (
-            table.read(self.folder).to_pandas() for table in (TRIALS, PREDICTIONS, THRESHOLDS, MODELS)
+            self._read(table, table.file).to_pandas() for table in (TRIALS, PREDICTIONS, THRESHOLDS, MODELS)
         )
         self.thresholds["threshold"] = np.sqrt(self.thresholds["below"] * self.thresholds["above"])
         self.grid = self.trials[self.trials["stage"] == "grid"]
+
+    def _read(self, table: Table, file: str) -> pa.Table:
+        try:
+            return table.read(self.folder, file)
+        except DamagedError as error:
+            raise DamagedError(f"{error}. The same `lyapswitch sweep` command makes the study whole again") from None
 
     @classmethod
     def from_command_line(cls, description: str) -> Results:
@@ -49,7 +55,7 @@ class Results:
 
     def steps(self, trials: Iterable[str]) -> pd.DataFrame:
         """The per-step logs of the named trials, in order."""
-        tables = [STEPS.read(self.folder / STEPS.name, f"{trial}.parquet") for trial in trials]
+        tables = [self._read(STEPS, f"{STEPS.name}/{trial}.parquet") for trial in trials]
         return pa.concat_tables([STEPS.from_rows([]), *tables]).drop_columns("z").to_pandas()
 
     @cached_property
