@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from lyapswitch.results import Column, Table
+from lyapswitch.results.table import Column, Table
 
 RUNS = Table(
     "certifier_runs",

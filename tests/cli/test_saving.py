@@ -7,6 +7,7 @@ import os
 import re
 import stat
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -160,3 +161,8 @@ def test_check_reads_a_uri_with_escapes(saved, results):
     assert json.loads((saved / "100% sure.json").read_text())["name"] == "linear_pair"
     for uri in [saved.as_uri(), saved.as_uri() + "/", (saved / "100% sure.json").as_uri()]:
         assert main(["check", uri]) == 0
+
+
+def test_checking_a_local_folder_does_not_load_pyarrow(saved):
+    code = "import sys; from lyapswitch.cli import main; sys.exit(main(sys.argv[1:]) or 'pyarrow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code, "check", saved]).returncode == 0

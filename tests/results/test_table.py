@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from lyapswitch.errors import InputError
-from lyapswitch.results import Column, DamagedError, Folder, Table
+from lyapswitch.results import Folder
+from lyapswitch.results.table import Column, DamagedError, Table
 
 TABLE = Table(
     "things",

@@ -42,9 +42,10 @@ class Checkpoint:
 
         A damaged file is set aside. One from a newer release raises `InputError`.
         """
-        if not self.folder.exists(self.name):
+        try:
+            data = self.folder.read_bytes(self.name)
+        except (FileNotFoundError, NotADirectoryError):
             return None
-        data = self.folder.read_bytes(self.name)
         try:
             content = json.loads(data)
             if content.pop("sha256") != _checksum(content) or content["format"] != FORMAT:

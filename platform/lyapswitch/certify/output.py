@@ -10,9 +10,10 @@ from lyapswitch.certify import certificate_file
 from lyapswitch.certify.picture import png
 from lyapswitch.certify.result import Result
 from lyapswitch.errors import InputError, say
-from lyapswitch.results import Folder, Table
+from lyapswitch.results import Folder
 from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
 from lyapswitch.results.lock import exclusive
+from lyapswitch.results.table import Table
 
 WITNESS, PICTURE = "witness.json", "picture.png"
 FILES = (PICTURE, ROUNDS.file, COUNTEREXAMPLES.file, WITNESS, certificate_file.FILE, SUMMARY.file)

@@ -23,10 +23,11 @@ from lyapswitch.certify.run import certify
 from lyapswitch.certify.session import DEFAULT_TIMEOUT, Progress
 from lyapswitch.errors import InputError, say
 from lyapswitch.refutation import Witness
-from lyapswitch.results import DamagedError, Folder
+from lyapswitch.results import Folder
 from lyapswitch.results.files import require_writable
 from lyapswitch.results.lock import exclusive
 from lyapswitch.results.survey import AS_IN_SUMMARY, SURVEY
+from lyapswitch.results.table import DamagedError
 from lyapswitch.search.pool import Pool
 from lyapswitch.systems.problem import Problem
 

@@ -1,6 +1,5 @@
-"""Where results live, and the versioned Parquet tables that hold them."""
+"""Where results live, and the versioned Parquet tables that hold them. Only the tables' modules load Parquet."""
 
 from lyapswitch.results.folder import Folder, warn_if_temporary
-from lyapswitch.results.table import Column, DamagedError, Table
 
-__all__ = ["Column", "DamagedError", "Folder", "Table", "warn_if_temporary"]
+__all__ = ["Folder", "warn_if_temporary"]

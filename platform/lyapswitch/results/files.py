@@ -1,4 +1,4 @@
-"""Single files, named by a path or a URI."""
+"""Single files, named by a path or a URI. Reading a local one does not load pyarrow."""
 
 import json
 import os
@@ -8,16 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pyarrow import fs
-
 from lyapswitch.documents import user_path
 from lyapswitch.errors import InputError
-from lyapswitch.results.certification import SUMMARY
 from lyapswitch.results.folder import Folder
 from lyapswitch.results.versions import Migrations, migrate
 
 _DESCRIPTOR = re.compile(r"/dev/std(in|out|err)|/(dev|proc/\w+)/fd/\d+")
 _RESULT = re.compile(rb'\APAR1|"format"\s*:\s*"lyapswitch ')
+SUMMARY_FILE = "summary.parquet"
 LARGEST_RESULT = 64_000_000
 
 
@@ -43,7 +41,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
             sink.write(text.encode())
         return
     file = Folder(_local(path) or path)
-    if file.filesystem.get_file_info(file.path).type == fs.FileType.Directory:
+    if file.is_folder():
         raise InputError(f"{path}: is a folder; name a file in it")
     file.write_bytes("", text.encode())
 
@@ -55,6 +53,13 @@ def is_result(path: str | os.PathLike[str]) -> bool:
         with suppress(OSError):
             return bool(_RESULT.search(_read(path, LARGEST_RESULT)))
     return False
+
+
+def _inside(path: str | os.PathLike[str], name: str) -> str | None:
+    """The file of that name, if `path` is a folder that holds one."""
+    if local := _local(path):
+        return str(local / name) if (local / name).exists() else None
+    return str(file) if (file := Folder(path) / name).exists() else None
 
 
 def _read(path: str | os.PathLike[str], most_bytes: int) -> bytes:
@@ -98,12 +103,9 @@ def read_json(
 
     The path may be that of the results folder. Raises `InputError` for any other file, or one of a newer version.
     """
-    file = path
-    if not _stream(path):
-        if (folder := Folder(path)).exists(f"{kind}.json"):
-            file = str(folder / f"{kind}.json")
-        elif folder.exists(SUMMARY.file):
-            raise InputError(f"{path}: holds no {kind}.json; see the verdict in its {SUMMARY.file}")
+    file = _inside(path, f"{kind}.json") or path
+    if file is path and _inside(path, SUMMARY_FILE):
+        raise InputError(f"{path}: holds no {kind}.json; see the verdict in its {SUMMARY_FILE}")
     try:
         content = _read(file, most_bytes + 1)
     except OSError:

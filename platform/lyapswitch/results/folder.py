@@ -1,4 +1,4 @@
-"""A folder of results, on the local disk or behind any URI that pyarrow knows."""
+"""A folder of results, on the local disk or behind any URI that pyarrow knows. pyarrow loads with the first one."""
 
 from __future__ import annotations
 
@@ -15,9 +15,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-import pyarrow as pa
-from pyarrow import fs
-
 from lyapswitch.documents import user_path
 from lyapswitch.errors import InputError
 
@@ -28,6 +25,8 @@ class Folder:
     """`Folder("my results")` or `Folder("s3://bucket/run")`. Names may hold `/`. Nothing is created until a write."""
 
     def __init__(self, location: str | os.PathLike[str] | Folder) -> None:
+        from pyarrow import ArrowException, fs
+
         self._location = str(location)
         self._guard: Callable[[], None] | None = None
         if not self._location:
@@ -39,7 +38,7 @@ class Folder:
         elif "://" in self._location:
             try:
                 self.filesystem, self.path = fs.FileSystem.from_uri(_with_delayed_open(self._location))
-            except (pa.ArrowException, OSError) as error:
+            except (ArrowException, OSError) as error:
                 raise InputError(f"{location}: cannot be opened: {error}") from None
         else:
             self.filesystem, self.path = fs.LocalFileSystem(), user_path(location).resolve().as_posix()
@@ -69,7 +68,11 @@ class Folder:
         return self.filesystem.type_name == "local"
 
     def exists(self, name: str = "") -> bool:
-        return self.filesystem.get_file_info(self._at(name)).type != fs.FileType.NotFound
+        return self._kind(self._at(name)) != "NotFound"
+
+    def is_folder(self) -> bool:
+        """Whether a folder, not a file or nothing, is at this place."""
+        return self._kind(self.path) == "Directory"
 
     def names(self) -> list[str]:
         """What the folder holds, sorted, without hidden files. A folder that does not exist holds nothing."""
@@ -77,7 +80,9 @@ class Folder:
 
     def times(self) -> dict[str, float]:
         """All that the folder holds, and when each was last written, in seconds by the file system's clock."""
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+        from pyarrow.fs import FileSelector
+
+        entries = self.filesystem.get_file_info(FileSelector(self.path, allow_not_found=True))
         return {entry.base_name: (entry.mtime_ns or 0) / 1e9 for entry in entries}
 
     def read_bytes(self, name: str) -> bytes:
@@ -86,7 +91,7 @@ class Folder:
 
     def write_bytes(self, name: str, data: bytes) -> None:
         """Whoever reads the file, even after Ctrl-C or a kill, finds the old content or the new."""
-        target, content = self._at(name), pa.py_buffer(data)
+        target, content = self._at(name), memoryview(data)
         self._prepare(target)
         if self.filesystem.type_name in OBJECT_STORES:
             # An object appears when its stream closes, however little was written. Ctrl-C cannot reach a thread.
@@ -156,22 +161,25 @@ class Folder:
     def _at(self, name: str) -> str:
         return posixpath.join(self.path, name) if name else self.path
 
+    def _kind(self, path: str) -> str:
+        return self.filesystem.get_file_info(path).type.name
+
     def _prepare(self, target: str) -> None:
         if self._guard:
             self._guard()
         if self.filesystem.type_name not in OBJECT_STORES:  # an object needs no parent
             self.filesystem.create_dir(posixpath.dirname(target))
 
-    def _put(self, path: str, data: bytes) -> None:
+    def _put(self, path: str, data: bytes | memoryview) -> None:
         with self.filesystem.open_output_stream(path, compression=None) as stream:
             stream.write(data)
 
     def _delete(self, path: str) -> None:
-        kind = self.filesystem.get_file_info(path).type
+        kind = self._kind(path)
         with suppress(FileNotFoundError):  # another run was quicker
-            if kind == fs.FileType.Directory:
+            if kind == "Directory":
                 self.filesystem.delete_dir(path)
-            elif kind == fs.FileType.File:
+            elif kind == "File":
                 self.filesystem.delete_file(path)
 
 

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lyapswitch.errors import InputError, say
-from lyapswitch.results import DamagedError, Folder, Table
+from lyapswitch.results import Folder
 from lyapswitch.results.study import EVENTS, MODELS, PREDICTIONS, STEPS, STUDY, TABLES, THRESHOLDS, TRIALS, VERDICTS
+from lyapswitch.results.table import DamagedError, Table
 from lyapswitch.sweeps.config import Config
 from lyapswitch.sweeps.events import labelled
 from lyapswitch.sweeps.search import bracket
