@@ -31,6 +31,7 @@ def system(*fields, size=2, where=(), **keys):
 
 def certificates():
     kick = [{"from": "a", "to": "a", "reset": {"x": "2 + 3*(x - 2)"}}]
+    lopsided = [{"from": "one", "to": "two", "when": "x1 >= -5*abs(x2)"}, {"from": "two", "to": "one"}]
     problems = {
         "quadratic": (ls.load("linear_pair"), {}),
         "four_states": (ls.load("chain4"), {}),
@@ -39,6 +40,7 @@ def certificates():
         "where": (ls.load("johansson_rantzer"), {}),
         "hysteresis": (ls.load("hysteresis"), {}),
         "clock": (ls.load("dwell_time").replace(dwell=3), {}),
+        "polynomial_clock": (ls.load("dwell_time").replace(dwell=2.72, switching=lopsided), {}),
         "least_dwell": (ls.load("impulsive").replace(dwell="minimize"), {}),
         "network_clock": (system("-x", "-2*x - x^3", dwell=1), {"candidate": "neural"}),
         "discrete": (ls.load("jsr_stable"), {}),
