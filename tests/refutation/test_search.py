@@ -1,6 +1,7 @@
 """What must be refuted, and what lies just on the other side and must not be."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,6 +34,10 @@ def polar(rate, extra="", **keys):
     return system(f"-y + x*({rate}); x + y*({rate})" + extra, **keys)
 
 
+def bounce(speed):
+    return {"from": "a", "to": "a", "when": "x == 0 and y <= 0", "reset": {"y": speed}}
+
+
 def branicky(damping, where=("x*y <= 0", "x*y >= 0"), extra="", **keys):
     """Unstable for a damping under log(10)·√1000/π = 23.177."""
     fields = (f"-{damping}*x + 10*y; -100*x - {damping}*y{extra}", f"-{damping}*x + 100*y; -10*x - {damping}*y{extra}")
@@ -50,6 +55,7 @@ def disguised(blocks, n):
     return [change @ block_diag(block, -2 * np.eye(n - 2)) @ np.linalg.inv(change) for block in blocks]
 
 
+FAULTS = Path(__file__).parents[1] / "faults"
 WIDE, TALL = [[-0.1, -2], [1, -0.1]], [[-0.1, -1], [2, -0.1]]
 SLIDERS = ("x + 3*y; -2*x - 3*y", "x - 3*y; 2*x - 3*y")
 SPIRALS = ("0.1*x - y; x + 0.1*y", "-0.05*x - y; x - 0.05*y")
@@ -132,6 +138,34 @@ REFUTED = {
     "weakly repelling": ("closed orbit", polar("(R - 1)/1000")),
     "saddle orbit": ("closed orbit", polar("(R - 1)/5", "; -z + x*y")),
     "thermostat": ("closed orbit", system("1 - x", "-1 - x", where=("x <= 0.5", "x >= -0.5"), switching=THERMOSTAT)),
+    "forward van der pol": ("closed orbit", system("y; -x + (1 - x^2)*y", "-x; -y", where=("x^2 + y^2 >= 1",), size=4)),
+    "van der pol in three states": ("closed orbit", system("-y; x - (1 - x^2)*y + 0.1*z; x - 2*z", size=4)),
+    "saturated feedback": ("closed orbit", system("y; -x + 0.5*y - max(-1, min(y, 1))", size=6)),
+    "drag": ("closed orbit", system("y; -x - 0.3*y + 0.3*y*abs(y)", size=3)),
+    "drag of a fractional power": ("closed orbit", system("y; -x - 0.3*y + 0.3*y*abs(y)^1.5", size=3)),
+    "a strip too weak to matter": (
+        "closed orbit",
+        system("y + x*(x^2 + y^2 - 1)/5; -x + y*(x^2 + y^2 - 1)/5 - 1e6*max(0, 1e-4 - abs(x))*y"),
+    ),
+    "relay": (
+        "closed orbit",
+        system("y; -x - 0.2*y + 0.1", "y; -x - 0.2*y - 0.1", where=("y >= 0", "y <= 0"), exclude=0.2),
+    ),
+    "kicked ball": (
+        "closed orbit",
+        system("y; -1", where=("x >= 0",), switching=[bounce("0.5 - 0.5*y")], exclude=0.1),
+    ),
+    "kinked ray": ("escape", system("-x + 2*abs(y); -2*y + 3.5*abs(x)")),
+    "kinked spiral in three states": ("escape", system("-y + 0.3*max(x, 0) + 0.1*min(x, 0); x + 0.1*z; abs(y) - z")),
+    "kinked half planes": (
+        "escape",
+        system("0.1*x - y + 0.1*abs(x); x + 0.1*y", SPIRALS[1], where=("y >= 0", "y <= 0"), dwell=2),
+    ),
+    "kinked map": ("escape", system("0.9*x - 0.7*y + 0.1*abs(x); 0.7*x + 0.9*y", time="discrete")),
+    "a state after a reset and its step": (
+        "periodic point",
+        load(FAULTS / "between_reset_and_step.yaml").replace(exclude=0.004),
+    ),
 }
 SOUND = {
     "dwell 2.708": load("dwell_time").replace(dwell=2.708),
@@ -168,6 +202,26 @@ SOUND = {
     "thermostat within the hole": REFUTED["thermostat"][1].replace(exclude=0.6),
     "a region beside an equilibrium": system("-x + x^3", goal="region"),
     "a region beside an orbit": polar("R - 1", goal="region"),
+    **{
+        name: load(FAULTS / f"{name}.yaml")
+        for name in ("narrow_strip", "thin_sector", "slow_turn", "between_reset_and_step")
+    },
+    "a thin gap in where": polar("R - 1", where=("abs(x - 0.3) >= 1e-9",)),
+    "a thin gap in a kinked spiral's cone": system(
+        "-y + 0.3*max(x, 0); x", where=("x <= 0 or y <= x or y >= 1.000001*x",)
+    ),
+    "a thin gap that steps will meet": system(
+        "0.9*x - 0.7*y + 0.1*abs(x); 0.7*x + 0.9*y",
+        "0; 0",
+        where=("x <= 0 or y <= x or y >= 1.000001*x", "x <= y <= 1.000001*x"),
+        time="discrete",
+    ),
+    "kinked half planes, stuck by the dwell time": REFUTED["kinked half planes"][1].replace(dwell=3.3),
+    "thermostat, stuck by the dwell time": REFUTED["thermostat"][1].replace(dwell=1.1),
+    "thermostat, stuck by a strict guard": REFUTED["thermostat"][1].replace(
+        switching=[THERMOSTAT[0] | {"when": "x > 0.5"}, THERMOSTAT[1]]
+    ),
+    "sliding under a dwell time": load("sliding_unstable").replace(dwell=0.1),
 }
 
 
@@ -197,7 +251,7 @@ def test_a_witness_is_found_saved_replayed_and_traced(name, tmp_path):
 def test_no_witness_where_there_is_none(name):
     problem = SOUND[name]
     piecewise = any("where" in mode for mode in problem.source["modes"].values())  # these take seconds to exhaust
-    assert search(problem, exhaustive=not piecewise) is None
+    assert search(problem, exhaustive=not piecewise or "thin" in name or name == "slow_turn") is None
 
 
 @pytest.mark.parametrize("name", examples())

@@ -1,6 +1,7 @@
 """The simulator, against motions that are known in closed form."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,6 +49,28 @@ def test_a_guard_is_found_however_thin_and_forces_nothing(guard):
     problem = plane({"a": (1, 0), "b": (0, 1)}, [{"from": "a", "to": "b", "when": guard}])
     assert simulate(problem, [0, 0], duration=5, switching="eager").states[-1] == pytest.approx([3, 2], abs=1e-7)
     assert simulate(problem, [0, 0], duration=5, switching="never").states[-1] == pytest.approx([5, 0])
+
+
+@pytest.mark.parametrize(
+    ("bump", "area"),
+    [
+        ("max(0, w - abs(x - 3))/w^2", 1),
+        ("-min(0, (x - 3)^2 - w^2)/w^3", 4 / 3),
+        ("(abs(x - 3 - w) - 2*abs(x - 3) + abs(x - 3 + w))/w^2", 2),
+    ],
+)
+@pytest.mark.parametrize("width", [1e-2, 1e-4])
+def test_a_feature_between_kinks_is_never_stepped_over(bump, area, width):
+    run = simulate(plane({"m": (1, bump)}, parameters={"w": width}), [0, 0], duration=5)
+    assert (run.ended, *run.states[-1]) == ("duration", pytest.approx(5), pytest.approx(area, abs=1e-5))
+
+
+@pytest.mark.parametrize(
+    ("name", "turn", "radius"), [("narrow_strip", 2, 0.397), ("thin_sector", 1, 0.6 * 1.37 * 0.355)]
+)
+def test_a_thin_strip_of_friction_takes_its_toll(name, turn, radius):
+    run = simulate(load(Path(__file__).parents[1] / f"faults/{name}.yaml"), [0.6, 0], duration=turn * math.pi)
+    assert np.linalg.norm(run.states[-1]) == pytest.approx(radius, rel=0.05)
 
 
 def test_a_switch_needs_its_targets_where_after_the_reset():

@@ -23,7 +23,7 @@ from lyapswitch.systems.trajectory import Trajectory
 
 if TYPE_CHECKING:
     from lyapswitch.certify.certificate import Certificate
-    from lyapswitch.refutation import Witness
+    from lyapswitch.refutation import Evidence
 
 INK, GREY, ALARM = "#1f2937", "#9aa3b2", "#d11f3f"
 COLOURS = ("#1f6fb5", "#e07b1a", "#1d9470", "#8e5bb5", "#b3532f", "#1799b0", "#c2559a", "#7c8a1e")
@@ -37,7 +37,7 @@ class Scene:
     """Each mode has a colour, which its region, the guards into it and its stretches of a trajectory share."""
 
     def __init__(
-        self, problem: Problem, certificate: Certificate | None, witness: Witness | None, points: np.ndarray | None
+        self, problem: Problem, certificate: Certificate | None, witness: Evidence | None, points: np.ndarray | None
     ) -> None:
         self.problem, self.certificate, self.witness = problem, certificate, witness
         self.points = problem.deviations(np.zeros((0, problem.n)) if points is None or not len(points) else points)
@@ -70,7 +70,9 @@ class Scene:
             return
         axes.set_ylabel(_short(problem.states[view.states[1]]))
         if self.witness:
-            self._path(axes, self.witness.trajectory, view, "witness", 1.5, mode)
+            self._path(
+                axes, self.witness.trajectory, view, "witness" if self.witness.proved else "observed run", 1.5, mode
+            )
         if not self.witness or self.witness.kind.endswith("equilibrium"):
             for trajectory in self._trajectories(mode, view):
                 self._path(axes, trajectory, view, "trajectory", 0.9)
@@ -184,7 +186,8 @@ class Scene:
             self._line(axes, rows[:1], "start", marker="o", ls="", ms=4.5, mfc="white", mec=colour, mew=1.2, zorder=5)
 
     def _origin(self, axes: Axes, rows: np.ndarray) -> None:
-        self._line(axes, rows, "the witness's point", marker="o", ls="", ms=6, color=ALARM, mec="white", zorder=6)
+        label = "the witness's point" if self.witness and self.witness.proved else "start"
+        self._line(axes, rows, label, marker="o", ls="", ms=6, color=ALARM, mec="white", zorder=6)
 
     def _graph(self, axes: Axes, mode: str, view: View) -> None:
         """With one state: V, or else the mode's motion, drawn over the sets, which become bands."""

@@ -21,7 +21,7 @@ from lyapswitch.systems.problem import Problem
 
 if TYPE_CHECKING:
     from lyapswitch.certify.certificate import Certificate
-    from lyapswitch.refutation import Witness
+    from lyapswitch.refutation import Evidence
 
 MAX_PANELS = 20
 DPI = 120
@@ -44,7 +44,7 @@ STYLE: Any = {
 def draw(
     problem: Problem,
     certificate: Certificate | None = None,
-    witness: Witness | None = None,
+    witness: Evidence | None = None,
     points: np.ndarray | None = None,
 ) -> Figure:
     """`points` are (N, n) states at which the proof failed. Above two states, each panel is a slice through x*."""
@@ -83,6 +83,8 @@ def draw(
                 for axis, outer in ((axes.xaxis, k + columns >= count), (axes.yaxis, k % columns == 0)):
                     axis.set_visible(outer)
         verdict = "certified" if certificate else "refuted" if witness else "undecided" if points is not None else ""
+        if witness and not witness.proved:
+            verdict = "undecided, probably unstable"
         title = textwrap.shorten(problem.name, 50, placeholder="…") + f": {verdict}" * bool(verdict)
         figure.text(0.4 / width, 1 - 0.2 / height, title, size=14, weight="bold", va="top")
         figure.text(0.4 / width, 1 - 0.52 / height, "\n".join(lines), va="top", linespacing=1.4)

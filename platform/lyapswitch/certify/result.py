@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from lyapswitch.refutation import Witness
+    from lyapswitch.refutation import Observation, Witness
+    from lyapswitch.systems.trajectory import Trajectory
 
 
 class Verdict(StrEnum):
@@ -63,7 +64,10 @@ class Round:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """`reason` says why the verdict is not better: what resisted, or why there is only a bound, and what to try."""
+    """`reason` says why the verdict is not better: what resisted, or why there is only a bound, and what to try.
+
+    An undecided result has an `observation` if simulation shows instability that could not be proved.
+    """
 
     verdict: Verdict
     problem: Problem
@@ -74,9 +78,16 @@ class Result:
     reason: str = ""
     rounds: list[Round] = field(default_factory=list)
     counterexamples: list[Counterexample] = field(default_factory=list)
+    observation: Observation | None = None
 
     def __repr__(self) -> str:
         return self.summary()
+
+    @property
+    def trajectory(self) -> Trajectory | None:
+        """The run that shows the witness or the observation, if there is one."""
+        evidence = self.witness or self.observation
+        return evidence.trajectory if evidence else None
 
     def summary(self) -> str:
         """The answer in plain words."""
@@ -125,9 +136,10 @@ class Result:
         return by_name[Node(table, "to_pandas").choice(by_name)].to_pandas()
 
     def plot(self) -> Figure:
-        """Level sets, guards, the region and trajectories; or the witness; or the places that resisted."""
+        """Level sets, guards, the region and trajectories; or an unstable run; or the places that resisted."""
         from lyapswitch.certify.picture import draw
 
         last = [c.point for c in self.counterexamples if c.round == self.counterexamples[-1].round]
-        points = np.array(last) if last and not self.certificate and not self.witness else None
-        return draw(self.problem, self.certificate, self.witness, points)
+        evidence = self.witness or self.observation
+        points = np.array(last) if last and not self.certificate and not evidence else None
+        return draw(self.problem, self.certificate, evidence, points)

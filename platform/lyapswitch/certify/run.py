@@ -28,7 +28,7 @@ from lyapswitch.obligations import system
 from lyapswitch.obligations.continuation import continuation
 from lyapswitch.obligations.obligation import Obligation
 from lyapswitch.obligations.places import Place
-from lyapswitch.refutation import Depth, Witness, find_witness
+from lyapswitch.refutation import Depth, Observation, Witness, find_witness
 from lyapswitch.search.dispatch import OutOfTimeError
 from lyapswitch.systems.problem import Problem
 from lyapswitch.systems.simulation import simulate
@@ -90,7 +90,9 @@ def certify(
         return session.result(Verdict.REFUTED, witness=run.witness)
     if run.synthesis.best:
         return session.result(Verdict.CERTIFIED, certificate=run.synthesis.best, reason=reason)
-    return session.result(Verdict.UNDECIDED, reason=reason)
+    observation = next(iter(run.observations), None)
+    reason = f"{observation.description} {reason}" if observation else reason
+    return session.result(Verdict.UNDECIDED, reason=reason, observation=observation)
 
 
 class _Run:
@@ -98,6 +100,7 @@ class _Run:
         self.synthesis, self.session, self.problem = synthesis, synthesis.session, synthesis.problem
         self.seed, self.candidate, self.learner = seed, candidate, learner
         self.witness: Witness | None = None
+        self.observations: list[Observation] = []
         self._searched: set[Depth] = set()
 
     def _refuted(self, *depths: Depth) -> bool:
@@ -107,7 +110,9 @@ class _Run:
                 self._searched.add(depth)
                 self.session.say("looking for a witness of instability")
                 deadline = self.session.dispatcher.deadline
-                self.witness = find_witness(self.problem, depth, seed=self.seed, deadline=deadline)
+                self.witness = find_witness(
+                    self.problem, depth, seed=self.seed, deadline=deadline, observations=self.observations
+                )
         return self.witness is not None
 
     def decide(self) -> str:

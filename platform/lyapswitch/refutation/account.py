@@ -7,24 +7,26 @@ import numpy as np
 from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.refutation import exploration
 from lyapswitch.refutation.claim import Claim, Leg, switch_of
+from lyapswitch.refutation.periodic import STEPS
 from lyapswitch.refutation.products import Products
-from lyapswitch.refutation.shooting import STEPS, flow_of
 from lyapswitch.refutation.tangent import Tangent, floats
-from lyapswitch.systems.flow import Stop
+from lyapswitch.rounding import downward
+from lyapswitch.systems.flow import Stop, flow_of
 from lyapswitch.systems.problem import Problem
 from lyapswitch.systems.trajectory import End, Piece, Trajectory
 
 TURNS = 12  # of a cycle that is drawn
 SENTENCES = {
     "linearisation": "Mode '{mode}' may stay active all round the equilibrium, and its linearisation there is "
-    "unstable: it has the eigenvalue {growth}.",
-    "cycle": "This cycle is allowed, and multiplies a state near the equilibrium by {growth} each turn: {legs}.",
+    "unstable: it has an eigenvalue near {growth}.",
+    "cycle": "This cycle is allowed, and multiplies a state near the equilibrium by at least {growth} each "
+    "turn: {legs}.",
     "conic cycle": "From the direction {ray}, this cycle is allowed however near the equilibrium it starts, and "
-    "multiplies the state by {growth} each turn: {legs}.",
+    "multiplies the state by at least {growth} each turn: {legs}.",
     "sliding ray": "Modes '{mode}' and '{last}' push the state onto their boundary, where it slides away from the "
     "equilibrium in the direction {ray}.",
-    "escape": "From the direction {ray} in mode '{mode}', the state grows steadily through 40 powers of ten, and the "
-    "system is the same at every scale. This was confirmed numerically.",
+    "escape": "From the direction {ray} in mode '{mode}', the state grows steadily, however near the equilibrium it "
+    "starts: the system is the same at every scale there.",
     "ray": "In mode '{mode}', the state moves straight away from the equilibrium in the direction {ray}, however near "
     "it starts.",
     "repeller": "In mode '{mode}', every state near the equilibrium moves away from it.",
@@ -34,8 +36,13 @@ SENTENCES = {
     "equilibrium": "Mode '{mode}' has another equilibrium in the domain, at {point}, and may stay there for ever.",
     "sliding equilibrium": "Modes '{mode}' and '{last}' hold the state for ever on their boundary, at {point}.",
     "periodic point": "The state {point} comes back to itself for ever: {legs}.",
-    "closed orbit": "A closed orbit passes through {point}: {legs}. This was confirmed numerically.",
+    "closed orbit": "A closed orbit passes through {point}: {legs}.",
 }
+OBSERVATIONS = {
+    "escape": "In simulation the state grows steadily from the direction {ray} in mode '{mode}'",
+    "closed orbit": "In simulation a closed orbit passes through {point} ({legs})",
+}
+UNPROVED = ". The system is probably unstable, but that could not be proved."
 
 
 def _dominant(tangent: Tangent, claim: Claim) -> tuple[complex, np.ndarray]:
@@ -56,16 +63,28 @@ def _stay(problem: Problem, leg: Leg) -> str:
     return f"'{leg.mode}' for {length}" + (" and a reset" if switch and switch.reset else "")
 
 
-def describe(tangent: Tangent, claim: Claim) -> str:
+def _state(tangent: Tangent, claim: Claim) -> tuple[Claim, np.ndarray]:
+    """The claim from a point that is a state. The value between a reset and its step is none, so that step is made."""
+    problem, y, (first, *others) = tangent.problem, np.array(claim.start), claim.legs
+    switch = switch_of(problem, claim.legs[-1])
+    if claim.kind != "periodic point" or not (switch and switch.reset):
+        return claim, y
+    legs = (first._replace(duration=first.duration - 1), *others, Leg(first.mode, 1.0))
+    return claim._replace(legs=legs), Tape(problem.modes[first.mode].field)(y[None])[0]
+
+
+def describe(tangent: Tangent, claim: Claim, proved: bool) -> str:
     problem, growth = tangent.problem, ""
     if claim.kind in ("linearisation", "cycle", "conic cycle"):
         value = _dominant(tangent, claim)[0]
         digits = 4 + int(np.clip(-np.log10(abs(abs(value) - 1) + 1e-12) - 1, 0, 8))
         growth = f"{value.real:.{digits}g}" + (f" ± {abs(value.imag):.4g}i" if value.imag else "")
-    y = np.array(claim.start or [1.0] * problem.n)
+        if claim.kind != "linearisation" and np.isfinite(value.real):
+            growth = downward(value.real * (1 - 1e-12), digits)
+    y = _state(tangent, claim)[1] if claim.point else np.ones(problem.n)
     y = np.where(np.abs(y) < 1e-9 * np.abs(y).max(), 0.0, y)
     digits = 5 + int(np.clip(np.log10(np.abs(problem.centre).max() / np.abs(y).max() + 1), 0, 10))
-    return SENTENCES[claim.kind].format(
+    return (SENTENCES[claim.kind] if proved else OBSERVATIONS[claim.kind] + UNPROVED).format(
         mode=claim.legs[0].mode,
         last=claim.legs[-1].mode,
         growth=growth,
@@ -77,7 +96,7 @@ def describe(tangent: Tangent, claim: Claim) -> str:
 
 def trace(tangent: Tangent, claim: Claim) -> Trajectory:
     problem, mode, scale = tangent.problem, claim.legs[0].mode, tangent.problem.domain.scale
-    y = np.array(claim.start)
+    claim, y = _state(tangent, claim)
     if claim.kind.endswith("equilibrium"):
         partner = claim.legs[-1].mode if len(claim.legs) > 1 else ""
         return Trajectory.join(problem, [Piece(np.array([[0.0, *y], [1.0, *y]]), mode, partner)], End.DURATION)
@@ -103,7 +122,7 @@ def trace(tangent: Tangent, claim: Claim) -> Trajectory:
 
 
 def _run(tangent: Tangent, claim: Claim, y: np.ndarray) -> Trajectory:
-    if claim.kind.endswith("cycle") and claim.legs[0].switch is not None:
+    if claim.legs[0].switch is not None and claim.kind != "sliding ray":
         return _follow(tangent, claim, y, TURNS * (1 + tangent.problem.discrete))
     run = exploration.passive(tangent.atlas, y, claim.legs[0].mode, 300, 1500)
     ended = run.until(exploration.FOREVER)
@@ -120,7 +139,7 @@ def _follow(tangent: Tangent, claim: Claim, y: np.ndarray, turns: int, backward:
             step, path = Tape(field), [y]
             while len(path) <= leg.duration and problem.domain.contains(path[-1][None] * (1 - 1e-12))[0]:
                 path.append(step(path[-1][None])[0])
-            rows, left = np.column_stack([np.arange(len(path)), path])[1:], len(path) <= leg.duration
+            rows, left = np.column_stack([np.arange(len(path)), path]), len(path) <= leg.duration
         else:
             flow = flow_of(field, tangent.atlas.walls, tuple(problem.domain.scale), backward)
             limits = np.where([[True], [False]], flow.unlimited, 0.0)
@@ -128,7 +147,7 @@ def _follow(tangent: Tangent, claim: Claim, y: np.ndarray, turns: int, backward:
             rows = np.column_stack([leg.duration - rows[:, 0], rows[:, 1:]])[::-1] if backward else rows
             left = stop is not Stop.TIME
         rows[:, 0] += time
-        pieces = [*([] if backward else pieces), Piece(rows, leg.mode)]
+        pieces = [*([] if backward else pieces), Piece(rows[int(problem.discrete) :], leg.mode)]
         if left:
             return Trajectory.join(problem, pieces, End.LEFT_DOMAIN)
         switch, time, y = switch_of(problem, leg), rows[-1, 0], rows[-1, 1:]

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from types import SimpleNamespace
 from typing import Any
 
-from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
+from flint import arb, arb_mat, arb_series, ctx, fmpq, fmpq_mat
 
 from lyapswitch.expressions.calculus import jacobian
-from lyapswitch.expressions.exact import interpret
-from lyapswitch.expressions.graph import Expr
+from lyapswitch.expressions.graph import Expr, Op, coefficients, walk
 from lyapswitch.refutation.tangent import Matrix
 
 SQUARINGS = 80
@@ -27,9 +26,88 @@ def ball(value: Fraction) -> arb:
     return arb(fmpq(value.numerator, value.denominator))
 
 
+def _head(u: Any) -> arb:
+    return u[0] if isinstance(u, arb_series) else u
+
+
+def _reciprocal(u: Any) -> Any:
+    return 1 / u if abs(_head(u)) > 0 else u * arb.nan() + arb.nan()
+
+
+def _log(u: Any) -> Any:
+    return u.log() if _head(u) > 0 else u * arb.nan() + arb.nan()
+
+
+def _tanh(u: Any) -> Any:
+    if isinstance(u, arb):
+        return u.tanh()
+    side = 1 if u[0].mid() > 0 else -1  # so that the exponential is small
+    return _reciprocal((u * (-2 * side)).exp() + 1) * (2 * side) - side
+
+
+def _power(exponent: arb, u: Any) -> Any:
+    if isinstance(u, arb) and u.is_finite() and exponent > 0 and not u > 0:
+        return arb(0).union(u.upper() ** exponent) if u.upper() > 0 else arb(0)
+    return (_log(u) * exponent).exp()
+
+
+def _sum(constant: arb, weights: list[arb | None], *terms: Any) -> Any:
+    total: Any = None
+    for weight, term in zip(weights, terms, strict=True):
+        scaled = term if weight is None else term * weight
+        total = scaled if total is None else total + scaled
+    return constant if total is None else total if constant.is_zero() else total + constant
+
+
+_OPERATORS: dict[Op, Callable[..., Any]] = {
+    Op.PRODUCT: operator.mul,
+    Op.PI: arb.pi,
+    Op.RECIPROCAL: _reciprocal,
+    Op.ABS: abs,  # of a ball alone: a series has none
+    Op.LOG: _log,
+    Op.TANH: _tanh,
+    Op.SECH2: lambda u: 1 - (t := _tanh(u)) * t,
+    **{op: operator.methodcaller(op.name.lower()) for op in (Op.EXP, Op.SIN, Op.COS, Op.ERF)},
+}
+
+
+class Program:
+    """Expressions, ready to evaluate on balls or on power series of balls. What is undefined comes out as NaN."""
+
+    def __init__(self, roots: Sequence[Expr]) -> None:
+        nodes = walk(roots)
+        row = {node: k for k, node in enumerate(nodes)}
+        self._outputs = [row[root] for root in roots]
+        self._inputs = [(row[node], node.data) for node in nodes if node.op is Op.VARIABLE]
+        self._values: list[Any] = [None] * len(nodes)
+        self._steps: list[tuple[int, Callable[..., Any], list[int]]] = []
+        for node in nodes:
+            if node.op is Op.VARIABLE:
+                continue
+            rule, args = self._rule(node), [row[arg] for arg in node.args]
+            if node.free:
+                self._steps.append((row[node], rule, args))
+            else:
+                self._values[row[node]] = rule(*[self._values[k] for k in args])
+
+    @staticmethod
+    def _rule(node: Expr) -> Callable[..., Any]:
+        if node.op in (Op.SUM, Op.AFFINE):
+            constant, weights = coefficients(node)
+            return functools.partial(_sum, ball(constant), [None if w == 1 else ball(w) for w in weights])
+        return functools.partial(_power, ball(node.data)) if node.op is Op.POWER else _OPERATORS[node.op]
+
+    def __call__(self, point: Sequence[Any]) -> list[Any]:
+        values = self._values.copy()
+        for target, index in self._inputs:
+            values[target] = point[index]
+        for target, rule, args in self._steps:
+            values[target] = rule(*[values[k] for k in args])
+        return [values[k] for k in self._outputs]
+
+
 def value(expr: Expr, point: Sequence[arb] = ()) -> arb:
-    library = SimpleNamespace(pi=arb.pi(), exp=arb.exp, log=arb.log, sin=arb.sin, cos=arb.cos, tanh=arb.tanh)
-    return interpret(expr, library, ball, lambda node: point[node.data])
+    return Program([expr])(point)[0]
 
 
 def matrix(entries: Matrix, point: Sequence[arb] = ()) -> arb_mat:
@@ -54,8 +132,8 @@ _jacobian = functools.lru_cache(maxsize=256)(jacobian)
 
 def linearised(image: Sequence[Expr], point: Sequence[arb]) -> tuple[list[arb], arb_mat]:
     """The values and the Jacobian."""
-    slopes = [value(entry, point) for entry in _jacobian(tuple(image), len(point))]
-    return [value(part, point) for part in image], arb_mat(len(image), len(point), slopes)
+    found = Program([*image, *_jacobian(tuple(image), len(point))])(point)
+    return found[: len(image)], arb_mat(len(image), len(point), found[len(image) :])
 
 
 def column(entries: Sequence[Any]) -> arb_mat:

@@ -61,6 +61,8 @@ def lawful(problem: Problem, legs: Sequence[Leg]) -> bool:
     """Whether the legs make a closed walk over the switches, and each lasts for the dwell time."""
     if any(not leg.duration > 0 or (problem.discrete and (leg.duration % 1 or leg.surface)) for leg in legs):
         return False
+    if any(leg.switch is not None and leg.switch >= len(problem.switches) for leg in legs):
+        return False
     if len(legs) == 1 and legs[0].switch is None:
         return True
     for leg, following in zip(legs, [*legs[1:], legs[0]], strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 from lyapswitch.expressions.calculus import derivative
 from lyapswitch.expressions.conditions import ALWAYS, Atom
 from lyapswitch.expressions.graph import Expr
-from lyapswitch.refutation import exploration, sliding
+from lyapswitch.refutation import escape, exploration, sliding
 from lyapswitch.refutation.boundaries import after, holding, surface_met, tied
 from lyapswitch.refutation.claim import Claim, Effort, Leg, lawful, switch_of, written
 from lyapswitch.refutation.products import Products
@@ -39,14 +39,16 @@ def conic(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
     starts = effort.random.standard_normal((8 * effort.scale, problem.n)) * problem.domain.scale
     suspects = []
     for run, end in exploration.explore(Atlas(system), starts, effort):
-        for found in exploration.returns(run, indices, projective=True):
-            yield Claim("conic cycle", found.legs, written(found.start / np.abs(found.start).max()))
+        yield from escape.cycles(tangent, run, indices)
         size = np.abs(run.y / problem.domain.scale).max()
         if end in (End.LEFT_DOMAIN, End.LIMIT) and size > 0:
             yield from sliding.proposals("sliding ray", run, indices, run.y / size)
-            suspects += [(size, run.mode, written(run.y / size))] * bool(size > 2)
-    for _, mode, point in sorted(suspects, reverse=True)[: effort.scale // 2]:
-        yield Claim("escape", (Leg(mode),), point)
+            if size > 2:
+                suspects.append((size, run.mode, run.y / size))
+    for _, mode, y in sorted(suspects, key=lambda suspect: -suspect[0])[: max(effort.scale // 2, bool(kinked))]:
+        yield from escape.settled(tangent, mode, y)
+        if effort.scale > 1 and escape.observed(tangent, mode, y):
+            yield Claim("escape", (Leg(mode),), written(y))
 
 
 def confirm_conic_cycle(tangent: Tangent, claim: Claim) -> bool:

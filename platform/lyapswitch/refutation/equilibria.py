@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.expressions.calculus import jacobian
-from lyapswitch.expressions.conditions import ALWAYS, Condition, both
+from lyapswitch.expressions.conditions import Condition, both
 from lyapswitch.expressions.exact import is_zero
 from lyapswitch.expressions.graph import substitute
 from lyapswitch.refutation.boundaries import away, exactly, holding, within
@@ -22,16 +22,23 @@ from lyapswitch.systems.problem import Problem, satisfied
 
 SMALLEST = 1e-7  # the nearest start to x*, as a share of the domain
 MAX_MOVES, MAX_EXACT_MOVES = 200, 6
-Move = tuple[Condition, Vector]  # what must hold at a point, and where the point goes
+
+
+class Move(NamedTuple):
+    """What must hold at a point, and where the point goes. The image of a reset is no state: a step follows at once."""
+
+    condition: Condition
+    image: Vector
+    is_step: bool = True
 
 
 def moves(problem: Problem, legs: Sequence[Leg]) -> list[Move]:
     """One turn of a cycle in discrete time."""
     found: list[Move] = []
     for leg in legs:
-        found += [(problem.modes[leg.mode].where, problem.modes[leg.mode].field)] * int(leg.duration)
+        found += [Move(problem.modes[leg.mode].where, problem.modes[leg.mode].field)] * int(leg.duration)
         if switch := switch_of(problem, leg):
-            found.append((switch.guard, switch.reset or problem.y))
+            found.append(Move(switch.guard, switch.reset or problem.y, is_step=False))
     return found
 
 
@@ -61,7 +68,7 @@ def refined(tangent: Tangent, legs: tuple[Leg, ...], y: np.ndarray) -> Iterator[
     """Claims for the points that Newton's method reaches from the rows of y."""
     problem, n, scale = tangent.problem, tangent.problem.n, tangent.problem.domain.scale
     turn, found = moves(problem, legs), [np.zeros((0, n))]
-    tapes = [_tape(image) for _, image in turn[:MAX_MOVES]]
+    tapes = [_tape(move.image) for move in turn[:MAX_MOVES]]
     for _ in range(40):
         end, slopes = y, np.eye(n)
         for tape in tapes:
@@ -83,7 +90,7 @@ def refined(tangent: Tangent, legs: tuple[Leg, ...], y: np.ndarray) -> Iterator[
             break
     points = np.vstack(found)
     points = points[problem.domain.contains(points * (1 - 1e-6))]
-    points = points[satisfied(turn[0][0], problem.points(points), 1e-6 * np.abs(points).max(axis=1, initial=0))]
+    points = points[satisfied(turn[0].condition, problem.points(points), 1e-6 * np.abs(points).max(axis=1, initial=0))]
     kind = "periodic point" if len(turn) > 1 else "equilibrium"
     sizes = np.abs(points / scale).max(axis=1, keepdims=True, initial=0)
     distinct = np.unique(np.hstack([-np.log(sizes), points / scale / sizes]).round(3), axis=0, return_index=True)[1]
@@ -102,7 +109,7 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
     turn = moves(problem, claim.legs)
     if not problem.discrete and (len(turn) != 1 or claim.legs[0].switch is not None):
         return False
-    turn = [(both([condition, within(tangent.atlas.walls)]), image) for condition, image in turn]
+    turn = [move._replace(condition=both([move.condition, within(tangent.atlas.walls)])) for move in turn]
     outside = away(problem, tangent.rests)
     return _exact(problem, turn, outside, claim.exact) or _enclosed(problem, turn, outside, claim.start)
 
@@ -112,10 +119,11 @@ def _exact(problem: Problem, turn: list[Move], outside: Condition, start: Vector
         return False
     y, distant = start, False
     try:
-        for condition, image in turn:
+        for condition, image, is_step in turn:
             if not exactly(condition, y):
                 return False
-            y, distant = tuple(substitute(image, dict(enumerate(y)))), distant or exactly(outside, y)
+            y = tuple(substitute(image, dict(enumerate(y))))
+            distant = distant or (is_step and exactly(outside, y if problem.discrete else start))
     except ZeroDivisionError:
         return False
     gaps = [end - int(problem.discrete) * part for end, part in zip(y, start, strict=True)]
@@ -127,8 +135,8 @@ def _enclosed(problem: Problem, turn: list[Move], outside: Condition, guess: lis
 
     def equations(start: list[Any]) -> tuple[list[Any], Any]:
         y, slopes, own = start, balls.identity(problem.n), int(problem.discrete)
-        for _, image in turn:
-            y, local = balls.linearised(image, y)
+        for move in turn:
+            y, local = balls.linearised(move.image, y)
             slopes = local * slopes
         return [end - own * part for end, part in zip(y, start, strict=True)], slopes - balls.identity(problem.n) * own
 
@@ -136,9 +144,9 @@ def _enclosed(problem: Problem, turn: list[Move], outside: Condition, guess: lis
         if (y := balls.root(equations, guess)) is None:
             return False
         distant = False
-        for condition, image in turn:
-            sign = functools.partial(balls.sign, point=y)
-            if condition != ALWAYS and not holding(condition, sign):
+        for condition, image, is_step in turn:
+            if not holding(condition, functools.partial(balls.sign, point=y)):
                 return False
-            y, distant = [balls.value(part, y) for part in image], distant or bool(holding(outside, sign))
+            y = [balls.value(part, y) for part in image] if problem.discrete else y
+            distant = distant or (is_step and bool(holding(outside, functools.partial(balls.sign, point=y))))
         return distant

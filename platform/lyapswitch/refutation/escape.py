@@ -1,14 +1,19 @@
-"""Growth that repeats no cycle, in a system that looks the same at every scale. The confirmation is numerical."""
+"""Looking for an escape: growth without end in a system that looks the same at every scale. This proves nothing."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 
-from lyapswitch.expressions.graph import ZERO
-from lyapswitch.refutation.claim import Claim
-from lyapswitch.refutation.exploration import FOREVER, passive
+from lyapswitch.refutation import sliding
+from lyapswitch.refutation.claim import Claim, Leg, lawful, written
+from lyapswitch.refutation.exploration import FOREVER, passive, returns
+from lyapswitch.refutation.shooting import lap, shoot
 from lyapswitch.refutation.tangent import Tangent
 from lyapswitch.systems.charts import Atlas
+from lyapswitch.systems.parts import Switch
+from lyapswitch.systems.runs import Run
 from lyapswitch.systems.trajectory import End
 
 STAGES = range(5, 25)  # in each, the state grows by about the factor `tangent.ROOM`
@@ -16,24 +21,55 @@ EVENTS = 24_000  # in all the stages
 RETURN = 1e-3  # the angle within which a direction has come back
 
 
-def confirm(tangent: Tangent, claim: Claim) -> bool:
-    """At two tolerances, the state grows steadily and comes back to an earlier direction, as no overshoot would."""
-    system = tangent.system[0]
-    if not (claim.point and tangent.exact and claim.legs[0].mode in system.modes):
-        return False
-    return all(_escapes(tangent, Atlas(system), claim, tolerance) for tolerance in (1e-9, 1e-12))
+def cycles(tangent: Tangent, run: Run, indices: Mapping[Switch, int]) -> Iterator[Claim]:
+    """Claims for the cycles of switches by which a run of the tangent system seems to grow."""
+    for found in returns(run, indices, projective=True):
+        claim = Claim("conic cycle", found.legs, written(found.start / np.abs(found.start).max()))
+        if all(leg.mode in tangent.fields and leg.switch in tangent.resets for leg in found.legs):
+            yield claim
+        elif not tangent.problem.discrete and lawful(tangent.problem, found.legs):
+            yield from _shot(tangent, claim.legs, found.start)
 
 
-def _escapes(tangent: Tangent, atlas: Atlas, claim: Claim, tolerance: float) -> bool:
+def _shot(tangent: Tangent, legs: tuple[Leg, ...], y: np.ndarray) -> Iterator[Claim]:
+    if all(tangent.scales([tangent.problem.modes[leg.mode].field], []) for leg in legs):
+        yield from shoot(tangent, Claim("escape", legs, written(y / np.abs(y / tangent.problem.domain.scale).max())))
+
+
+def settled(tangent: Tangent, mode: str, y: np.ndarray) -> Iterator[Claim]:
+    """Claims for what the direction of a run from y settles on, in continuous time: a cycle, a loop or a ray."""
+    (system, indices), scale = tangent.system, tangent.problem.domain.scale
+    if system.discrete or mode not in system.modes or not y.any():
+        return
+    atlas = Atlas(system)
+    for _ in range(3):
+        run = passive(atlas, y / np.abs(y / scale).max(), mode, 300, 6000)
+        if not run.may_be_in(mode) or run.until(FOREVER) not in (End.LEFT_DOMAIN, End.LIMIT):
+            return
+        mode, y = run.mode, run.y / np.abs(run.y / scale).max()
+        yield from cycles(tangent, run, indices)
+        yield from sliding.proposals("sliding ray", run, indices, y)
+        if run.jumps:
+            continue
+        rows = np.vstack([piece.rows for piece in run.pieces])
+        rows[:, 1:] /= np.linalg.norm(rows[:, 1:] / scale, axis=1, keepdims=True)
+        if np.abs((rows[-1, 1:] - rows[len(rows) // 2, 1:]) / scale).max() < RETURN:
+            yield from _shot(tangent, (Leg(mode, run.time / 20),), y)
+        elif found := lap(rows[len(rows) // 3 :], scale) or lap(rows, scale):
+            yield from _shot(tangent, (Leg(mode, found[1], surface=True),), found[2])
+
+
+def observed(tangent: Tangent, mode: str, y: np.ndarray) -> bool:
+    """Whether a run from y grows steadily and comes back to an earlier direction, as no overshoot would."""
     problem, scale = tangent.problem, tangent.problem.domain.scale
-    y, mode, paces, directions = np.array(claim.start), claim.legs[0].mode, [], []
-    events = EVENTS
+    if not tangent.exact:
+        return False
+    atlas, events, paces, directions = Atlas(tangent.system[0]), EVENTS, [], []
     for stage in range(1, STAGES.stop):
         run = passive(atlas, y / np.abs(y / scale).max(), mode, min(events, EVENTS // 4), 300_000)
-        run.tolerance = tolerance
         if not (problem.discrete or run.may_be_in(mode)) or run.until(FOREVER) is not End.LEFT_DOMAIN:
             return False
-        if not run.time or (run.jumps and problem.dwell is not ZERO):
+        if not run.time:
             return False
         y, mode, events = run.y, run.mode, events - len(run.pieces)
         if stage == 1:  # the direction is still settling

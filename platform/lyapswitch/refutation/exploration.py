@@ -29,9 +29,10 @@ class Return(NamedTuple):
 
 
 def passive(atlas: Atlas, y: np.ndarray, mode: str, events: int, steps: int) -> Run:
-    """A run that will take only the switches that it must."""
-    never = chooser("never", np.random.default_rng(0))
-    return Run(atlas, atlas.problem.points(y[None])[0], mode, 0.0, never, lambda: FOREVER, events=events, steps=steps)
+    """A run that will take only the switches that it must, and that the dwell time allows."""
+    never, problem = chooser("never", np.random.default_rng(0)), atlas.problem
+    dwell = bounds(problem.dwell)[1] if problem.dwell else FOREVER
+    return Run(atlas, problem.points(y[None])[0], mode, dwell, never, lambda: FOREVER, events=events, steps=steps)
 
 
 def explore(atlas: Atlas, starts: np.ndarray, effort: Effort) -> Iterator[tuple[Run, End]]:
@@ -49,7 +50,6 @@ def explore(atlas: Atlas, starts: np.ndarray, effort: Effort) -> Iterator[tuple[
         if run is None:
             continue
         tick = float(pace * np.exp(random.uniform(-2.5, 0.5)))
-        run.dwell = bounds(problem.dwell)[1] if problem.dwell else FOREVER
         if k % 4:
             shape = random.standard_normal((problem.n, problem.n)) if k % 4 == 3 else np.eye(problem.n)
             run.choose = chooser("eager", random) if k % 4 == 1 else _greedy(shape / scale, 1e-3 * tick)

@@ -16,8 +16,8 @@ from lyapswitch.expressions.graph import ONE, ZERO, Expr, Op, dot, substitute, t
 from lyapswitch.refutation.claim import Claim, Effort, Leg
 from lyapswitch.refutation.exploration import FOREVER
 from lyapswitch.refutation.growth import rates
-from lyapswitch.refutation.shooting import flow_of
 from lyapswitch.refutation.tangent import Tangent, floats, times
+from lyapswitch.systems.flow import flow_of
 
 PROBE = 1e-4  # the distance from x* at which fields are tried, as a share of the domain
 

@@ -9,13 +9,12 @@ import numpy as np
 from lyapswitch.expressions.calculus import jacobian
 from lyapswitch.refutation import equilibria, exploration, sliding
 from lyapswitch.refutation.claim import Claim, Effort, Leg, lawful, written
-from lyapswitch.refutation.shooting import Shot, flow_of
+from lyapswitch.refutation.shooting import Lap, lap, shoot
 from lyapswitch.refutation.tangent import Tangent, floats
-from lyapswitch.systems.flow import Arc, Stop
+from lyapswitch.systems.flow import Arc, Stop, flow_of
 from lyapswitch.systems.trajectory import End
 
 SHARES = np.geomspace(3e-6, 0.95, 12)  # of the way from x* to the edge of the domain
-Lap = tuple[float, float, np.ndarray]  # how far it misses its start, relative to its size; its duration; its start
 
 
 def single(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
@@ -25,7 +24,7 @@ def single(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
     for name, mode in problem.modes.items():
         if not any(slope.free for slope in jacobian(mode.field, problem.n)):
             continue
-        laps = [(lap, backward) for backward in (False, True) for lap in _laps(tangent, name, backward, effort)]
+        laps = [(one, backward) for backward in (False, True) for one in _laps(tangent, name, backward, effort)]
         tried: list[float] = []
         for (gap, duration, start), backward in sorted(laps, key=lambda pair: pair[0][0]):
             size = np.log(np.abs(start).max())
@@ -34,7 +33,7 @@ def single(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
             if all(abs(size - other) > 0.5 / effort.scale for other in tried):
                 tried.append(size)
                 claim = Claim("closed orbit", (Leg(name, duration),), written(start))
-                yield from filter(None, [Shot(tangent, claim, backward).solved()])
+                yield from shoot(tangent, claim, backward)
 
 
 def _laps(tangent: Tangent, name: str, backward: bool, effort: Effort) -> Iterator[Lap]:
@@ -64,24 +63,9 @@ def _laps(tangent: Tangent, name: str, backward: bool, effort: Effort) -> Iterat
         for arc in arcs:
             count = len(arc.rows)
             marks = range(0, count, count // 12 + 1) if arc is arcs[-1] else (0, count // 2)
-            yield from filter(None, (_lap(arc.rows[mark:], scale) for mark in marks))
+            yield from filter(None, (lap(arc.rows[mark:], scale) for mark in marks))
         if effort.over:
             return
-
-
-def _lap(rows: np.ndarray, scale: np.ndarray) -> Lap | None:
-    """The nearest of the first few returns to the plane across the flow at the first row."""
-    if len(rows) < 12:
-        return None
-    offsets = (rows[:, 1:] - rows[0, 1:]) / scale
-    heights = offsets @ offsets[1]
-    crossings = np.flatnonzero((heights[:-1] < 0) & (heights[1:] >= 0))[:4]
-    laps = []
-    for k in crossings:
-        share = heights[k] / (heights[k] - heights[k + 1])
-        miss = np.abs(offsets[k] + share * (offsets[k + 1] - offsets[k])).max() / np.abs(offsets[: k + 1]).max()
-        laps.append((float(miss), float(rows[k, 0] + share * (rows[k + 1, 0] - rows[k, 0]) - rows[0, 0]), rows[0, 1:]))
-    return next((lap for lap in laps if lap[0] < 0.02), None) or min(laps, key=lambda lap: lap[0], default=None)
 
 
 def switched(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
@@ -105,9 +89,7 @@ def switched(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
             if problem.discrete:
                 yield from equilibria.refined(tangent, found.legs, found.start[None])
             else:
-                yield from filter(
-                    None, [Shot(tangent, Claim("closed orbit", found.legs, written(found.start))).solved()]
-                )
+                yield from shoot(tangent, Claim("closed orbit", found.legs, written(found.start)))
         if problem.discrete and end is End.LIMIT and len(run.pieces) > 33:  # a long period within one mode
             misses = np.abs([piece.rows[0, 1:] - run.y for piece in run.pieces[-2:-34:-1]]).max(axis=1)
             if (close := np.flatnonzero(misses < 1e-2 * np.abs(run.y).max())).size:

@@ -12,11 +12,13 @@ import numpy as np
 
 from lyapswitch.arithmetic.tape import bounds
 from lyapswitch.refutation import cones, equilibria, growth, neutral, orbits, products
+from lyapswitch.refutation.account import OBSERVATIONS
 from lyapswitch.refutation.claim import Claim, Effort
 from lyapswitch.refutation.tangent import Tangent
-from lyapswitch.refutation.witness import Witness, confirmed, held
+from lyapswitch.refutation.witness import Observation, Witness, confirmed, held
 from lyapswitch.systems.problem import Problem
 
+MAX_UNPROVED = 4  # closed orbits or escapes whose proof may fail before no more are tried, as each takes time
 MORE_TRIES = 6  # of an exhaustive search, over a thorough one
 Search = Callable[[Tangent, Effort], Iterator[Claim]]
 LOCAL: tuple[Search, ...] = (growth.linearisations, neutral.suspects, products.cycles, cones.conic)
@@ -29,14 +31,17 @@ class Depth(Enum):
     EXHAUSTIVE = auto()
 
 
-def find_witness(problem: Problem, depth: Depth, *, seed: int, deadline: float) -> Witness | None:
+def find_witness(
+    problem: Problem, depth: Depth, *, seed: int, deadline: float, observations: list[Observation] | None = None
+) -> Witness | None:
     """A confirmed witness, or None, which proves nothing. `deadline` is a reading of `time.monotonic`.
 
-    The problem's terms must be defined where they are used.
+    What simulation shows and no proof confirms is added to `observations`. The problem's terms must be defined
+    where they are used.
     """
     exhaustive = depth is Depth.EXHAUSTIVE
     effort = Effort(np.random.default_rng(seed), deadline, MORE_TRIES if exhaustive else 1)
-    settings = _settings(problem, effort.random)
+    settings, unproved = _settings(problem, effort.random), 0
 
     @functools.cache
     def fixed(row: int) -> tuple[dict[str, str], Tangent]:
@@ -54,8 +59,12 @@ def find_witness(problem: Problem, depth: Depth, *, seed: int, deadline: float) 
         for search, row in itertools.product(searches, rows):
             parameters, tangent = fixed(row)
             for claim in () if effort.over else search(tangent, effort):
-                if confirmed(tangent, claim):
+                seen = claim.kind in OBSERVATIONS  # the searches propose these only if they hold in simulation
+                if not (seen and unproved >= MAX_UNPROVED) and confirmed(tangent, claim):
                     return Witness(problem, claim, parameters)
+                unproved += seen
+                if seen and observations is not None:
+                    observations.append(Observation(problem, claim, parameters))
                 if effort.over:
                     return None
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -117,6 +117,11 @@ class Tangent:
             atoms = [Atom(lead[1], atom.relation) for atom, lead in zip(case, leads, strict=True) if lead and lead[0]]
             cases += [(tuple(atoms),)] * (len(atoms) == len(case))
         return either(cases)
+
+    def scales(self, images: Iterable[Vector], conditions: Iterable[Condition]) -> bool:
+        """Whether each image has g(r·y) = r·g(y), and each atom of the conditions keeps its sign along every ray."""
+        atoms = [atom.expr for condition in conditions for case in condition for atom in case]
+        return all(self.first_order(image) == image for image in images) and all(self.form(g) is g for g in atoms)
 
     @cached_property
     def free_modes(self) -> list[str]:

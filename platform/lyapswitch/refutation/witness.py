@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from lyapswitch import documents
 from lyapswitch.arithmetic.tape import bounds
 from lyapswitch.errors import InputError
 from lyapswitch.expressions.expansion import NoExpansionError
-from lyapswitch.refutation import account, cones, equilibria, escape, growth, neutral, series, shooting, sliding
+from lyapswitch.expressions.parser import normal
+from lyapswitch.refutation import account, cells, cones, equilibria, escape, growth, neutral, periodic, series, sliding
 from lyapswitch.refutation.claim import Claim, Leg, constant
 from lyapswitch.refutation.tangent import Tangent
 from lyapswitch.systems.problem import Problem
@@ -29,7 +31,7 @@ UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
     "cycle": growth.confirm_cycle,
     "conic cycle": cones.confirm_conic_cycle,
     "sliding ray": sliding.confirm,
-    "escape": escape.confirm,
+    "escape": lambda tangent, claim: (cells if tangent.problem.discrete else periodic).confirm(tangent, claim),
     "ray": neutral.confirm_ray,
     "repeller": neutral.confirm_repeller,
     "weak instability": series.confirm,
@@ -39,14 +41,38 @@ CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domai
     "equilibrium": equilibria.confirm,
     "periodic point": equilibria.confirm,
     "sliding equilibrium": sliding.confirm,
-    "closed orbit": shooting.confirm,
+    "closed orbit": periodic.confirm,
 }
 
 
 def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
-    """The problem with each parameter that has a range held at its value."""
-    fixed = problem.held(parameters) if parameters else problem
+    """The problem with each parameter that has a range held at its value, in which `pi` is the number.
+
+    Raises:
+        InputError: if those values make a bad problem.
+    """
+    fixed = problem
+    if parameters:
+        keys = {normal(key): key for key in problem.source["parameters"]}
+        number_pi = "π" if "pi" in problem.names else "pi"
+        texts = {keys[name]: re.sub(r"\b(pi|π)\b", number_pi, text) for name, text in parameters.items()}
+        fixed = problem.held(texts)
+        if any(fixed.names[name] is not constant(text) for name, text in parameters.items()):
+            raise InputError("a parameter's value uses a name that the problem has taken")
     return Tangent(fixed, problem.rests(problem.motions))
+
+
+def _defined(problem: Problem) -> bool:
+    """Whether every term is defined where it is used. As in `certify`, a root's argument may touch zero."""
+    from lyapswitch.obligations.system import definedness
+    from lyapswitch.search.dispatch import Dispatcher
+    from lyapswitch.search.prover import Prover, Status
+
+    needs = definedness(problem)
+    failures = Prover(problem, Dispatcher(workers=0)).failures(needs) if needs else []
+    return all(
+        needs[found.obligation].kind == "nonnegative" and found.status is not Status.VIOLATED for found in failures
+    )
 
 
 def confirmed(tangent: Tangent, claim: Claim) -> bool:
@@ -55,43 +81,64 @@ def confirmed(tangent: Tangent, claim: Claim) -> bool:
     try:
         with np.errstate(all="ignore"):
             return bool(CONFIRMATIONS[claim.kind](tangent, claim))
-    except (ArithmeticError, NoExpansionError, np.linalg.LinAlgError):
+    except (ArithmeticError, InputError, NoExpansionError, np.linalg.LinAlgError):
         return False
 
 
-class Witness:
-    """Evidence that `problem` does not converge. `parameters` holds each one that has a range at a value, as text."""
+class Evidence:
+    """A claim that `problem` does not converge. `parameters` holds each one that has a range at a value, as text."""
+
+    proved = False
 
     def __init__(self, problem: Problem, claim: Claim, parameters: Mapping[str, str] | None = None) -> None:
         self.problem, self.claim, self.parameters = problem, claim, dict(parameters or {})
         self.kind = claim.kind
 
     def __repr__(self) -> str:
-        return f"<Witness for {self.problem.name}: {self.kind}>"
+        return f"<{type(self).__name__} for {self.problem.name}: {self.kind}>"
 
     @cached_property
     def description(self) -> str:
-        """What the witness shows, in plain words."""
+        """What it shows, in plain words."""
         values = ", ".join(f"{name} = {value}" for name, value in self.parameters.items())
         with np.errstate(all="ignore"):
-            words = account.describe(held(self.problem, self.parameters), self.claim)
+            words = account.describe(held(self.problem, self.parameters), self.claim, self.proved)
         return f"With {values}: {words[0].lower()}{words[1:]}" if values else words
 
     @cached_property
     def trajectory(self) -> Trajectory:
-        """A run that shows it. It is an illustration: the confirmation does not rest on it."""
+        """A run that shows it. It is an illustration: no proof rests on it."""
         with np.errstate(all="ignore"):
             return account.trace(held(self.problem, self.parameters), self.claim)
 
+
+class Observation(Evidence):
+    """A closed orbit or an escape that simulation shows and that could not be proved. It refutes nothing."""
+
+
+class Witness(Evidence):
+    """A claim that comes with a proof, which `replay` makes again."""
+
+    proved = True
+
     def replay(self) -> bool:
-        """Confirm the witness from scratch, trusting nothing that the search computed."""
+        """Prove the witness from scratch, trusting nothing that the search computed."""
         if self.parameters.keys() != self.problem.ranges.keys():
             return False
         for name, (low, high) in self.problem.ranges.items():
             value = constant(self.parameters[name])
             if not (bounds(value - low)[0] >= 0 and bounds(high - value)[0] >= 0):
                 return False
-        return confirmed(held(self.problem, self.parameters), self.claim)
+        try:
+            tangent = held(self.problem, self.parameters)
+        except InputError:
+            return False
+        claims: Iterable[Claim] = [self.claim]
+        (mode, duration, *_), point = self.claim.legs[0], self.claim.start
+        if self.kind == "escape" and point and not (duration or self.problem.discrete):  # only its start is given
+            claims = escape.settled(tangent, mode, np.array(point))
+        with np.errstate(all="ignore"):
+            return _defined(tangent.problem) and any(confirmed(tangent, claim) for claim in claims)
 
     def to_json(self) -> str:
         content = {

@@ -1,10 +1,12 @@
 """Integrating one vector field until a watched quantity leaves its limits. Plain floating point: this proves nothing.
 
-The method is Dormand and Prince's 5(4) pair. It reads tapes, so a new problem compiles nothing.
+The method is Dormand and Prince's 5(4) pair. It reads tapes, so a new problem compiles nothing. A step ends on
+each kink of the field (abs, min, max), so that no feature between two kinks is stepped over, however thin.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -16,10 +18,11 @@ from lyapswitch.arithmetic import taylor
 from lyapswitch.arithmetic.kernels import kernel
 from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.arithmetic.taylor import COUNT, FIRST, OP, TARGET
-from lyapswitch.expressions.graph import Expr, Op
+from lyapswitch.expressions.graph import Expr, Op, apply, combine, linear_form, walk
 
 TOLERANCE = 1e-9  # of one step, relative to the state
 STRIDE = 0.05  # the longest step, as a share of the domain
+NOISE = 1e-14  # a kink's argument has changed sign once it is past zero by this share of the size of its terms
 TABLEAU = np.array(
     [
         [1 / 5, 0, 0, 0, 0, 0],
@@ -54,7 +57,9 @@ class Flow:
     """dy/dt = field. `scale` is the size of each state; lengths are measured as max |y_i| / scale_i."""
 
     def __init__(self, field: Sequence[Expr], watched: Sequence[Expr], scale: np.ndarray) -> None:
-        self._field, self._watched, self._scale = _pack(field), _pack(watched), np.array(scale, float)
+        kinks = [node.args[0] for node in walk(field) if node.op is Op.ABS and node.free]
+        self._field, self._scale = _pack(field), np.array(scale, float)
+        self._watched, self._kinks = _pack([*watched, *kinks, *map(_size_of_terms, kinks)]), len(kinks)
         self.unlimited = np.outer([-np.inf, np.inf], np.ones(len(watched)))
 
     def advance(
@@ -68,11 +73,27 @@ class Flow:
         steps: int = 2000,
     ) -> Arc:
         """Flow from a full row until just past a limit (two rows: low, high), or to within `floor` of the origin."""
-        rows, watched = np.empty((steps + 1, len(self._scale) + 1)), np.empty((5, self.unlimited.shape[1]))
-        limits = self.unlimited if limits is None else limits
-        arguments = (np.array(point, float), limits, self._scale, float(duration), tolerance, float(floor))
-        count, stop = _advance(self._field, self._watched, *arguments, rows, watched)
-        return Arc(rows[:count].copy(), Stop(stop), watched[0])
+        own = self.unlimited.shape[1]
+        rows, watched = np.empty((steps + 1, len(self._scale) + 1)), np.empty((5, own + 2 * self._kinks))
+        all_limits = np.empty((2, watched.shape[1]))
+        all_limits[0], all_limits[1] = -np.inf, np.inf
+        all_limits[:, :own] = self.unlimited if limits is None else limits
+        arguments = (np.array(point, float), all_limits, self._scale, float(duration), tolerance, float(floor))
+        count, stop = _advance(self._field, self._watched, self._kinks, *arguments, rows, watched)
+        return Arc(rows[:count].copy(), Stop(stop), watched[0, :own])
+
+
+@functools.lru_cache(maxsize=256)
+def flow_of(
+    field: tuple[Expr, ...], watched: tuple[Expr, ...], scale: tuple[float, ...], backward: bool = False
+) -> Flow:
+    """The `Flow` of the field, or of its reverse, made once."""
+    return Flow([-part for part in field] if backward else field, watched, np.array(scale))
+
+
+def _size_of_terms(expr: Expr) -> Expr:
+    constant, terms = linear_form(expr)
+    return combine(((abs(weight), apply(Op.ABS, term)) for term, weight in terms.items()), abs(constant))
 
 
 def _pack(roots: Sequence[Expr]) -> tuple[np.ndarray, ...]:
@@ -121,9 +142,21 @@ def _step(field: tuple[np.ndarray, ...], point: np.ndarray, h: float, slopes: np
 
 
 @_helper
-def _beyond(values: np.ndarray, limits: np.ndarray) -> bool:
+def _error(slopes: np.ndarray, h: float, scale: np.ndarray, allowed: float) -> float:
+    """The estimated error of the step just made, over what is allowed."""
+    error = 1e-30
+    for i in range(len(scale)):
+        gap = 0.0
+        for k in range(7):
+            gap += ERROR[k] * slopes[k, i]
+        error += abs(h * gap) / scale[i] / allowed
+    return error
+
+
+@_helper
+def _beyond(values: np.ndarray, limits: np.ndarray, count: int) -> bool:
     passed = False
-    for k in range(values.shape[1]):
+    for k in range(count):
         passed |= values[0, k] < limits[0, k] or values[0, k] > limits[1, k]
     return passed
 
@@ -133,6 +166,7 @@ def _advance(digest: int) -> Callable[..., Any]:
     def advance(
         field: tuple[np.ndarray, ...],
         watch: tuple[np.ndarray, ...],
+        kinks: int,
         point: np.ndarray,
         limits: np.ndarray,
         scale: np.ndarray,
@@ -145,6 +179,8 @@ def _advance(digest: int) -> Callable[..., Any]:
         n, zero = len(scale), 0 * digest
         slopes, end, probe = np.empty((7, n)), point.copy(), point.copy()
         time, h, count, stop = 0.0, duration, 0, -1
+        width, least = values.shape[1], 1e-5 * floor if floor else 1e-17
+        own = width - 2 * kinks  # the caller's quantities; then come the kinks' arguments, and the sizes of their terms
         while True:
             _evaluate(field, point, slopes, zero)
             _evaluate(watch, point, values, zero)
@@ -157,19 +193,16 @@ def _advance(digest: int) -> Callable[..., Any]:
                 return count, max(stop, Stop.TIME.value)
             if size < floor or count == len(rows):
                 return count, Stop.ARRIVED.value if size < floor else Stop.STEPS.value
+            for k in range(own, own + kinks):
+                noise = NOISE * values[0, k + kinks]
+                limits[0, k], limits[1, k] = (-np.inf, noise) if values[0, k] < 0 else (-noise, np.inf)
             h = min(h, STRIDE / speed)
             for attempt in range(101):
                 if attempt == 100:
                     return count, Stop.UNDEFINED.value
                 taken = min(h, duration - time)
                 _step(field, point, taken, slopes, end)
-                error = 1e-30
-                for i in range(n):
-                    gap = 0.0
-                    for k in range(7):
-                        gap += ERROR[k] * slopes[k, i]
-                    allowed = tolerance * (size + taken * speed) + (1e-5 * floor if floor else 1e-17)
-                    error += abs(taken * gap) / scale[i] / allowed
+                error = _error(slopes, taken, scale, tolerance * (size + taken * speed) + least)
                 h = taken * (min(5.0, 0.9 * error**-0.2) if error < 1e3 else 0.2)
                 if error <= 1.0:
                     break
@@ -197,19 +230,25 @@ def _advance(digest: int) -> Callable[..., Any]:
                         _evaluate(watch, probe, values, zero)
                         rising = side * (values[4, k] - values[0, k]) > 0
                         low, high = (middle - offset, high) if rising else (low, middle + offset)
-                        if _beyond(values, limits) and middle - offset < taken:
+                        if _beyond(values, limits, width) and middle - offset < taken:
                             taken = middle - offset
                             _step(field, point, taken, slopes, end)
                             break
             _evaluate(watch, end, values, zero)
-            if _beyond(values, limits):
-                low, stop = 0.0, Stop.EVENT.value
+            if _beyond(values, limits, width):
+                low = 0.0
                 for _ in range(52):
                     middle = 0.5 * (low + taken)
                     _step(field, point, middle, slopes, probe)
                     _evaluate(watch, probe, values, zero)
-                    low, taken = (low, middle) if _beyond(values, limits) else (middle, taken)
+                    low, taken = (low, middle) if _beyond(values, limits, width) else (middle, taken)
                 _step(field, point, taken, slopes, end)
+                if kinks and _error(slopes, taken, scale, tolerance * (size + taken * speed) + least) > 1.0:
+                    h, count = 0.5 * taken, count - 1  # the shorter step has met what the whole one passed over
+                    continue
+                _evaluate(watch, end, values, zero)
+                if _beyond(values, limits, own):
+                    stop = Stop.EVENT.value
             time = duration if taken == duration - time else time + taken
             for i in range(n):
                 point[i] = end[i]
