@@ -38,6 +38,12 @@ def bounce(speed):
     return {"from": "a", "to": "a", "when": "x == 0 and y <= 0", "reset": {"y": speed}}
 
 
+def pinched(growth, **keys):
+    """A rotation in the plane z = 0, onto which both modes push the state."""
+    fields = (f"{growth}*x - y; x + {growth}*y; -5*z {sign} (abs(x) + abs(y))" for sign in "-+")
+    return system(*fields, where=("z >= 0", "z <= 0"), **keys)
+
+
 def branicky(damping, where=("x*y <= 0", "x*y >= 0"), extra="", **keys):
     """Unstable for a damping under log(10)·√1000/π = 23.177."""
     fields = (f"-{damping}*x + 10*y; -100*x - {damping}*y{extra}", f"-{damping}*x + 100*y; -10*x - {damping}*y{extra}")
@@ -155,6 +161,10 @@ REFUTED = {
         "closed orbit",
         system("y; -1", where=("x >= 0",), switching=[bounce("0.5 - 0.5*y")], exclude=0.1),
     ),
+    "very stiff van der pol": ("closed orbit", system("-y; x - 20*(1 - x^2)*y", size=35)),
+    "an orbit along a kink": ("closed orbit", polar("(R - 1)/5", "; -z + 0.5*abs(z)")),
+    "an orbit along a boundary": ("closed orbit", polar("(R - 1)/5", "; -z", where=("z >= 0",))),
+    "sliding outward in a spiral": ("sliding spiral", pinched(0.1)),
     "kinked ray": ("escape", system("-x + 2*abs(y); -2*y + 3.5*abs(x)")),
     "kinked spiral in three states": ("escape", system("-y + 0.3*max(x, 0) + 0.1*min(x, 0); x + 0.1*z; abs(y) - z")),
     "kinked half planes": (
@@ -221,6 +231,9 @@ SOUND = {
     "thermostat, stuck by a strict guard": REFUTED["thermostat"][1].replace(
         switching=[THERMOSTAT[0] | {"when": "x > 0.5"}, THERMOSTAT[1]]
     ),
+    "sliding inward in a spiral": pinched(-0.01),
+    "a sliding spiral under a dwell time": pinched(0.1, dwell=0.01),
+    "an orbit on an open boundary": polar("(R - 1)/5", "; -z", where=("z > 0",)),
     "sliding under a dwell time": load("sliding_unstable").replace(dwell=0.1),
 }
 

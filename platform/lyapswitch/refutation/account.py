@@ -25,6 +25,8 @@ SENTENCES = {
     "multiplies the state by at least {growth} each turn: {legs}.",
     "sliding ray": "Modes '{mode}' and '{last}' push the state onto their boundary, where it slides away from the "
     "equilibrium in the direction {ray}.",
+    "sliding spiral": "Modes '{mode}' and '{last}' push the state onto their boundary, where it spirals away from the "
+    "equilibrium, starting in the direction {ray}.",
     "escape": "From the direction {ray} in mode '{mode}', the state grows steadily, however near the equilibrium it "
     "starts: the system is the same at every scale there.",
     "ray": "In mode '{mode}', the state moves straight away from the equilibrium in the direction {ray}, however near "
@@ -122,7 +124,7 @@ def trace(tangent: Tangent, claim: Claim) -> Trajectory:
 
 
 def _run(tangent: Tangent, claim: Claim, y: np.ndarray) -> Trajectory:
-    if claim.legs[0].switch is not None and claim.kind != "sliding ray":
+    if claim.legs[0].switch is not None and not claim.kind.startswith("sliding"):
         return _follow(tangent, claim, y, TURNS * (1 + tangent.problem.discrete))
     run = exploration.passive(tangent.atlas, y, claim.legs[0].mode, 300, 1500)
     ended = run.until(exploration.FOREVER)

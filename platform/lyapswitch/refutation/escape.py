@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -49,14 +50,25 @@ def settled(tangent: Tangent, mode: str, y: np.ndarray) -> Iterator[Claim]:
         mode, y = run.mode, run.y / np.abs(run.y / scale).max()
         yield from cycles(tangent, run, indices)
         yield from sliding.proposals("sliding ray", run, indices, y)
-        if run.jumps:
-            continue
-        rows = np.vstack([piece.rows for piece in run.pieces])
+        stretches = itertools.groupby(run.pieces, key=lambda piece: {piece.mode, piece.partner})
+        rows = [np.vstack([piece.rows for piece in pieces]) for _, pieces in stretches][-1]
         rows[:, 1:] /= np.linalg.norm(rows[:, 1:] / scale, axis=1, keepdims=True)
         if np.abs((rows[-1, 1:] - rows[len(rows) // 2, 1:]) / scale).max() < RETURN:
             yield from _shot(tangent, (Leg(mode, run.time / 20),), y)
         elif found := lap(rows[len(rows) // 3 :], scale) or lap(rows, scale):
-            yield from _shot(tangent, (Leg(mode, found[1], surface=True),), found[2])
+            _, period, start = found
+            if run.pieces[-1].partner:
+                yield from _spirals(tangent, next(sliding.proposals("sliding spiral", run, indices, start)), period)
+            else:
+                yield from _shot(tangent, (Leg(mode, period, surface=True),), start)
+
+
+def _spirals(tangent: Tangent, claim: Claim, period: float) -> Iterator[Claim]:
+    first, second = claim.legs
+    claim = claim._replace(legs=(first._replace(duration=period, surface=True), second))
+    if found := sliding.as_escape(tangent, claim):
+        for solved in shoot(*found):
+            yield Claim(claim.kind, (solved.legs[0]._replace(switch=first.switch), second), solved.point)
 
 
 def observed(tangent: Tangent, mode: str, y: np.ndarray) -> bool:

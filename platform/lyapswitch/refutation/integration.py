@@ -25,6 +25,7 @@ from lyapswitch.refutation.enclosures import Box, Branch, EnclosureError, Zonoto
 
 BITS = 64
 MAX_STEPS = 20_000  # in one flow, those that are refused included
+MAX_CROSSING = 500  # steps of the first degree in a row; a motion that runs along a kink would take no others
 MAX_PIECES = 4000  # of time, beyond one a step, in the proof that a condition holds along a tube
 LOST = 0.5  # a set is given up once it has grown by this share of the state's size
 
@@ -127,14 +128,15 @@ class Integrator:
         """
         if not duration >= 0:
             raise ValueError("the duration must not be negative")
-        states, left, segments = start, Fraction(duration), []
+        states, left, segments, crossing = start, Fraction(duration), [], 0
         self._tries, self._lengths = 0, {True: duration, False: duration}
         widest = (start.radii() / self.scale).max()
         with _arithmetic(self.degree + 1), np.errstate(all="ignore"):
             while left > 0:
-                if (states.radii() / self.scale).max() > widest + LOST * self._size(states):
+                if crossing > MAX_CROSSING or (states.radii() / self.scale).max() > widest + LOST * self._size(states):
                     raise EnclosureError
                 step, length = self._advance(states, left)
+                crossing = crossing + 1 if len(step.slopes) == 2 else 0
                 segments.append(step.segment._replace(length=balls.ball(length)))
                 states, left = step.carry(states, balls.ball(length)), left - length
             if delay is not None:

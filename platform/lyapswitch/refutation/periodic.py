@@ -6,24 +6,28 @@ box into itself, Brouwer's theorem puts an exact solution in it. The map need on
 
 from __future__ import annotations
 
+import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lyapswitch.arithmetic.tape import Tape, bounds
-from lyapswitch.expressions.conditions import ALWAYS, Condition, both
-from lyapswitch.expressions.graph import ONE, Expr, dot, number, substitute, variable
+from lyapswitch.expressions.conditions import ALWAYS, Condition, at, both
+from lyapswitch.expressions.graph import ONE, ZERO, Expr, dot, number, substitute, variable
 from lyapswitch.refutation.boundaries import after, away, holding, surface_met, tied, within
-from lyapswitch.refutation.claim import Claim, lawful, switch_of
+from lyapswitch.refutation.claim import Claim, lawful, switch_of, written
 from lyapswitch.refutation.tangent import ROOM, Tangent, enabled
 from lyapswitch.systems.flow import Stop, flow_of
+from lyapswitch.systems.parts import Vector
 
 if TYPE_CHECKING:
     from lyapswitch.refutation.enclosures import Zonotope
     from lyapswitch.refutation.integration import Tube
 
 STEPS = 30_000  # of the simulator, in one leg
-ATTEMPTS = ((1e-9, 2e-6), (1e-12, 1e-8), (1e-15, 1e-10))  # the integrator's tolerance, and the half-width of the box
+# The integrator's tolerance and the half-width of the box, from the cheapest.
+ATTEMPTS = ((1e-9, 2e-6), (1e-12, 1e-8), (1e-15, 1e-10), (1e-16, 2e-12))
 
 
 class Orbit:
@@ -97,8 +101,11 @@ class Orbit:
             return self.tangent.near(where), self.tangent.near(guard)
         return both([where, within(self.tangent.atlas.walls)]), guard
 
-    def proved(self, tolerance: float, width: float) -> bool | None:
-        """Whether a solution within `width` of the guess keeps every rule; None if none could be enclosed."""
+    def proved(self) -> bool:
+        """True only if a solution near the guess keeps every rule."""
+        return self.finite and any(self._proved(tolerance, width) for tolerance, width in ATTEMPTS)
+
+    def _proved(self, tolerance: float, width: float) -> bool:
         from lyapswitch.refutation import balls
         from lyapswitch.refutation.enclosures import EnclosureError, Zonotope
         from lyapswitch.refutation.integration import Integrator
@@ -121,12 +128,10 @@ class Orbit:
                     if switch and switch.reset and k + 1 < len(self.legs):
                         states = states.image(switch.reset)
                 gaps = Zonotope.stack([unknowns, *(tube.end for tube in tubes)]).image(self.equations())
-                if not _has_root(gaps):
-                    return None
-                if self.grows and not unknowns.box()[n] > 1:
-                    return None
+                if not _has_root(gaps) or (self.grows and not unknowns.box()[n] > 1):
+                    return False
         except EnclosureError:
-            return None
+            return False
         outside = away(self.problem, self.tangent.rests)
         distant = self.grows or any(tube.reaches(outside) for tube in tubes)
         return distant and all(self._allowed(k, tube, fixed[k]) for k, tube in enumerate(tubes))
@@ -146,6 +151,16 @@ class Orbit:
         if not holding(guard, lambda g: balls.sign(g, tube.end.box()), surface, problem.arbitrary):
             return False
         return tube.satisfies(where, starts_on, [g for g in closed if tied(g, surface)])
+
+    def restarted(self) -> Orbit:
+        """One mode's orbit from a point of middling speed: a stiff orbit magnifies errors from either extreme."""
+        (rows,) = self.arcs(self.start, self.durations, 1e-14)
+        rates = Tape(self.problem.modes[self.legs[0].mode].field)(rows[:, 1:])
+        speeds = np.log(np.abs(rates / self.scale).max(axis=1))
+        if not np.ptp(speeds) > 3:
+            return self
+        start = rows[np.abs(speeds - (speeds.min() + speeds.max()) / 2).argmin(), 1:]
+        return Orbit(self.tangent, self.claim._replace(point=written(start)), self.backward)
 
     def scales(self) -> bool:
         """Whether all that the legs use is the same at every scale near x*, so that one turn stands for all."""
@@ -172,12 +187,47 @@ def _has_root(gaps: Zonotope) -> bool:
     return all(abs(part) < 1 for part in joint.affine((newton * balls.column(joint.point())).entries(), newton).box())
 
 
+def _restricted(tangent: Tangent, claim: Claim) -> Tangent:
+    """The system within the subspace where the claim's tiny states are zero, if its legs keep them exactly zero.
+
+    There a kink or a boundary that the motion runs along is gone. Those states are given a plain decay, so that they
+    are zero in every periodic solution, and it is a solution of the system itself.
+    """
+    problem, start = tangent.problem, np.abs(claim.start / tangent.problem.domain.scale)
+    modes = {leg.mode: problem.modes[leg.mode] for leg in claim.legs}
+    switches = {leg.switch: problem.switches[leg.switch] for leg in claim.legs if leg.switch is not None}
+    images = [mode.field for mode in modes.values()] + [switch.reset or problem.y for switch in switches.values()]
+    zeros = dict.fromkeys(np.flatnonzero(start < 1e-9 * start.max()).tolist(), ZERO)
+    while moved := [i for i in zeros if any(substitute([image[i]], zeros)[0] is not ZERO for image in images)]:
+        del zeros[moved[0]]
+    if not zeros:
+        return tangent
+    rate = number(1 / sum(leg.duration for leg in claim.legs))
+
+    def within_subspace(image: Vector, decay: Expr) -> Vector:
+        return tuple(-decay * problem.y[i] if i in zeros else part for i, part in enumerate(substitute(image, zeros)))
+
+    system = copy.copy(problem)
+    system.modes = problem.modes | {
+        name: replace(mode, field=within_subspace(mode.field, rate), where=at(mode.where, zeros))
+        for name, mode in modes.items()
+    }
+    system.switches = tuple(
+        replace(switch, guard=at(switch.guard, zeros), reset=switch.reset and within_subspace(switch.reset, ZERO))
+        if index in switches
+        else switch
+        for index, switch in enumerate(problem.switches)
+    )
+    return Tangent(system, tangent.rests)
+
+
 def confirm(tangent: Tangent, claim: Claim) -> bool:
     if tangent.problem.discrete or not claim.point or not lawful(tangent.problem, claim.legs):
         return False
+    tangent = _restricted(tangent, claim)
     ways = (False, True) if claim.kind == "closed orbit" and claim.legs[0].switch is None else (False,)
     orbits = [Orbit(tangent, claim, backward) for backward in ways]
     orbit = min((one for one in orbits if one.finite), key=lambda one: one.miss, default=None)
     if orbit is None or not (orbit.scales() if orbit.grows else orbit.miss < 1e-3):
         return False
-    return any(orbit.proved(tolerance, width) for tolerance, width in ATTEMPTS)
+    return (orbit.restarted() if len(ways) > 1 else orbit).proved()

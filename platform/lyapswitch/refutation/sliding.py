@@ -1,18 +1,22 @@
-"""Sliding motion that never brings the state to x*: a ray along which it grows, or a point at which it stops."""
+"""Sliding motion that never reaches x*: it grows along a ray or a spiral, or it stops at another point."""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from lyapswitch.arithmetic.tape import Tape
 from lyapswitch.expressions.calculus import derivative
+from lyapswitch.expressions.conditions import Atom, Condition, both, either
 from lyapswitch.expressions.graph import ZERO, Expr, dot, number, variable
 from lyapswitch.refutation.boundaries import away, holding, surface_met, tied, within
 from lyapswitch.refutation.claim import Claim, Leg, lawful, written
+from lyapswitch.refutation.periodic import Orbit
 from lyapswitch.refutation.tangent import Tangent, times
-from lyapswitch.systems.parts import Switch
+from lyapswitch.systems.parts import Mode, Switch
+from lyapswitch.systems.problem import Problem
 from lyapswitch.systems.runs import Run
 
 
@@ -24,6 +28,54 @@ def proposals(kind: str, run: Run, indices: Mapping[Switch, int], point: np.ndar
         yield Claim(kind, (Leg(mode, 1.0, ways[mode, partner]), Leg(partner, 1.0, ways[partner, mode])), written(point))
 
 
+def _switches(problem: Problem, claim: Claim) -> list[Switch]:
+    """The claim's switch from one mode to another and its switch back, if the two may be taken with no pause."""
+    if problem.discrete or problem.dwell is not ZERO or not claim.point:
+        return []
+    if len(claim.legs) != 2 or not lawful(problem, claim.legs):
+        return []
+    switches = [problem.switches[leg.switch or 0] for leg in claim.legs]
+    return [] if any(switch.reset for switch in switches) else switches
+
+
+def as_escape(tangent: Tangent, claim: Claim) -> tuple[Tangent, Claim] | None:
+    """A sliding spiral as an escape of one mode, whose field is Filippov's blend and whose `where` forces sliding.
+
+    The blend conserves the surface's homogeneous g. An escape has g(λ·y) = g(y) with λ > 1, so it lies on the surface.
+    """
+    problem, switches = tangent.problem, _switches(tangent.problem, claim)
+    if not switches or (surface := surface_met(problem, switches[0], claim.start)) is None:
+        return None
+    modes = [problem.modes[switch.source] for switch in switches]
+    wheres, guards = [tangent.near(mode.where) for mode in modes], [tangent.near(switch.guard) for switch in switches]
+    if not tangent.scales([mode.field for mode in modes], [*wheres, *guards, within([surface])]):
+        return None
+
+    def push(expr: Expr, mode: Mode) -> Expr:
+        return derivative([expr], dict(enumerate(mode.field)))[0]
+
+    def on_surface(condition: Condition, crossing: bool) -> Condition:
+        kept = (
+            [a for a in case if not ((crossing or a.relation != "<") and tied(a.expr, surface))] for case in condition
+        )
+        return either((tuple(case),) for case in kept)
+
+    a, b = (push(surface, mode) for mode in modes)
+    conditions = [within([a * b]), *(on_surface(guard, False) for guard in guards)]
+    for mode, where in zip(modes, wheres, strict=True):
+        exits = [[atom.expr for atom in case if tied(atom.expr, surface)] for case in where]
+        forced = [tuple((Atom(-push(g, mode), "<"),) for g in walls) for walls in exits]
+        conditions += [on_surface(where, problem.arbitrary), *forced]
+    field = tuple((b * f - a * g) / (b - a) for f, g in zip(*(mode.field for mode in modes), strict=True))
+    system, leg = copy.copy(problem), claim.legs[0]._replace(switch=None)
+    system.modes, system.switches = {leg.mode: Mode(leg.mode, field, both(conditions))}, ()
+    return Tangent(system, tangent.rests), Claim("escape", (leg,), claim.point)
+
+
+def confirm_spiral(tangent: Tangent, claim: Claim) -> bool:
+    return (found := as_escape(tangent, claim)) is not None and Orbit(*found).proved()
+
+
 def confirm(tangent: Tangent, claim: Claim) -> bool:
     """Enclose a point of the surface where a blend of the two fields is λ·y with λ > 0 (a ray) or zero (a point).
 
@@ -32,12 +84,8 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
     from lyapswitch.refutation import balls
 
     problem, n, ray = tangent.problem, tangent.problem.n, claim.kind == "sliding ray"
-    if problem.discrete or problem.dwell is not ZERO or not claim.point:
-        return False
-    if len(claim.legs) != 2 or not lawful(problem, claim.legs):
-        return False
-    switches = [problem.switches[leg.switch or 0] for leg in claim.legs]
-    if any(switch.reset or (ray and switch.source not in tangent.fields) for switch in switches):
+    switches = _switches(problem, claim)
+    if not switches or any(ray and switch.source not in tangent.fields for switch in switches):
         return False
     form = tangent.form if ray else lambda expr: expr
     fields = [times(tangent.fields[s.source], problem.y) if ray else problem.modes[s.source].field for s in switches]

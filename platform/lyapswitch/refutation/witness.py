@@ -31,6 +31,7 @@ UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
     "cycle": growth.confirm_cycle,
     "conic cycle": cones.confirm_conic_cycle,
     "sliding ray": sliding.confirm,
+    "sliding spiral": sliding.confirm_spiral,
     "escape": lambda tangent, claim: (cells if tangent.problem.discrete else periodic).confirm(tangent, claim),
     "ray": neutral.confirm_ray,
     "repeller": neutral.confirm_repeller,
