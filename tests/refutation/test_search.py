@@ -291,3 +291,10 @@ def test_a_cycle_grows_by_an_independent_product():
         product = expm(leg.duration * np.array(matrices[leg.mode])) @ product
     assert min(leg.duration for leg in legs) >= 2.7
     assert np.abs(np.linalg.eigvals(product)).max() > 1
+
+
+@pytest.mark.parametrize("name", ["narrow_strip", "slow_turn"])
+def test_a_thin_strip_or_a_slow_turn_does_not_even_look_unstable(name):
+    observations = []
+    assert not find_witness(SOUND[name], Depth.EXHAUSTIVE, seed=0, deadline=math.inf, observations=observations)
+    assert not observations

@@ -93,6 +93,8 @@ def observed(tangent: Tangent, mode: str, y: np.ndarray) -> bool:
         rows = rows[:: len(rows) // 2000 + 1]
         directions.append((mode, rows / np.linalg.norm(rows, axis=1, keepdims=True)))
         earlier = [old for name, old in directions[:-3] if name == mode]
-        if stage in STAGES and any((old @ directions[-1][1].T).max() > np.cos(RETURN) for old in earlier):
+        latest = directions[-1][1]
+        angle = min(RETURN, 0.1 * np.ptp(latest, axis=0).max() + 1e-7)  # a direction that creeps on has not come back
+        if stage in STAGES and any((old @ latest.T).max() > np.cos(angle) for old in earlier):
             return True
     return False
