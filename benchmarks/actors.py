@@ -12,12 +12,11 @@ from fractions import Fraction
 import numpy as np
 import psutil
 
-from lyapswitch.expressions.graph import Op, affine, apply, variable
-from lyapswitch.obligations.queries import Query
-from lyapswitch.search import sharing
-from lyapswitch.search.dispatch import Dispatcher
-from lyapswitch.search.prover import UNLIMITED
-from lyapswitch.search.work import Search
+from lyapswitch.core.expressions.graph import Op, affine, apply, variable
+from lyapswitch.core.proof.coverage import Query, Search
+from lyapswitch.core.proof.prover import UNLIMITED
+from lyapswitch.distributed import sharing
+from lyapswitch.distributed.dispatch import Dispatcher
 
 STATES, NEURONS = 4, 32
 

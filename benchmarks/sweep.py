@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 from loopback import loopback_only
 
-from lyapswitch.cluster import connect, cores
+from lyapswitch.distributed.cluster import connect, cores
 
 CORES = cores()
 SMALL = {"methods": ["sgd", "adam"], "rates": [0.001, 0.01, 0.1, 1, 10], "seeds": 1, "refine": ["collapse"]}

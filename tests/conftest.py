@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from lyapswitch.cluster import connect
+from lyapswitch.distributed.cluster import connect
 
 
 def pytest_configure(config: pytest.Config) -> None:

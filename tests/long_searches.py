@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from lyapswitch.expressions.graph import Op, apply, total, variable
-from lyapswitch.obligations.queries import Query
+from lyapswitch.core.expressions.graph import Op, apply, total, variable
+from lyapswitch.core.proof.coverage import Query
 
 NEEDLE = np.array([0.75, 0.875, -0.625])
 

@@ -1,6 +1,7 @@
 """The package as it is shipped."""
 
 import ast
+import graphlib
 import json
 import os
 import re
@@ -15,25 +16,58 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "platform/lyapswitch"
-BASE = {"errors", "documents", "deadline", "rounding"}
-SHARED = BASE | {"cluster", "results"}
-LAYERS = ["expressions", "arithmetic", "systems", "candidates", "obligations"]
-BELOW = {
-    **dict.fromkeys(SHARED | {"optim"}, BASE),
-    **{name: BASE | set(LAYERS[:i]) for i, name in enumerate(LAYERS)},
-    "learning": BASE | set(LAYERS),
-    "search": SHARED | set(LAYERS),
-    "refutation": SHARED | {*LAYERS, "search"},
-    "certify": SHARED | {*LAYERS, "search", "learning", "refutation"},
+SHARED = {"core", "results", "distributed"}
+ORDER = """core results backends distributed importers simulation falsification reporting checking synthesis surveys"""
+BELOW = {name: set(ORDER.split()[:i]) for i, name in enumerate(ORDER.split())} | {
+    "optim": {"core"},
     "sweeps": SHARED | {"optim"},
+}
+MODULES = {
+    ".".join(file.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in SOURCE.rglob("*.py")
 }
 
 
-@pytest.mark.parametrize("folder", sorted(set(BELOW) - BASE))
-def test_imports_point_one_way(folder):
-    nodes = [node for file in (SOURCE / folder).rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
+def imports(module):
+    """Our modules that it names anywhere, in a function or for a type checker too."""
+    nodes = list(ast.walk(ast.parse(MODULES[module].read_bytes())))
+    assert not any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
     names = [f"{n.module}.{alias.name}" for n in nodes if isinstance(n, ast.ImportFrom) for alias in n.names]
-    assert {name.split(".")[1] for name in names if name.startswith("lyapswitch.")} <= BELOW[folder] | {folder}
+    names += [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
+    return {name if name in MODULES else name.rpartition(".")[0] for name in names if name.startswith("lyapswitch")}
+
+
+@pytest.mark.parametrize("folder", BELOW)
+def test_imports_point_one_way(folder):
+    used = {name for module in MODULES if module.startswith(f"lyapswitch.{folder}") for name in imports(module)}
+    assert {name.split(".")[1] for name in used - {"lyapswitch"}} <= BELOW[folder] | {folder}
+    assert folder != "core" or "lyapswitch" not in used
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graphlib.TopologicalSorter({module: imports(module) - {module} for module in MODULES}).prepare()
+
+
+def test_the_kernels_digest_covers_all_the_compiled_code_of_the_core():
+    from lyapswitch.core.arithmetic.kernels import CORE, SOURCES
+
+    compiled = {
+        file for file in CORE.rglob("*.py") if re.search(r"^@(compiled|inlined|kernel)", file.read_text(), re.M)
+    }
+    assert compiled and compiled <= {CORE / name for name in SOURCES}
+
+
+CHECK = """
+import sys
+from lyapswitch.cli import main
+assert main(["check", sys.argv[1]]) == 0
+unwanted = ("ray", "pyarrow", "torch", "matplotlib", "lyapswitch.synthesis", "lyapswitch.distributed.pool")
+assert not [name for name in unwanted if name in sys.modules]
+"""
+
+
+def test_checking_a_file_loads_no_learner_no_actors_and_no_parquet():
+    subprocess.run([sys.executable, "-c", CHECK, ROOT / "tests/released/0.1.0/certificates/network.json"], check=True)
 
 
 def test_every_import_is_a_declared_dependency():
@@ -59,7 +93,7 @@ for _ in range(300):
     (weight - 2).square().sum().backward()
     optimizer.step()
 assert (weight - 2).abs().max() < 0.2, weight
-assert "ray" not in sys.modules and "lyapswitch.search" not in sys.modules
+assert "ray" not in sys.modules and "lyapswitch.core.proof" not in sys.modules
 """
 
 

@@ -13,7 +13,7 @@ from benchmarks.certifier.suites import OURS, SUITES, Case, Settings
 from benchmarks.certifier.supervisor import Worker
 from benchmarks.loopback import loopback_only
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.results import Folder
 from lyapswitch.results.files import require_writable
 

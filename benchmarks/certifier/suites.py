@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.certifier.protocol import Row
 
-from lyapswitch.systems.problem import examples, load
+from lyapswitch.core.questions.problem import examples, load
 
 OURS = (sys.executable, "-m", "benchmarks.certifier.worker")
 LOOP = ("pendulum", "pendulum_stiff", "linear_pair", "three_modes")

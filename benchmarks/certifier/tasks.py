@@ -11,19 +11,21 @@ import numpy as np
 from benchmarks.certifier.protocol import Row, Timed
 
 import lyapswitch as ls
-from lyapswitch.arithmetic.tape import Tape
-from lyapswitch.candidates import storage
-from lyapswitch.candidates.functions import Network
-from lyapswitch.certify.certificate import Certificate, Family
-from lyapswitch.certify.plans import Plan
-from lyapswitch.certify.result import Result
-from lyapswitch.certify.session import Session
-from lyapswitch.certify.synthesis import Synthesis
-from lyapswitch.expressions.graph import ONE, ZERO, Op, walk
-from lyapswitch.learning.layouts import layouts
-from lyapswitch.obligations.clauses import Location
-from lyapswitch.search.dispatch import OutOfTimeError
-from lyapswitch.systems.problem import Problem
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.session import Session
+from lyapswitch.core.deadline import OutOfTimeError
+from lyapswitch.core.expressions.graph import ONE, ZERO, Op, walk
+from lyapswitch.core.functions import storage
+from lyapswitch.core.functions.network import Network
+from lyapswitch.core.proof.assignment import Location
+from lyapswitch.core.proof.family import Family
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.reporting.result import Result
+from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.loop import Loop, Options
+from lyapswitch.synthesis.schedule import Plan, network_learner
+from lyapswitch.synthesis.stability.completion import Synthesis
 
 GRID = 500
 
@@ -43,7 +45,7 @@ def summary(result: Result, verifier: str = "native") -> Row:
 
 
 def described(family: Family) -> Row:
-    values = [function.value((*family.layout.problem.y, ONE)) for function in family.functions]
+    values = [function.value((*family.assignment.system.y, ONE)) for function in family.functions]
     pure = {node.op for node in walk(values)} <= {Op.VARIABLE, Op.SUM, Op.AFFINE, Op.TANH}
     return {"candidate": str(family), "pure_network": pure}
 
@@ -51,7 +53,9 @@ def described(family: Family) -> Row:
 def certify(job: Row, timed: Timed) -> Row:
     problem, options = problem_of(job), job.get("options", {})
     method = {key: options[key] for key in ("candidate", "learner", "verifier") if key in options}
-    warm_up(1 if method else min(problem.n, 4), **method)  # from four states on, quadratics need Clarabel
+    warm_up(
+        1 if method else min(problem.question.system.n, 4), **method
+    )  # from four states on, quadratics need Clarabel
     said = [""]
     watch = {"progress": lambda line: said.__setitem__(0, line)} if "timeout" in options else {}
     with timed():
@@ -75,28 +79,35 @@ def against_the_cycle(certificate: Certificate) -> Row:
     from scipy.integrate import solve_ivp
 
     problem = certificate.problem
-    ((name, mode),) = problem.modes.items()
-    field = Tape(mode.field)
+    (name,) = problem.modes
+    field = Tape(certificate.system.modes[name].field)
     settings = {"rtol": 1e-10, "atol": 1e-12, "events": lambda _, y: y[1], "dense_output": True, "method": "DOP853"}
-    run = solve_ivp(lambda _, y: -field(problem.points(y[None]))[0], (0, 80), [0.5, 0.5], **settings)
+    run = solve_ivp(lambda _, y: -field(problem.question.system.points(y[None]))[0], (0, 80), [0.5, 0.5], **settings)
     cycle = run.sol(np.linspace(*run.t_events[0][[-3, -1]], 4000)).T
-    grid = np.stack(np.meshgrid(*np.linspace(*problem.domain.inner_box, GRID).T), axis=-1).reshape(-1, 2)
-    true, proved = Polygon(cycle).contains_points(grid), certificate.contains(name, grid + problem.centre)
+    grid = np.stack(np.meshgrid(*np.linspace(*problem.question.system.domain.inner_box, GRID).T), axis=-1).reshape(
+        -1, 2
+    )
+    true, proved = (
+        Polygon(cycle).contains_points(grid),
+        certificate.contains(name, grid + problem.question.system.centre),
+    )
     return {"true_share": float((true & proved).sum() / true.sum()), "outside": int((proved & ~true).sum())}
 
 
 def learned(job: Row, seed: int, session: Session) -> Family | None:
     """Networks of the job's shape for which the three conditions hold, one for each mode that can have its own."""
-    synthesis = Synthesis(session, seed)
-    layout = layouts(session.problem, ZERO, synthesis.random)[-1]
-    with session.dispatcher, np.errstate(all="ignore"), suppress(OutOfTimeError):
-        return synthesis.refine(Plan(layout, job.get("learner", "fast"), tuple(job["shape"])), session.problem.exclude)
+    synthesis = Synthesis(session.question, Loop(session, Options(seed)))
+    assignment = assignments(session.system, ZERO, synthesis.random)[-1]
+    with session, np.errstate(all="ignore"), suppress(OutOfTimeError):
+        return synthesis.refine(
+            Plan(assignment, network_learner(job.get("learner", "fast")), tuple(job["shape"])), session.question.exclude
+        )
     return None
 
 
 def learn(job: Row, timed: Timed) -> Row:
     warm_up(candidate="neural")
-    session = Session(problem_of(job), job["timeout"], workers=0)
+    session = Session(problem_of(job).question, job["timeout"], workers=0)
     with timed():
         family = learned(job, job["seed"], session)
     row = {"outcome": "holds" if family else "undecided", "boxes": session.prover.boxes}
@@ -108,14 +119,14 @@ def make_networks(job: Row, timed: Timed) -> Row:
     """Valid networks for each seed. A seed whose training stalls is passed over."""
     problem, made = problem_of(job), []
     for seed in range(5 * job["seeds"]):
-        if len(made) < job["seeds"] and (family := learned(job, seed, Session(problem, workers=0))):
-            serving = {mode: family.layout.assignment[Location(mode)] for mode in problem.modes}
+        if len(made) < job["seeds"] and (family := learned(job, seed, Session(problem.question, workers=0))):
+            serving = {mode: family.assignment.serves[Location(mode)] for mode in problem.modes}
             made.append({"networks": list(map(storage.encode, family.functions)), "serving": serving})
     return {"made": made}
 
 
 def networks_of(job: Row, problem: Problem) -> list[Network]:
-    return [storage.decode(item, problem.n) for item in job["networks"]]  # type: ignore[misc]
+    return [storage.decode(item, problem.question.system.n) for item in job["networks"]]  # type: ignore[misc]
 
 
 def module(network: Network) -> Any:

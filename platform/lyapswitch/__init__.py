@@ -6,28 +6,28 @@ The names below load when first used, so that `lyapswitch.optim` needs no verifi
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 
 if TYPE_CHECKING:
-    from lyapswitch.certify.certificate import Certificate
-    from lyapswitch.certify.checking import check, verify
-    from lyapswitch.certify.result import Counterexample, Result, Verdict
-    from lyapswitch.certify.run import certify
-    from lyapswitch.certify.survey import survey
-    from lyapswitch.refutation import Witness
-    from lyapswitch.systems.problem import Problem, examples, load
-    from lyapswitch.systems.simulation import simulate
+    from lyapswitch.checking.candidates import verify
+    from lyapswitch.checking.certificate import Certificate, check
+    from lyapswitch.core.questions.problem import Problem, examples, load
+    from lyapswitch.falsification.witness import Witness
+    from lyapswitch.reporting.result import Counterexample, Result, Verdict
+    from lyapswitch.simulation.simulate import simulate
+    from lyapswitch.surveys.survey import survey
+    from lyapswitch.synthesis.run import certify
 
 __version__ = "0.1.0"
 _HOMES = {
-    "certify.certificate": ("Certificate",),
-    "certify.checking": ("check", "verify"),
-    "certify.result": ("Counterexample", "Result", "Verdict"),
-    "certify.run": ("certify",),
-    "certify.survey": ("survey",),
-    "refutation": ("Witness",),
-    "systems.problem": ("Problem", "examples", "load"),
-    "systems.simulation": ("simulate",),
+    "checking.candidates": ("verify",),
+    "checking.certificate": ("Certificate", "check"),
+    "core.questions.problem": ("Problem", "examples", "load"),
+    "falsification.witness": ("Witness",),
+    "reporting.result": ("Counterexample", "Result", "Verdict"),
+    "simulation.simulate": ("simulate",),
+    "surveys.survey": ("survey",),
+    "synthesis.run": ("certify",),
 }
 __all__ = [
     "Certificate",
@@ -45,10 +45,6 @@ __all__ = [
     "survey",
     "verify",
 ]
-
-# Importing the folder `certify` binds its name here, which would hide the function. So do that first, and undo it.
-importlib.import_module(f"{__name__}.certify")
-del globals()["certify"]
 
 
 def __getattr__(name: str) -> Any:

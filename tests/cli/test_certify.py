@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import lyapswitch as ls
-from lyapswitch.certify import run
 from lyapswitch.cli import main
+from lyapswitch.synthesis import run
 
 
 def snapshot(folder):

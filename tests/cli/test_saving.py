@@ -15,8 +15,8 @@ import pandas as pd
 import pytest
 
 import lyapswitch as ls
-from lyapswitch.certify import output
 from lyapswitch.cli import main
+from lyapswitch.reporting import output
 from lyapswitch.results import Folder
 
 TINY = "{states: [x], domain: {ball: 1}, modes: {m: {dynamics: [-x]}}}"

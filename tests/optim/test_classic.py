@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim import Mode, SwitchedModel, SwitchedOptimizer, collect_runs, fit_model, states
 
 

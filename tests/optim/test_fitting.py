@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim import AffineModel, certificate, fit_mode, fit_model
 from lyapswitch.optim.affine import Uncertainty
 from lyapswitch.optim.cycle import find_centres

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim import Mode, SwitchedOptimizer, auto_fit, certificate, classic
 
 CALIBRATED = {"auto": 60, "classic": 210}

@@ -1,6 +1,6 @@
 import pytest
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.results import Folder, warn_if_temporary
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.sweeps.config import QUICK, Config, read_config
 
 CLEAN = "methods: [sgd, adam]\nrates: [0.001, 0.01, 0.1]\nseeds: 2\nsteps: 1000\nbatch_size: full\n"

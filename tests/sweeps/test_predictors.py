@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.results.study import EVENTS
 from lyapswitch.sweeps import safe_rate
 from lyapswitch.sweeps.config import Config, read_config

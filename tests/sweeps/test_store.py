@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.results import Folder
 from lyapswitch.results.study import STEPS
 from lyapswitch.sweeps.config import read_config

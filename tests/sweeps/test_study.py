@@ -12,7 +12,7 @@ import pytest
 import ray
 
 from lyapswitch.cli import main
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.sweeps import run_study
 from lyapswitch.sweeps.config import METHODS, read_config
 from lyapswitch.sweeps.store import Job

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.sweeps.config import Config, read_config
 from lyapswitch.sweeps.data import load_data
 from lyapswitch.sweeps.task import load_task

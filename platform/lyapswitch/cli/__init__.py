@@ -13,7 +13,7 @@ import sys
 from collections.abc import Sequence
 
 from lyapswitch import __version__
-from lyapswitch.errors import InputError, say
+from lyapswitch.core.errors import InputError, say
 
 COMMANDS = ("certify", "check", "export", "survey", "sweep", "report")
 BAD_INPUT = 2

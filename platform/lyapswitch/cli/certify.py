@@ -15,13 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with proving.live_progress() as progress:
-        from lyapswitch.certify import output
-        from lyapswitch.certify.checkpoint import Checkpoint
-        from lyapswitch.certify.run import certify
+        from lyapswitch.core.questions.problem import load
+        from lyapswitch.reporting import output
         from lyapswitch.results import Folder, warn_if_temporary
         from lyapswitch.results.files import require_writable
         from lyapswitch.results.folder import folder_name
-        from lyapswitch.systems.problem import load
+        from lyapswitch.synthesis.checkpoint import Checkpoint
+        from lyapswitch.synthesis.run import certify
 
         problem, settings = load(args.problem), proving.settings(args)
         folder = Folder(f"results/{folder_name(problem.name)}" if args.out is None else args.out)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with proving.live_progress() as progress:
-        from lyapswitch.certify.certificate import Certificate
+        from lyapswitch.checking.certificate import Certificate
 
         result = Certificate.load(args.certificate).check(progress=progress, **proving.settings(args))
     return proving.report(result, args)

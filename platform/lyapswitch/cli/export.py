@@ -3,7 +3,7 @@
 import argparse
 
 from lyapswitch.cli import show
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,14 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from lyapswitch.certify.certificate import Certificate
-    from lyapswitch.obligations import smtlib
+    from lyapswitch.backends import smtlib
+    from lyapswitch.checking.certificate import Certificate
     from lyapswitch.results.files import is_result, write_text
 
     if args.out is not None and is_result(args.out):
         raise InputError(f"{args.out}: holds a result, which the export would destroy; choose another --out")
     certificate = Certificate.load(args.certificate)
-    text = smtlib.export(certificate.problem, certificate.obligations())
+    text = smtlib.export(certificate.system, certificate.obligations(), certificate.problem.name)
     if args.out is None:
         show(text, end="")
     else:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lyapswitch.cli import show
 
 if TYPE_CHECKING:
-    from lyapswitch.certify.result import Result
+    from lyapswitch.reporting.result import Result
 
 STATUS = {"certified": 0, "refuted": 1, "undecided": 3}
 

@@ -27,11 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     start = time.monotonic()
     with proving.live_progress() as progress:
-        from lyapswitch.certify.grid import parse_axes
-        from lyapswitch.certify.survey import survey
+        from lyapswitch.core.questions.problem import load
         from lyapswitch.results import Folder, warn_if_temporary
         from lyapswitch.results.survey import SURVEY
-        from lyapswitch.systems.problem import load
+        from lyapswitch.surveys.grid import parse_axes
+        from lyapswitch.surveys.survey import survey
 
         problems, axes, folder = list(map(load, args.problems)), parse_axes(args.vary), Folder(args.out)
         warn_if_temporary(folder)

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 
 Array = NDArray[np.float64]
 Shape = Literal["box", "ellipsoid"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch.optim.optimizer import ParamsT
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim.affine import Array
 from lyapswitch.optim.classic import CLASSIC_MODES, Mode
 from lyapswitch.optim.log import states

@@ -22,7 +22,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim.affine import AffineModel, Array, spectral_radius
 from lyapswitch.optim.cycle import contraction
 

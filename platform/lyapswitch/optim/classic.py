@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim.affine import Array
 from lyapswitch.optim.model import SwitchedModel, fit_model
 from lyapswitch.optim.preset import Preset

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 
 Saved = dict[str, Any]
 

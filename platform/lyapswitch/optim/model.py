@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim.affine import AffineModel, Array, Shape, Uncertainty, fit_mode, spread, usable_runs
 from lyapswitch.optim.certificate import Certificate, certify, vertex_maps
 from lyapswitch.optim.cycle import assign_modes, find_centres

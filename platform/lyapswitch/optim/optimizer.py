@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim.auto import Auto
 from lyapswitch.optim.classic import CLASSIC_MODES, Classic, Mode
 from lyapswitch.optim.controller import Controller

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lyapswitch.documents import user_path
-from lyapswitch.errors import InputError
+from lyapswitch.core.documents import user_path
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.versions import Migrations, migrate
 from lyapswitch.results.folder import Folder
-from lyapswitch.results.versions import Migrations, migrate
 
 _DESCRIPTOR = re.compile(r"/dev/std(in|out|err)|/(dev|proc/\w+)/fd/\d+")
 _RESULT = re.compile(rb'\APAR1|"format"\s*:\s*"lyapswitch ')

@@ -15,8 +15,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-from lyapswitch.documents import user_path
-from lyapswitch.errors import InputError
+from lyapswitch.core.documents import user_path
+from lyapswitch.core.errors import InputError
 
 OBJECT_STORES = ("s3", "gcs", "abfs")
 

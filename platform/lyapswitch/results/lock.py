@@ -21,7 +21,7 @@ from pathlib import Path
 
 import psutil
 
-from lyapswitch.errors import InputError, say
+from lyapswitch.core.errors import InputError, say
 from lyapswitch.results.folder import Folder
 
 LEASE = 60.0  # seconds after which a claim that was not renewed has lapsed

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.versions import Migrations, migrate
 from lyapswitch.results.folder import Folder
-from lyapswitch.results.versions import Migrations, migrate
 
 NAME_KEY, VERSION_KEY = b"lyapswitch.table", b"lyapswitch.version"
 # Parquet's own checksums, which any reader can test, cover the pages but not their headers or the footer. This one is

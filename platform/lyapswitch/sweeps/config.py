@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lyapswitch import documents
-from lyapswitch.documents import Node
+from lyapswitch.core import documents
+from lyapswitch.core.documents import Node
 from lyapswitch.results.study import EVENTS, FIXED_MODES, SWITCHED
 
 METHODS = (*FIXED_MODES, "cosine", *SWITCHED)

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lyapswitch.documents import user_path
-from lyapswitch.errors import InputError
+from lyapswitch.core.documents import user_path
+from lyapswitch.core.errors import InputError
 from lyapswitch.sweeps.config import Config
 from lyapswitch.sweeps.user_code import blamed_on, imported
 

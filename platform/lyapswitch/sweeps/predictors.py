@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.sweeps import events
 from lyapswitch.sweeps.task import Batch, Loss
 from lyapswitch.sweeps.training import descend, plain_optimizer, starting_loss

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lyapswitch.cluster import connect
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
+from lyapswitch.distributed.cluster import connect
 from lyapswitch.results import Folder, warn_if_temporary
 from lyapswitch.results.files import require_writable
 from lyapswitch.results.lock import exclusive

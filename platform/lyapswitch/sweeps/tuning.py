@@ -22,8 +22,8 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
-from lyapswitch.cluster import importing
-from lyapswitch.errors import InputError, say
+from lyapswitch.core.errors import InputError, say
+from lyapswitch.distributed.cluster import importing
 from lyapswitch.sweeps.plan import Plan
 from lyapswitch.sweeps.store import Job
 

@@ -15,7 +15,7 @@ import torch
 from torch.optim.lr_scheduler import CosineAnnealingLR
 
 import lyapswitch
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.optim import AffineModel, SwitchedModel, SwitchedOptimizer, fit_mode, states
 from lyapswitch.results.study import FIXED_MODES, STEPS
 from lyapswitch.sweeps.predictors import RUNG_STEPS, Pilots

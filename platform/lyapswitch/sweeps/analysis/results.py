@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lyapswitch.errors import InputError
+from lyapswitch.core.errors import InputError
 from lyapswitch.results import Folder
 from lyapswitch.results.study import MODELS, PREDICTIONS, STEPS, STUDY, SWITCHED, THRESHOLDS, TRIALS
 from lyapswitch.results.table import DamagedError, Table

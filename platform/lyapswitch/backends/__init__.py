@@ -1,0 +1,1 @@
+"""Verifiers other than our own: dReal, and any solver that reads SMT-LIB."""

@@ -1,0 +1,134 @@
+"""dReal as a verifier. Only its `unsat` closes a box; a point that it returns counts only once it is confirmed."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lyapswitch.backends.dreal_terms import BeyondDrealError, Script, script
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.proof.coverage import Answer, Finding, Query, partition, spans, weigh
+from lyapswitch.core.proof.native import confirm
+
+try:
+    import dreal  # noqa: F401
+except ImportError as error:
+    raise InputError(
+        f"the verifier 'dreal' needs dReal's Python package, which does not import here ({error}). It is installed by "
+        "`pip install '.[dreal]'` in a clone, only for Python 3.11, and loads only where the IBEX, CLP and NLopt "
+        "libraries are installed: see https://github.com/dreal/dreal4#how-to-install. The default verifier needs none."
+    ) from None
+
+DELTAS = (1e-3, 1e-6, 1e-9, 1e-12, 1e-15)  # a proof costs the same at any δ, so few and long steps restart least
+BOXES_A_SECOND = 10_000  # dReal does not count its boxes, so budgets are kept by the clock
+PATIENCE = 0.7  # seconds for a part of a shared search, which is then cut up; this bounds how late an answer is
+
+
+class _Server:
+    """This process's connection to `dreal_server`, started at the first request."""
+
+    def __init__(self) -> None:
+        self.forget()
+        atexit.register(self.close)
+        os.register_at_fork(after_in_child=self.forget)
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._link: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    def ask(self, *request: Any) -> tuple[str, list[float] | None]:
+        with self._lock:
+            try:
+                if not self._link or self._link[0].poll() is not None:
+                    self._start()
+                assert self._link
+                self._link[1].send(request)
+                return self._link[1].recv()
+            except (EOFError, ConnectionError):
+                self.close()
+                return "failed", None
+            except BaseException:  # a reply left unread would answer the next request
+                self.close()
+                raise
+
+    def _start(self) -> None:
+        ours, theirs = Pipe()
+        with theirs:
+            # Without -P, this file would pass for the package `dreal`.
+            command = [sys.executable, "-P", str(Path(__file__).with_name("dreal_server.py")), str(theirs.fileno())]
+            quiet = subprocess.DEVNULL
+            process = subprocess.Popen(command, stdin=quiet, stdout=quiet, pass_fds=[theirs.fileno()], process_group=0)
+            self._link = process, ours
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            link[1].close()
+            if link[0].returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(link[0].pid, signal.SIGKILL)
+                link[0].wait()
+
+
+@dataclass
+class _Task:
+    """What outlives an engine, so that the next one for the query continues the solve where it was suspended."""
+
+    script: Script | None
+    tightenings: int = 0
+    name: int = field(default_factory=itertools.count().__next__)
+
+
+_server = _Server()
+_tasks: weakref.WeakKeyDictionary[Query, _Task] = weakref.WeakKeyDictionary()
+
+
+class DrealEngine:
+    """A whole box is one call of dReal, however many turns that takes. The parts of a shared search may each go to any
+    actor next, so one that takes long is cut up instead."""
+
+    def __init__(self, query: Query) -> None:
+        self._query, self._span = query, spans(query)
+        try:
+            self._task = _tasks.get(query) or _tasks.setdefault(query, _Task(script(query)))
+        except BeyondDrealError:
+            self._task = _Task(None)
+
+    def explore(self, boxes: np.ndarray, seconds: float, budget: int) -> Answer:
+        start, task, n = time.monotonic(), self._task, len(self._span)
+        deadline = start + min(seconds, budget / BOXES_A_SECOND)
+        stack, closed, findings = list(boxes), 0, list[Finding]()
+        while stack and not findings:
+            box, delta = stack[-1], DELTAS[task.tightenings]
+            parts = list(partition(box[None], self._span, 4)) if box[-2] else [box]
+            wait = PATIENCE if len(parts) > 1 else max(deadline - time.monotonic(), 0.01)
+            name, sides = (task.name, box.tobytes(), delta), box[:-2].reshape(2, n).T.tolist()
+            status, point = _server.ask(name, *task.script, sides, delta, wait) if task.script else ("failed", None)
+            if status == "unsat":
+                closed += weigh(stack.pop()[None])
+            elif status == "paused":
+                stack[-1:] = parts
+            elif point is None:
+                findings.append(Finding(0.5 * (box[:n] + box[n:-2]), False))
+            elif (finding := confirm(self._query, np.array(point))).sure or delta == DELTAS[-1]:
+                findings.append(finding)
+            else:
+                task.tightenings += 1
+            if time.monotonic() >= deadline:
+                break
+        seen = 1 + int((time.monotonic() - start) * BOXES_A_SECOND)
+        return Answer(closed, np.array(stack).reshape(-1, boxes.shape[1]), findings, seen)

@@ -1,1 +1,0 @@
-"""Candidate Lyapunov functions."""

@@ -1,1 +1,0 @@
-"""Certifying a problem, checking a certificate, and verifying given candidates."""

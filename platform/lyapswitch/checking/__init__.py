@@ -1,0 +1,1 @@
+"""Proof with no learning, of a certificate or of given functions."""

@@ -1,0 +1,79 @@
+"""A certificate as users hold it: it can be saved, loaded and proved again."""
+
+from __future__ import annotations
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.questions import certificate_file
+from lyapswitch.core.questions.question import Question
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.reporting.region import Region
+from lyapswitch.reporting.result import Result
+from lyapswitch.reporting.stability import RegionOfAttraction
+from lyapswitch.results.files import read_json, write_text
+
+
+class Certificate(Region):
+    """The answer "yes" to a problem's question, for every motion that starts in a region, with its proof's numbers."""
+
+    def check(self, **settings: Any) -> Result[Certificate]:
+        """Prove the certificate again from scratch. It takes the keywords of `lyapswitch.check`."""
+        return check(self, **settings)
+
+    def to_json(self) -> str:
+        """The text of the certificate's file."""
+        return json.dumps(certificate_file.encode(self), indent=1, allow_nan=False) + "\n"
+
+    def save(self, path: str | Path) -> None:
+        """Write the certificate, whole or not at all, to a file or a URI. Raises OSError if it cannot."""
+        write_text(path, self.to_json())
+
+    @staticmethod
+    def load(path: str | Path) -> Certificate:
+        """Read a certificate from a file, a results folder or a URI. Loading proves nothing: call `check`.
+
+        Raises:
+            InputError: if it is missing, malformed, or from a newer release.
+        """
+        file = certificate_file
+        data = read_json(path, "certificate", file.VERSION, file.MAX_BYTES, file.MIGRATIONS)
+        try:
+            question = certificate_file.question_of(data)
+            return CERTIFICATES[type(question)].decode(question, data)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+
+class StabilityCertificate(Certificate, RegionOfAttraction):
+    """A certificate of stability."""
+
+
+CERTIFICATES: dict[type[Question], type[Certificate]] = {Stability: StabilityCertificate}
+
+
+def check(
+    certificate: Certificate,
+    *,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    verifier: str = "native",
+    workers: int | None = None,
+    address: str | None = None,
+    progress: Progress | None = None,
+) -> Result[Certificate]:
+    """Prove a certificate again from scratch, with no learning. The keywords are those of `certify`.
+
+    Returns:
+        The result. `refuted` means that the certificate is wrong at a point, or that its region is empty.
+
+    Raises:
+        InputError: for a bad argument, or a term of the problem that is undefined in the domain.
+    """
+    session = Session(certificate.question, timeout, verifier, workers, address, progress)
+    needs = partial(definedness, certificate.system)
+    return session.decide(certificate.candidate, needs, certificate.obligations, certificate)

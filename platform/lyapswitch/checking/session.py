@@ -1,0 +1,213 @@
+"""What one call shares: its prover, its clock and its records."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from lyapswitch.core.deadline import OutOfTimeError, until
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.parser import Requirement
+from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.coverage import Search
+from lyapswitch.core.proof.native import NativeEngine, warm_up
+from lyapswitch.core.proof.prover import UNLIMITED, Outcome, Prover, Status
+from lyapswitch.core.proof.searcher import LocalSearcher
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.question import Proof, Question
+from lyapswitch.distributed.cluster import in_job
+from lyapswitch.reporting.result import Counterexample, Result, Round, Verdict
+
+DEFAULT_TIMEOUT = 600.0
+Progress = Callable[[str], None]
+LONG = 0.1  # seconds of one search, after which actors may be worth their start-up
+EMPTY = {
+    Verdict.REFUTED: "The region of this certificate is empty, so it claims nothing.",
+    Verdict.UNDECIDED: "No state was shown to lie in the region of this certificate.",
+}
+
+if TYPE_CHECKING:
+    from lyapswitch.distributed.dispatch import Dispatcher
+    from lyapswitch.distributed.memory import SearchMemory
+
+
+class Session:
+    """Use it as a context manager: the time limit holds inside the block, and the actors end with it.
+
+    The arguments are those of `certify`. `resisted` is the last obligation that failed.
+    """
+
+    def __init__(
+        self,
+        question: Question,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        verifier: str = "native",
+        workers: int | None = None,
+        address: str | None = None,
+        progress: Progress | None = None,
+        memory: SearchMemory | None = None,
+    ) -> None:
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        self.question, self.system, self.progress, self.timeout = question, question.system, progress, timeout
+        warm_up(NativeEngine)  # compiling or loading the kernels is not part of any time or limit
+        self.start = self._round_start = time.monotonic()
+        self.deadline = self.start + (timeout or math.inf)
+        self.prover = Prover(self.system, self)
+        self.rounds: list[Round] = []
+        self.counterexamples: list[Counterexample] = []
+        self.resisted: Outcome | None = None
+        self._doing, self._exit = "", ExitStack()
+        self._settings, self._memory = (verifier, workers, address), memory
+        plain = (
+            verifier == "native"
+            and (workers is None or (type(workers) is int and not workers))
+            and address is None
+            and not in_job()
+        )
+        self._dispatcher = None if plain and not memory else self._new_dispatcher()
+
+    def __enter__(self) -> Self:
+        self._exit.enter_context(until(self.deadline))
+        if self._dispatcher:
+            self._exit.enter_context(self._dispatcher)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._exit.close()
+
+    def _new_dispatcher(self) -> Dispatcher:
+        from lyapswitch.distributed.dispatch import Dispatcher
+
+        return Dispatcher(*self._settings, self.deadline, self._watch, self._memory)
+
+    def advance(self, search: Search, budget: int) -> None:
+        """As a `Searcher`. Unless actors were asked for, their code is not even loaded until a search is long."""
+        limit = search.seen + budget
+        if self._dispatcher is None:
+            LocalSearcher(self._watch).advance(search, budget, math.inf if self._settings[1] == 0 else LONG)
+            if not search.open or search.seen >= limit:
+                return
+            self._dispatcher = self._exit.enter_context(self._new_dispatcher())
+        self._dispatcher.advance(search, limit - search.seen)
+
+    def say(self, doing: str) -> None:
+        self._doing = doing
+        if self.progress:
+            self.progress(f"round {len(self.rounds) + 1}: {doing}")
+
+    def _watch(self, search: Search) -> None:
+        if self.progress and search.open:
+            done = search.closed / search.whole
+            self.progress(f"{self._doing}: {self.prover.working_on}, {search.seen:,} boxes, {done:.0%} of the tree")
+
+    def require(self, needs: Mapping[Obligation, Requirement]) -> None:
+        """Refuse a term that is undefined somewhere. A root whose argument only touches zero is left to the proof."""
+        for outcome in self.prover.failures(needs):
+            need = needs[outcome.obligation]
+            if len(outcome.points) and (outcome.status is Status.VIOLATED or need.kind != "nonnegative"):
+                place = self.counterexample(outcome, outcome.points[0]).place(self.system.states)
+                need.node.fail(f"`{need.text}` is undefined at or next to {place}; change it, or shrink the domain")
+
+    def emptiness(self, proof: Proof) -> Verdict | None:
+        """None if a state is shown to lie in the region; `refuted` if none does, and else `undecided`."""
+        if (obligations := proof.emptiness()) is None:
+            return None
+        failures = self.prover.failures(obligations)
+        if any(failure.status is Status.VIOLATED for failure in failures):
+            return None
+        return Verdict.UNDECIDED if failures else Verdict.REFUTED
+
+    def accepts(self, proof: Proof) -> bool:
+        """Whether all that `check` would ask of the proof is proved. No certificate is returned without this."""
+        return not self.prover.failures(proof.obligations()) and self.emptiness(proof) is None
+
+    def prove(
+        self, stage: str, candidate: object, obligations: Iterable[Obligation], budget: int = UNLIMITED
+    ) -> list[Outcome]:
+        """The failures among the obligations, recorded as a round."""
+        self.say(f"verifying {stage} ({candidate})")
+        begun, boxes = time.monotonic(), self.prover.boxes
+        outcome, found = "out of time", []
+        try:
+            failures = self.prover.failures(obligations, budget)
+            found = [self.counterexample(failure, point) for failure in failures for point in failure.points]
+            violated = [failure for failure in failures if failure.status is Status.VIOLATED]
+            outcome = "violated" if violated else "undecided" if failures else "proved"
+            self.resisted = next(iter(violated or failures), self.resisted)
+            self.counterexamples += found
+            return failures
+        finally:
+            self.record(stage, candidate, outcome, begun, self.prover.boxes - boxes, len(found))
+
+    def record(
+        self, stage: str, candidate: object, outcome: str, begun: float | None = None, boxes: int = 0, found: int = 0
+    ) -> None:
+        """Close a round, whose verification began at `begun` if it had one."""
+        now = time.monotonic()
+        learning, verifying = (begun or now) - self._round_start, now - (begun or now)
+        self.rounds.append(
+            Round(len(self.rounds) + 1, stage, str(candidate), outcome, learning, verifying, boxes, found)
+        )
+        self._round_start = now
+
+    def counterexample(self, outcome: Outcome, point: np.ndarray) -> Counterexample:
+        system, obligation = self.system, outcome.obligation
+        return Counterexample(
+            obligation.condition,
+            obligation.mode,
+            point[: system.n] + system.centre,
+            obligation.target,
+            dict(zip(system.ranges, point[system.n :].tolist(), strict=False)),
+            outcome.status is Status.VIOLATED,
+            len(self.rounds) + 1,
+        )
+
+    def describe(self, outcome: Outcome) -> str:
+        """The condition and the place, in a sentence."""
+        verb = "fails" if outcome.status is Status.VIOLATED else "could not be decided"
+        located = len(outcome.points) and outcome.obligation.quantity.free | len(outcome.obligation.where.atoms)
+        place = f" at {self.counterexample(outcome, outcome.points[0]).place(self.system.states)}" if located else ""
+        return f"The condition '{outcome.obligation.condition}'{outcome.obligation.scope} {verb}{place}."
+
+    def out_of_time(self) -> str:
+        limit = f"The time limit of {self.timeout:g} s passed"
+        if self.prover.working_on:
+            return f"{limit} while proving {self.prover.working_on}; raise the timeout, or use more workers."
+        return f"{limit} while {self._doing}; raise the timeout." if self._doing else f"{limit}; raise the timeout."
+
+    def result(self, verdict: Verdict, **parts: Any) -> Result[Any]:
+        records: dict[str, Any] = {"rounds": self.rounds, "counterexamples": self.counterexamples}
+        return Result(
+            verdict, Problem(self.question), time.monotonic() - self.start, self.prover.boxes, **records, **parts
+        )
+
+    def decide(
+        self,
+        family: object,
+        needs: Callable[[], Mapping[Obligation, Requirement]],
+        obligations: Callable[[], Sequence[Obligation]],
+        proof: Proof | None = None,
+    ) -> Result[Any]:
+        """The verdict on a fixed list of obligations, those of `proof` if one is given."""
+        try:
+            with self:
+                self.require(needs())
+                failures = self.prove("the conditions", family, obligations())
+                if proof and not failures and (verdict := self.emptiness(proof)):
+                    return self.result(verdict, reason=EMPTY[verdict])
+        except OutOfTimeError:
+            return self.result(Verdict.UNDECIDED, reason=self.out_of_time())
+        if not failures:
+            return self.result(Verdict.CERTIFIED if proof else Verdict.HOLDS, certificate=proof)
+        violated = [failure for failure in failures if failure.status is Status.VIOLATED]
+        if violated:
+            self.counterexamples[:] = [found for found in self.counterexamples if found.confirmed]
+        subject = "this certificate" if proof else "these candidates"
+        reason = f"{self.describe((violated or failures)[0])} That is a fact about {subject}, not about the system."
+        return self.result(Verdict.REFUTED if violated else Verdict.UNDECIDED, reason=reason)

@@ -1,5 +1,0 @@
-"""Starting and joining Ray. Importing this package does not import Ray."""
-
-from lyapswitch.cluster.session import MAX_WORKERS, connect, cores, importing, in_job
-
-__all__ = ["MAX_WORKERS", "connect", "cores", "importing", "in_job"]

@@ -1,0 +1,1 @@
+"""Vectors of doubles in compiled code, and the elementary functions with their errors."""

@@ -1,0 +1,186 @@
+"""YAML as people type it: every scalar stays text, and every value remembers where it came from.
+
+YAML's own typing would turn a mode called `on` into a boolean and `1e-3` into a string, and would round `0.1`.
+So the file is only composed into a tree, and whoever reads a value says what kind it must be.
+"""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+from lyapswitch.core.errors import InputError
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 200_000
+MAX_NESTING = 20
+MAX_NAME = 255
+QUOTED = 60  # characters of the user's text that a message repeats
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A clause that offers the nearest known word, or else lists them."""
+    names = list(known)
+    close = [name for name in names if name.lower() == word.lower()] or difflib.get_close_matches(
+        word[:QUOTED], names, n=1
+    )
+    if close:
+        return f"did you mean '{close[0]}'?"
+    return "expected one of: " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+
+
+def printable(name: object) -> str:
+    """A name without control characters, or bytes of a file's name that are not text."""
+    return "".join(filter(str.isprintable, str(name)[:MAX_NAME])) or "problem"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """The path with a leading `~` or `~user` expanded. Any other name that starts with `~` is a file's own."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for such a name)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A text, a list or a mapping (None where nothing was written), with its place for error messages."""
+
+    value: str | list[Node] | dict[str, Node] | None
+    source: str
+    key: str = ""
+    line: int | None = None
+
+    def fail(self, cause: str) -> NoReturn:
+        place = [self.source, *([f"line {self.line}"] if self.line else []), *([self.key] if self.key else [])]
+        raise InputError(f"{', '.join(place)}: {cause}")
+
+    def text(self) -> str:
+        if not isinstance(self.value, str):
+            fix = "write one, or remove the key" if self.value is None else "quote it if it holds `[`, `{` or `:`"
+            self.fail(f"expected a single value, found {self._kind()}; {fix}")
+        return self.value
+
+    def choice(self, options: Collection[str]) -> str:
+        if (word := self.text().strip().lower()) not in options:
+            self.fail(f"unknown value '{self.text()}'; {suggestion(word, options)}")
+        return word
+
+    def items(self) -> list[Node]:
+        if not isinstance(self.value, list):
+            self.fail(f"expected a list such as [a, b], found {self._kind()}")
+        return self.value
+
+    def mapping(self, allowed: Collection[str] | None = None, required: Collection[str] = ()) -> dict[str, Node]:
+        if not isinstance(self.value, dict):
+            self.fail(f"expected `key: value` pairs (with a space after each colon), found {self._kind()}")
+        for key, child in self.value.items():
+            if child.value is None and key.count(")") > key.count("("):
+                child.fail("a comma inside {...} ends the value; put quotes round an expression that holds one")
+            if child.value is None and key[:1].isdigit():
+                child.fail(f"'{key}' stands alone; if that is a decimal comma, write a point instead")
+            if child.value is None and ":" in key:
+                child.fail("put a space after the colon")
+            if allowed is not None and key not in allowed:
+                child.fail(f"unknown key '{key}'; {suggestion(key, allowed)}")
+        for key in required:
+            if key not in self.value:
+                self.fail(f"'{key}' is missing")
+        return self.value
+
+    def plain(self) -> Any:
+        """The same tree as strings, lists and dictionaries."""
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        return [child.plain() for child in self.value] if isinstance(self.value, list) else self.value
+
+    def _kind(self) -> str:
+        if isinstance(self.value, str):
+            return f"'{self.value[:QUOTED]}'"
+        return "nothing" if self.value is None else "a list" if isinstance(self.value, list) else "`key: value` pairs"
+
+
+def read(path: str | Path) -> Node:
+    """The YAML file at `path`."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
+    try:
+        depth = 0
+        for event in yaml.parse(content, Loader=yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_NESTING:
+                raise InputError(f"{path}: is nested deeper than the limit of {MAX_NESTING} levels")
+            if tag := getattr(event, "tag", None):  # YAML would drop the `!` of `when: ! x > 0` without a word
+                Node(None, str(path), line=event.start_mark.line + 1 if event.start_mark else None).fail(
+                    f"'{tag[:QUOTED]}' is a YAML tag, and none is read; remove it (to negate, reverse a comparison)"
+                )
+        root = yaml.compose(content, Loader=yaml.CBaseLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        cause = " ".join(filter(None, [error.problem, error.context]))
+        Node(None, str(path), line=mark.line + 1 if mark else None).fail(
+            f"not valid YAML: {cause}; use plain spaces, not tabs or no-break spaces, and quote a value with `:`"
+        )
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: is not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+    return _Builder(str(path)).build(root, "", None, 0)
+
+
+def wrap(data: Any, source: str) -> Node:
+    """The same tree from Python values. A float means its shortest decimal: 0.1 is a tenth."""
+    return _Builder(source).build(data, "", None, 0)
+
+
+@dataclass
+class _Builder:
+    """Unfolds aliases under a budget, so that a small file cannot become a huge tree."""
+
+    source: str
+    budget: int = MAX_VALUES
+    characters: int = 4 * MAX_BYTES
+
+    def build(self, data: Any, key: str, line: int | None, depth: int) -> Node:
+        if isinstance(data, yaml.Node) and line is None:
+            line = data.start_mark.line + 1
+        here = Node(None, self.source, key, line)
+        self.budget -= 1
+        if self.budget < 0 or self.characters < 0 or depth > MAX_NESTING:
+            here.fail(f"unfolds past the limit of {MAX_VALUES:,} values, 4 MB of text or {MAX_NESTING} levels")
+        if hasattr(data, "tolist"):
+            data = data.tolist()
+        value: Any
+        if isinstance(data, yaml.MappingNode | Mapping):
+            value = self._mapping(data.items() if isinstance(data, Mapping) else data.value, here, depth)
+        elif isinstance(data, yaml.SequenceNode | list | tuple):
+            children = data.value if isinstance(data, yaml.SequenceNode) else data
+            value = [self.build(child, f"{key}[{i + 1}]", None, depth + 1) for i, child in enumerate(children)]
+        elif isinstance(data, int) and data.bit_length() > 2000:
+            here.fail("the number is too large")
+        else:
+            value = (data.value if isinstance(data, yaml.ScalarNode) else "" if data is None else str(data)) or None
+            self.characters -= len(value or "")
+        return Node(value, self.source, key, line)
+
+    def _mapping(self, pairs: Iterable[tuple[Any, Any]], here: Node, depth: int) -> dict[str, Node]:
+        merged: dict[str, Node] = {}
+        own: dict[str, Node] = {}
+        for raw_name, raw_child in pairs:
+            label = self.build(raw_name, here.key, None, depth + 1)
+            name = label.text().strip()
+            child = self.build(raw_child, f"{here.key}.{name[:QUOTED]}".lstrip("."), label.line, depth + 1)
+            if name == "<<":
+                for base in child.value if isinstance(child.value, list) else [child]:
+                    merged = base.mapping() | merged
+            elif name in own:
+                child.fail(f"'{name}' is given twice; keep one")
+            else:
+                own[name] = child
+        return merged | own

@@ -1,0 +1,1 @@
+"""Exact expressions: their graph, their operators, their text form, and formulas over them."""

@@ -1,0 +1,67 @@
+"""Learned functions as JSON values, and back. A double's shortest decimal reads back as the same double."""
+
+from typing import Any
+
+import numpy as np
+
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.functions.function import Function
+from lyapswitch.core.functions.network import Network
+from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
+
+MAX_DEGREE = 64
+MAX_MONOMIALS = 10_000
+MAX_LAYERS = 32
+MAX_WEIGHTS = 250_000
+
+
+def encode(function: Function) -> dict[str, Any]:
+    match function:
+        case Quadratic():
+            return {"kind": "quadratic", "weights": function.matrix.tolist()}
+        case Polynomial():
+            parts = {name: getattr(function, name).tolist() for name in ("basis", "powers", "flow", "weights")}
+            return {"kind": "polynomial", **parts, "flow_terms": function.flow_terms}
+        case Network(shift=None):
+            parts = {name: [layer.tolist() for layer in getattr(function, name)] for name in ("weights", "biases")}
+            return {"kind": "network", **parts}
+    raise TypeError("only learned functions are stored")
+
+
+def _array(value: Any, name: str, *shape: int | None) -> np.ndarray:
+    """A finite array of that shape, in which None is any length."""
+    try:
+        array = np.array(value)
+    except (ValueError, OverflowError):
+        array = np.array(None)
+    fits = array.ndim == len(shape) and all(want in (None, has) for want, has in zip(shape, array.shape, strict=True))
+    if not (fits and array.size and array.dtype.kind in "if" and np.isfinite(array).all()):
+        raise InputError(f"'{name}' must be finite numbers, in the shape {shape}")
+    return array.astype(float)
+
+
+def decode(data: Any, n: int) -> Function:
+    """The function over `n` states."""
+    match data:
+        case {"kind": "quadratic", "weights": weights}:
+            return Quadratic(_array(weights, "weights", n, n))
+        case {"kind": "polynomial", "basis": basis, "powers": powers, "flow": flow, "weights": weights}:
+            powers, flow = _array(powers, "powers", None, n + 2), _array(flow, "flow", n, n)
+            degrees = powers[:, :n].sum(axis=1)
+            if (powers % 1).any() or powers.min() < 0 or powers[:, -1].max() > 3 or degrees.min() < 1:
+                raise InputError("'powers' must be whole numbers, of monomials that vanish at the equilibrium")
+            if powers.sum(axis=1).max() > MAX_DEGREE or len(powers) > MAX_MONOMIALS or np.abs(flow).max() > 1e4:
+                raise InputError(f"a polynomial is past the limit of degree {MAX_DEGREE} or {MAX_MONOMIALS:,} terms")
+            basis, weights = _array(basis, "basis", n, n), _array(weights, "weights", len(powers))
+            if type(terms := data.get("flow_terms")) is not int or not 1 <= terms <= MAX_DEGREE:
+                raise InputError(f"'flow_terms' must be a whole number from 1 to {MAX_DEGREE}")
+            return Polynomial(basis, powers.astype(int), flow, weights, terms)
+        case {"kind": "network", "weights": list(weights), "biases": list(biases)} if len(weights) == len(biases) > 1:
+            layers = [_array(layer, "weights", None, None) for layer in weights[:MAX_LAYERS]]
+            if len(weights) > MAX_LAYERS or sum(layer.size for layer in layers) > MAX_WEIGHTS:
+                raise InputError(f"a network is past the limit of {MAX_LAYERS} layers or {MAX_WEIGHTS:,} weights")
+            inputs, outputs = [layer.shape[1] for layer in layers], [len(layer) for layer in layers]
+            if inputs[0] not in (n, n + 1) or [*inputs[1:], 1] != outputs:
+                raise InputError("a network's layers do not fit one another, the states and one output")
+            return Network(layers, [_array(b, "biases", size) for b, size in zip(biases, outputs, strict=True)], n)
+    raise InputError("a function must be a quadratic, a polynomial or a network, with all its parts")

@@ -1,0 +1,222 @@
+"""A switched system: its variables, modes and switches. It knows nothing of what is asked of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from lyapswitch.core.documents import suggestion
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
+from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure
+from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, clipped, substitute, variable
+from lyapswitch.core.expressions.parser import Requirement
+from lyapswitch.core.model.domain import Domain
+from lyapswitch.core.taylor.tape import approximate, bounds
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """`field` is dy/dt, or the next y in discrete time. The mode may be active only in its invariant, `where`.
+
+    `requirements` are what the field needs in order to be defined, and `where_requirements` what `where` needs.
+    """
+
+    name: str
+    field: Vector
+    where: Formula = ALWAYS
+    requirements: tuple[Requirement, ...] = ()
+    where_requirements: tuple[Requirement, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Switch:
+    """A transition that `guard` allows and nothing forces. `reset` is the next y, if the state jumps."""
+
+    source: str
+    target: str
+    guard: Formula = ALWAYS
+    reset: Vector | None = None
+    requirements: tuple[Requirement, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """A switched system, in the coordinates y = x − `origin`. As it is read from a file, y is the user's x.
+
+    Variables are numbered: the states, the parameters that have a range, the clock (the time since the last switch,
+    over the dwell time), the radius of the polar form, and the inputs. A point is a row with a column for each but the
+    inputs, which a controller must replace before anything is evaluated.
+
+    Attributes:
+        ranges: the low and the high end of each parameter that has a range.
+        inputs: the same for each input, or None if it is free.
+        names: the expression that each name of the problem file stands for.
+        arbitrary: whether `switches` holds every switch between two modes, with no guard.
+        dwell: the least time between switches, or None if the least that can be proved is to be found.
+        requirements: what the parameters and the formulas need in order to be defined.
+    """
+
+    states: tuple[str, ...]
+    ranges: Mapping[str, tuple[Expr, Expr]]
+    names: Mapping[str, Expr]
+    discrete: bool
+    origin: Vector
+    domain: Domain
+    modes: Mapping[str, Mode]
+    switches: tuple[Switch, ...] = ()
+    arbitrary: bool = False
+    dwell: Expr | None = ZERO
+    requirements: tuple[Requirement, ...] = ()
+    inputs: Mapping[str, tuple[Expr, Expr] | None] = field(default_factory=dict)
+    _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in ("ranges", "names", "modes", "inputs"):
+            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
+
+    @cached_property
+    def n(self) -> int:
+        return len(self.states)
+
+    @cached_property
+    def y(self) -> Vector:
+        return tuple(map(variable, range(self.n)))
+
+    @cached_property
+    def clock(self) -> Expr:
+        return variable(self.n + len(self.ranges))
+
+    @cached_property
+    def radius(self) -> Expr:
+        return variable(self.clock.data + 1)
+
+    @property
+    def width(self) -> int:
+        """The number of columns in a point."""
+        return self.radius.data + 1
+
+    def mode(self, name: str) -> Mode:
+        """The mode of that name. Raises InputError if there is none."""
+        if str(name) not in self.modes:
+            raise InputError(f"unknown mode '{name}'; {suggestion(str(name), self.modes)}")
+        return self.modes[str(name)]
+
+    def about(self, point: Vector) -> System:
+        """The same system in coordinates whose origin is `point`."""
+        if all(part is ZERO for part in point):
+            return self
+        values = {i: y + part for i, (y, part) in enumerate(zip(self.y, point, strict=True))}
+
+        def image(vector: Vector) -> Vector:
+            return tuple(a - b for a, b in zip(substitute(vector, values), point, strict=True))
+
+        def needs(requirements: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+            return tuple(need.at(values) for need in requirements)
+
+        modes = {
+            name: replace(
+                mode,
+                field=image(mode.field) if self.discrete else tuple(substitute(mode.field, values)),
+                where=at(mode.where, values),
+                requirements=needs(mode.requirements),
+                where_requirements=needs(mode.where_requirements),
+            )
+            for name, mode in self.modes.items()
+        }
+        switches = [
+            replace(s, guard=at(s.guard, values), reset=s.reset and image(s.reset), requirements=needs(s.requirements))
+            for s in self.switches
+        ]
+        return replace(
+            self,
+            origin=tuple(a + b for a, b in zip(self.origin, point, strict=True)),
+            names=dict(zip(self.names, substitute(list(self.names.values()), values), strict=True)),
+            domain=self.domain.about(point),
+            modes=modes,
+            switches=tuple(switches),
+            requirements=needs(self.requirements),
+        )
+
+    def closed(self, controllers: Mapping[str, Vector]) -> System:
+        """The closed loop, given each mode's expressions in y for the inputs. Each is clipped to its input's range."""
+        modes = {}
+        for name, mode in self.modes.items():
+            laws = zip(controllers[name], self.inputs.values(), strict=True)
+            values = {self.width + k: clipped(law, *limits) if limits else law for k, (law, limits) in enumerate(laws)}
+            needs = tuple(need.at(values) for need in mode.requirements)
+            modes[name] = replace(mode, field=tuple(substitute(mode.field, values)), requirements=needs)
+        return replace(self, modes=modes, inputs={})
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """`origin`, in doubles."""
+        return np.array([approximate(part) for part in self.origin])
+
+    @cached_property
+    def box(self) -> np.ndarray:
+        """The low and the high end of every variable, rounded outward. The clock is at 1 and the radius at 0."""
+        ranges = [[bounds(low)[0], bounds(high)[1]] for low, high in self.ranges.values()]
+        return np.hstack([self.domain.box, np.array([*ranges, [1.0, 1.0], [0.0, 0.0]]).T])
+
+    def points(self, y: np.ndarray) -> np.ndarray:
+        """Full rows for the states `y`, with each parameter in the middle of its range."""
+        return np.hstack([y, np.broadcast_to(self.box[:, self.n :].mean(axis=0), (len(y), self.width - self.n))])
+
+    def deviations(self, x: Any) -> np.ndarray:
+        """y = x − `origin` for the user's (N, n) array."""
+        try:
+            rows = np.atleast_2d(np.asarray(x, float))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the states must be an array of numbers: {error}") from None
+        if rows.ndim != 2 or rows.shape[1] != self.n:
+            raise InputError(f"the states must have shape (N, {self.n}), for {list(self.states)}, not {np.shape(x)}")
+        return rows - self.centre
+
+    def allowed(self, switch: Switch) -> Formula:
+        """Where a switch may be taken, as a closed set: in its guard, and landing where its target may be active."""
+        if switch not in self._allowed:
+            landing = closure(self.modes[switch.target].where)
+            landing = at(landing, switch.reset) if switch.reset else landing
+            self._allowed[switch] = both([closure(switch.guard), landing])
+        return self._allowed[switch]
+
+    @property
+    def motions(self) -> Vector:
+        """Every part of every field and reset."""
+        images = [*(mode.field for mode in self.modes.values()), *(switch.reset or () for switch in self.switches)]
+        return tuple(part for image in images for part in image)
+
+    @property
+    def formulas(self) -> list[Formula]:
+        """Every `where` and guard."""
+        return [mode.where for mode in self.modes.values()] + [switch.guard for switch in self.switches]
+
+    @property
+    def limits(self) -> list[tuple[Expr, Expr, Expr]]:
+        """Each state, and each parameter with a range, as (its variable, low, high)."""
+        ranges = [(self.names[name], low, high) for name, (low, high) in self.ranges.items()]
+        return [*zip(self.y, self.domain.low, self.domain.high, strict=True), *ranges]
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        return Expansion(self.n, self.radius)
+
+    def active_at_origin(self, mode: str) -> bool:
+        """Whether the origin is shown to lie in the mode's `where`."""
+        try:
+            return at(closure(self.modes[mode].where), [ZERO] * self.n) == ALWAYS
+        except InputError:
+            return False
+
+    def rests(self, image: Vector) -> bool:
+        """Whether a field or a reset is shown, symbolically and for all parameters, to keep the origin where it is."""
+        try:
+            return all(map(self.expansion.vanishes, image))
+        except NoExpansionError:
+            return False

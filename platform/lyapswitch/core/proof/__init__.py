@@ -1,0 +1,1 @@
+"""From conditions on functions to a proof: obligations, lemmas, and searches that cover their sets."""

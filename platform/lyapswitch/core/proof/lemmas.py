@@ -1,0 +1,125 @@
+"""What a verifier is asked: an obligation as it stands, or lemmas that imply it and are easier to prove."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lyapswitch.core.deadline import check_time
+from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
+from lyapswitch.core.expressions.formulas import Atom
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, dot, total
+from lyapswitch.core.model.sets import ClosedSet
+from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.coverage import Query
+from lyapswitch.core.taylor.tape import approximate, bounds
+
+
+class Translator:
+    """Turns one system's obligations into queries."""
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self.expansion = Expansion(system.n, system.radius)
+
+    def direct(self, obligation: Obligation) -> Query:
+        """The obligation itself. One that reaches the origin is put in polar form, its vanishing divided out."""
+        check_time()
+        where = obligation.where
+        if where.inner is ZERO:
+            try:
+                return self._polar(obligation)
+            except NoExpansionError:
+                pass  # the origin is then included, which asks for more
+        return Query(obligation.quantity, where.constraints(self.system), where.box(self.system)[None])
+
+    def point(self, query: Query, values: np.ndarray) -> np.ndarray:
+        """The full row for a point given by its `query.variables`."""
+        row = query.boxes[0].mean(axis=0)
+        row[query.variables] = values
+        if query.polar:
+            row[: self.system.n] *= row[-1]
+        return row
+
+    def midway(self, where: ClosedSet, row: np.ndarray) -> np.ndarray:
+        """The full row, moved along its ray to halfway between the set's hole and its outer radius."""
+        outer = min(map(approximate, [*where.radii(self.system), self.system.domain.inradius]))
+        y, rest = np.split(row, [self.system.n])
+        return np.concatenate([y * ((approximate(where.inner or ZERO) + outer) / (2 * np.linalg.norm(y))), rest])
+
+    def _polar(self, obligation: Obligation) -> Query:
+        """Every y ≠ 0 of the domain is r·u for a u on a side of the domain's box and 0 < r ≤ 1."""
+        system, where = self.system, obligation.where
+        if not (system.domain.box[0] < 0).all() or not (system.domain.box[1] > 0).all():
+            raise NoExpansionError  # the sides of the box do not surround the origin
+        quantity = self.expansion.leading(obligation.quantity)[1]
+        atoms = [Atom(self.expansion.leading(expr)[1], relation) for expr, relation in where.irregular(system)]
+        if any(expr.free & system.radius.free for expr in (quantity, *(atom.expr for atom in atoms))):
+            atoms += [Atom(system.radius**2 * dot(system.y, system.y) - r**2) for r in where.radii(system)]
+        box = ClosedSet().box(system)
+        nearest = np.abs(box[:, : system.n]).min()
+        box[1, -1] = 1.0 if where.outer is None else min(1.0, bounds(where.outer)[1] / nearest * (1 + 1e-12))
+        boxes = np.repeat(box[None], 2 * system.n, axis=0)
+        for k, face in enumerate(boxes):
+            face[:, k // 2] = box[k % 2, k // 2]
+        return Query(quantity, tuple(atoms), boxes, polar=True)
+
+    def lemmas(self, obligation: Obligation) -> Iterator[list[Query]]:
+        """Lists of queries, each list of which implies the obligation."""
+        if obligation.opaque or obligation.literal:
+            return
+        where, excluded = obligation.where, obligation.where.inner is not None
+        try:
+            offset = self.expansion.origin(obligation.quantity)
+            if offset is ZERO and excluded and (pivots := self._definite(obligation.quantity, where)):
+                yield pivots
+            if offset is ZERO and excluded:
+                polar = self._polar(obligation)
+                if self.system.radius.data not in polar.variables:  # homogeneous: one sphere stands for all
+                    yield [polar]
+                    return
+            for atom in where.constraints(self.system) if offset is not ZERO and not offset.free else ():
+                yield from self._multiplied(obligation, offset, atom)
+        except NoExpansionError:
+            pass
+        if where.inner is ZERO and where.outer is not None:  # an expansion about the origin is loose far from it
+            near, far = replace(where, outer=where.outer / 16), replace(where, inner=where.outer / 16)
+            yield [self.direct(replace(obligation, where=part)) for part in (near, far)]
+
+    def _multiplied(self, obligation: Obligation, offset: Expr, atom: Atom) -> Iterator[list[Query]]:
+        """The S-procedure: where h ≤ 0, q ≤ q − λh for λ > 0, and λ = q(0)/h(0) leaves a form that vanishes at 0.
+
+        At the origin itself, either q(0) < 0, or h(0) > 0 and it is not in the set.
+        """
+        for h in (atom.expr, -atom.expr) if atom.relation == "==" else (atom.expr,):
+            start = self.expansion.origin(h)
+            if not start.free and start is not ZERO and bounds(offset / start)[0] > 0:
+                form = obligation.quantity - offset - offset / start * (h - start)
+                if pivots := self._definite(form, obligation.where):
+                    yield pivots
+
+    def _definite(self, form: Expr, where: ClosedSet) -> list[Query] | None:
+        """form = yᵀM(y)y is negative for y ≠ 0 if each pivot of M(y)'s LDLᵀ factorisation is negative.
+
+        M often depends on few of the states or none, and only those are searched.
+        """
+        try:
+            system, matrix = self.system, self.expansion.matrix(form)
+        except NoExpansionError:
+            return None
+        queries = []
+        while matrix:
+            check_time()
+            (pivot, *row), *rest = matrix
+            used = [y for y in system.y if y.free & pivot.free]
+            atoms = [Atom(total(y * y for y in used) - radius**2) for radius in where.radii(system)] if used else []
+            queries.append(Query(pivot, tuple(atoms), where.box(system)[None]))
+            if pivot.rational is not None and pivot.rational >= 0:
+                return None
+            ratios = [entry * (ONE / pivot) for entry in row]
+            upper = [[rest[i][1 + j] - ratios[i] * row[j] for j in range(i, len(row))] for i in range(len(row))]
+            matrix = [[upper[min(i, j)][abs(i - j)] for j in range(len(row))] for i in range(len(row))]
+        return queries

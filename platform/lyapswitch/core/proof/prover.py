@@ -1,0 +1,133 @@
+"""Deciding lists of obligations."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.core.expressions.exact import is_zero
+from lyapswitch.core.expressions.formulas import Atom, closed, contradictory
+from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.coverage import Finding, Query, Search
+from lyapswitch.core.proof.exact_counterexample import exact_violation
+from lyapswitch.core.proof.lemmas import Translator
+from lyapswitch.core.proof.native import confirm
+from lyapswitch.core.proof.searcher import Searcher
+
+FIRST_LOOK = 3000  # boxes given to every obligation before any gets more
+LEMMA_BUDGET = 2_000_000
+REMEMBERED = 2000  # searches, beside those that the switches need
+MOST_RAYS = 16
+UNLIMITED = 1 << 62
+
+
+class Status(Enum):
+    VIOLATED = auto()  # at each of the outcome's points, surely
+    UNDECIDED = auto()  # the outcome's points, if any, are where it resisted
+
+
+class Outcome(NamedTuple):
+    """`points` are full rows, as `System` describes."""
+
+    obligation: Obligation
+    status: Status
+    points: np.ndarray
+
+
+def _plainly_holds(obligation: Obligation) -> bool:
+    """A search proves only strict inequalities. One that is not strict may also follow from exact algebra."""
+    if obligation.strict:
+        return False
+    return is_zero(obligation.quantity) or contradictory(
+        [Atom(-obligation.quantity, "<"), *closed(obligation.where.atoms)]
+    )
+
+
+class Prover:
+    """`boxes` counts all that it has looked at, and `seconds` the time that took."""
+
+    def __init__(self, system: System, searcher: Searcher) -> None:
+        self.system, self.searcher = system, searcher
+        self.translator = Translator(system)
+        self.boxes, self.seconds = 0, 0.0
+        self._searches: dict[object, Search] = {}
+        self._proved: set[Obligation] = set()
+        self.working_on: Obligation | None = None
+
+    def failures(self, obligations: Iterable[Obligation], budget: int = UNLIMITED) -> list[Outcome]:
+        """The obligations that fail; an empty list means that every one is proved.
+
+        Once one is violated, the others get only a short look and are not reported unless they fail too. An obligation
+        that takes more than `budget` boxes is undecided. Raises OutOfTimeError at the time limit.
+        """
+        start = time.perf_counter()
+        try:
+            pending = [item for item in obligations if item not in self._proved and not _plainly_holds(item)]
+            searches = {item: self._search(self.translator.direct(item)) for item in pending}
+            for self.working_on, search in searches.items():
+                self._advance(search, FIRST_LOOK)
+            unproved = {item: search for item, search in searches.items() if not search.proved}
+            self._proved |= searches.keys() - unproved.keys()
+            for self.working_on, search in list(unproved.items()):
+                if any(finding.sure for other in unproved.values() for finding in other.findings):
+                    unproved = {item: other for item, other in unproved.items() if other.findings}
+                    break
+                if self._by_lemma(self.working_on, search) or self._advance(search, budget):
+                    del unproved[self.working_on]
+                    self._proved.add(self.working_on)
+            self.working_on = None
+            return [self._outcome(item, search) for item, search in unproved.items()]
+        finally:
+            self.seconds += time.perf_counter() - start
+
+    def _search(self, query: Query) -> Search:
+        if len(self._searches) > REMEMBERED + 8 * len(self.system.switches):
+            self._searches.clear()
+            self._proved.clear()
+            self.translator = Translator(self.system)
+        return self._searches.setdefault(query.key, Search(query))
+
+    def _advance(self, search: Search, budget: int) -> bool:
+        before = search.seen
+        try:
+            if search.open and before < budget:
+                self.searcher.advance(search, budget - before)
+        finally:
+            self.boxes += search.seen - before
+        return search.proved
+
+    def _by_lemma(self, obligation: Obligation, direct: Search) -> bool:
+        for lemma in self.translator.lemmas(obligation):
+            for search in map(self._search, lemma):
+                if not self._advance(search, UNLIMITED if search.query.polar else LEMMA_BUDGET):
+                    break
+            else:
+                return True
+            if search.query.polar and not direct.query.polar and direct.open:
+                direct.findings = self._along_rays(obligation, search, direct.query)
+        return False
+
+    def _along_rays(self, obligation: Obligation, sphere: Search, direct: Query) -> list[Finding]:
+        """Where a homogeneous obligation fails on the sphere it fails along the ray, which a search is slow to find."""
+        found = []
+        whole = set(sphere.query.variables) >= set(range(self.system.n))  # or else a finding names no ray
+        for values, sure in sphere.findings[:MOST_RAYS] if whole else ():
+            point = self.translator.midway(obligation.where, self.translator.point(sphere.query, values))
+            finding = confirm(direct, point[direct.variables])
+            if finding.sure or not sure:
+                found.append(finding)
+        return found
+
+    def _outcome(self, obligation: Obligation, search: Search) -> Outcome:
+        sure = [finding for finding in search.findings if finding.sure]
+        points = [self.translator.point(search.query, finding.values) for finding in sure or search.findings]
+        for near in [] if sure else points[:3]:
+            if (tie := exact_violation(self.system, obligation, near)) is not None:
+                return Outcome(obligation, Status.VIOLATED, tie[None])
+        status = Status.VIOLATED if sure else Status.UNDECIDED
+        return Outcome(obligation, status, np.array(points).reshape(len(points), self.system.width))

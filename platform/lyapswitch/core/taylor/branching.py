@@ -1,0 +1,103 @@
+"""The compiled branch and bound: depth first, a batch of boxes at a time, so that memory stays bounded."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lyapswitch.core.arithmetic.kernels import kernel
+from lyapswitch.core.arithmetic.simd import (
+    WIDTH,
+    advance,
+    doubles,
+    vectors,
+)
+from lyapswitch.core.taylor import models
+from lyapswitch.core.taylor.closing import ALL, NOTES, judge, scratch
+from lyapswitch.core.taylor.cutting import CUT, side_to_cut, weigh_sides
+from lyapswitch.core.taylor.models import rows
+
+CELL_DEPTH = 6  # boxes with the same first splits form a cell, and each cell reports one finding
+CELLS = 256
+
+
+@kernel
+def explore(digest: int) -> Callable[..., Any]:
+    def explore(
+        code: np.ndarray,
+        sources: np.ndarray,
+        weights: np.ndarray,
+        constants: np.ndarray,
+        fixed: int,
+        outputs: np.ndarray,
+        equalities: np.ndarray,
+        buffer: np.ndarray,
+        span: np.ndarray,
+        stack: np.ndarray,
+        top: int,
+        budget: int,
+        closed: np.ndarray,
+        findings: np.ndarray,
+    ) -> tuple[int, int]:
+        """Work on `stack[:top]` for about `budget` boxes; return the new top and the boxes seen.
+
+        `closed` counts proved boxes by depth. Row `cell` of `findings` gets a point, then 2 if it surely violates the
+        query or 1 if its box could not be decided; the rest of that cell is then dropped.
+        """
+        memory, n = vectors(buffer), len(span) + 0 * digest
+        size, depth, cell = rows(n), 2 * n, 2 * n + 1
+        notes = doubles(scratch(memory, n, NOTES))
+        batch = stack[len(stack) - WIDTH :]
+        seen = 0
+        while top and seen < budget and top + 2 * WIDTH < len(stack):
+            count = 0
+            while top and count < WIDTH:
+                top -= 1
+                if not findings[int(stack[top, cell]), n]:
+                    for column in range(2 * n + 2):
+                        batch[count, column] = stack[top, column]
+                    count += 1
+            if not count:
+                break
+            for i in range(n):
+                register = advance(memory, i * size)
+                ends = doubles(register)
+                for lane in range(WIDTH):
+                    ends[lane] = batch[min(lane, count - 1), i]
+                    ends[WIDTH + lane] = batch[min(lane, count - 1), n + i]
+                low, high = register[0], register[1]
+                centre = 0.5 * (low + high)
+                # The model's error term holds the rounding of this radius, so that its corners stay in the box.
+                radius = 0.5 * (high - low)
+                models.load(register, n, i, centre, radius)
+            models.run(code, sources, weights, constants, fixed if seen else 0, memory, n)
+            seen += count
+            proved, violated, bound = judge(memory, outputs, equalities, n)
+            if proved != ALL:
+                weigh_sides(memory, outputs, equalities, n, bound)
+            for lane in range(count - 1, -1, -1):
+                box = batch[lane]
+                if proved >> lane & 1:
+                    closed[int(box[depth])] += 1
+                    continue
+                side = side_to_cut(box, span, notes, lane, n)
+                sure = violated >> lane & 1
+                if side < 0 or (sure and box[depth] >= CELL_DEPTH):
+                    finding = findings[int(box[cell])]
+                    if finding[n] < 1 + sure:
+                        finding[n] = 1 + sure
+                        for i in range(n):
+                            offset = notes[(n + i) * WIDTH + lane] if sure else 0.0
+                            finding[i] = 0.5 * (box[i] + box[n + i]) + 0.5 * offset * (box[n + i] - box[i])
+                    continue
+                cut = box[side] + CUT * (box[n + side] - box[side])
+                for half in range(2):
+                    for column in range(2 * n):
+                        stack[top, column] = box[column]
+                    stack[top, side + n * half] = cut
+                    stack[top, depth] = box[depth] + 1
+                    stack[top, cell] = (2 * int(box[cell]) + half) % CELLS if box[depth] < CELL_DEPTH else box[cell]
+                    top += 1
+        return top, seen
+
+    return explore

@@ -1,0 +1,54 @@
+"""Where to cut a box that is not closed. This decides how long a proof takes, and never whether it is right."""
+
+import numpy as np
+
+from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, at_least, compiled, spread, where
+from lyapswitch.core.taylor.closing import NOTES, TIGHTEST, holds_throughout, scratch
+from lyapswitch.core.taylor.models import BLAME, TINY, magnitude, terms
+
+CUT = 0.4921875  # off centre, so that a surface such as x == 0 passes through boxes and not only between them
+FINEST = 2.0**-48  # of a side's first width
+
+
+@compiled
+def weigh_sides(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int, bound: Lanes) -> None:
+    """After `judge`: the first n rows of NOTES get how much a cut of each side would help, and row 2n the rest."""
+    m, gains, tightest = terms(n), scratch(memory, n, NOTES), scratch(memory, n, TIGHTEST)
+    for i in range(n):
+        gains[i] = spread(0.0)
+    for k in range(1, len(outputs)):
+        constraint = advance(memory, outputs[k])
+        weight = 1.0 / (magnitude(constraint, m) + TINY)
+        weight = weight if equalities[k] else where(holds_throughout(constraint, n), 0.0, weight)
+        for i in range(n):
+            gains[i] += weight * (abs(constraint[1 + i]) + constraint[m + BLAME + i])
+    blamed = spread(0.0)
+    for i in range(n):
+        gains[i] = 0.25 * gains[i] * at_least(bound, 0.0) + tightest[m + BLAME + i] + 0.05 * abs(tightest[1 + i])
+        blamed += tightest[m + BLAME + i]
+    row = 1 + n
+    for i in range(n):
+        for j in range(i, n):
+            gains[i] += 0.15 * abs(tightest[row])
+            gains[j] += 0.15 * abs(tightest[row])
+            row += 1
+    gains[2 * n] = 0.1 * tightest[m] + at_least(tightest[m] - 2.0 * blamed, 0.0)  # shared out by width
+
+
+@compiled
+def side_to_cut(box: np.ndarray, span: np.ndarray, notes: Lanes, lane: int, n: int) -> int:
+    """−1 if every side is as thin as it may be."""
+    side, most = -1, -1.0
+    widths = 1e-300
+    for i in range(n):
+        widths += (box[n + i] - box[i]) / span[i]
+    unblamed = notes[2 * n * WIDTH + lane] / widths
+    for i in range(n):
+        low, high = box[i], box[n + i]
+        width = (high - low) / span[i]
+        if width > FINEST and low < low + CUT * (high - low) < high:
+            gain = notes[i * WIDTH + lane] + unblamed * width
+            gain = gain if 0.0 <= gain < 1e290 else 1e290 * width
+            if gain > most:
+                side, most = i, gain
+    return side

@@ -1,0 +1,1 @@
+"""Ray: starting or joining it, and sharing searches among its actors."""

@@ -1,0 +1,93 @@
+"""Looking for a witness, the cheap kinds first."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from fractions import Fraction
+
+import numpy as np
+
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.taylor.tape import bounds
+from lyapswitch.falsification import cones, equilibria, growth, neutral, orbits, products
+from lyapswitch.falsification.account import OBSERVATIONS
+from lyapswitch.falsification.claim import Claim, Effort
+from lyapswitch.falsification.tangent import Tangent
+from lyapswitch.falsification.witness import Observation, Witness, confirmed, held
+from lyapswitch.simulation.jacobians import linearised
+
+MAX_UNPROVED = 4  # closed orbits or escapes whose proof may fail before no more are tried, as each takes time
+MORE_TRIES = 6  # of an exhaustive search, over a thorough one
+Search = Callable[[Tangent, Effort], Iterator[Claim]]
+LOCAL: tuple[Search, ...] = (growth.linearisations, neutral.suspects, products.cycles, cones.conic)
+DISTANT: tuple[Search, ...] = (equilibria.fixed_points, orbits.single, orbits.switched)
+
+
+class Depth(Enum):
+    LINEARISATIONS = auto()
+    THOROUGH = auto()
+    EXHAUSTIVE = auto()
+
+
+def find_witness(
+    problem: Problem, depth: Depth, *, seed: int, deadline: float, observations: list[Observation] | None = None
+) -> Witness | None:
+    """A confirmed witness, or None, which proves nothing. `deadline` is a reading of `time.monotonic`.
+
+    What simulation shows and no proof confirms is added to `observations`. The problem's terms must be defined
+    where they are used.
+    """
+    exhaustive = depth is Depth.EXHAUSTIVE
+    effort = Effort(np.random.default_rng(seed), deadline, MORE_TRIES if exhaustive else 1)
+    settings, unproved = _settings(problem, effort.random), 0
+
+    @functools.cache
+    def fixed(row: int) -> tuple[dict[str, str], Tangent]:
+        parameters = _exact(problem, settings[row])
+        return parameters, held(problem, parameters)
+
+    with np.errstate(all="ignore"):
+        rates = growth.rates(linearised(problem.question.system, settings), problem.system.discrete).max(axis=1)
+        worst = np.argsort(-rates).tolist()
+        if depth is not Depth.LINEARISATIONS:
+            searches = LOCAL if fixed(worst[0])[1].question.regional else LOCAL + DISTANT
+            rows = list(dict.fromkeys([worst[0], *range(len(settings))]))[: 9 if exhaustive else 3]
+        else:
+            searches, rows = LOCAL[:1], [row for row in worst[:3] if rates[row] > 0]
+        for search, row in itertools.product(searches, rows):
+            parameters, tangent = fixed(row)
+            for claim in () if effort.over else search(tangent, effort):
+                seen = claim.kind in OBSERVATIONS  # the searches propose these only if they hold in simulation
+                if not (seen and unproved >= MAX_UNPROVED) and confirmed(tangent, claim):
+                    return Witness(problem, claim, parameters)
+                unproved += seen
+                if seen and observations is not None:
+                    observations.append(Observation(problem, claim, parameters))
+                if effort.over:
+                    return None
+    return None
+
+
+def _settings(problem: Problem, random: np.random.Generator) -> np.ndarray:
+    """Rows of values for the parameters that have a range: corners, the middle, and some between."""
+    count = len(problem.system.ranges)
+    if not count:
+        return np.zeros((1, 0))
+    corners = list(itertools.product((0.0, 1.0), repeat=count)) if count <= 5 else random.integers(2, size=(32, count))
+    between = (random.permuted(np.tile(np.arange(1, 32), (count, 1)), axis=1) / 32).T
+    low, high = problem.question.system.box[:, problem.system.n : problem.system.n + count]
+    return low + (high - low) * np.vstack([corners, np.full((1, count), 0.5), between])
+
+
+def _exact(problem: Problem, values: np.ndarray) -> dict[str, str]:
+    """Short numbers next to those values, and surely within the ranges."""
+    texts = {}
+    for (name, (low, high)), value in zip(problem.system.ranges.items(), values.tolist(), strict=True):
+        least = Fraction(bounds(low)[1]) if low.rational is None else low.rational
+        most = Fraction(bounds(high)[0]) if high.rational is None else high.rational
+        short = f"{value:.12g}" if abs(value) > (most - least) * 1e-12 else "0"
+        texts[name] = short if least <= Fraction(short) <= most else str(min(max(Fraction(short), least), most))
+    return texts

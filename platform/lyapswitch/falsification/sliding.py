@@ -1,0 +1,120 @@
+"""Sliding motion that never reaches x*: it grows along a ray or a spiral, or it stops at another point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from lyapswitch.core.expressions.calculus import derivative
+from lyapswitch.core.expressions.formulas import Atom, Formula, both, either
+from lyapswitch.core.expressions.graph import ZERO, Expr, dot, number, variable
+from lyapswitch.core.model.system import Mode, Switch, System
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.falsification.boundaries import away, holding, surface_met, tied, within
+from lyapswitch.falsification.claim import Claim, Leg, lawful, written
+from lyapswitch.falsification.periodic import Orbit
+from lyapswitch.falsification.tangent import Tangent, times
+from lyapswitch.simulation.runs import Run
+
+
+def proposals(kind: str, run: Run, indices: Mapping[Switch, int], point: np.ndarray) -> Iterator[Claim]:
+    """The claim that the run ended on such a ray or point, if it ended sliding."""
+    _, mode, partner = run.pieces[-1]
+    ways = {(switch.source, switch.target): index for switch, index in indices.items() if not switch.reset}
+    if partner:
+        yield Claim(kind, (Leg(mode, 1.0, ways[mode, partner]), Leg(partner, 1.0, ways[partner, mode])), written(point))
+
+
+def _switches(system: System, claim: Claim) -> list[Switch]:
+    """The claim's switch from one mode to another and its switch back, if the two may be taken with no pause."""
+    if system.discrete or system.dwell is not ZERO or not claim.point:
+        return []
+    if len(claim.legs) != 2 or not lawful(system, claim.legs):
+        return []
+    switches = [system.switches[leg.switch or 0] for leg in claim.legs]
+    return [] if any(switch.reset for switch in switches) else switches
+
+
+def as_escape(tangent: Tangent, claim: Claim) -> tuple[Tangent, Claim] | None:
+    """A sliding spiral as an escape of one mode, whose field is Filippov's blend and whose `where` forces sliding.
+
+    The blend conserves the surface's homogeneous g. An escape has g(λ·y) = g(y) with λ > 1, so it lies on the surface.
+    """
+    system, switches = tangent.system, _switches(tangent.system, claim)
+    if not switches or (surface := surface_met(system, switches[0], claim.start)) is None:
+        return None
+    modes = [system.modes[switch.source] for switch in switches]
+    wheres, guards = [tangent.near(mode.where) for mode in modes], [tangent.near(switch.guard) for switch in switches]
+    if not tangent.scales([mode.field for mode in modes], [*wheres, *guards, within([surface])]):
+        return None
+
+    def push(expr: Expr, mode: Mode) -> Expr:
+        return derivative([expr], dict(enumerate(mode.field)))[0]
+
+    def on_surface(condition: Formula, crossing: bool) -> Formula:
+        kept = (
+            [a for a in case if not ((crossing or a.relation != "<") and tied(a.expr, surface))] for case in condition
+        )
+        return either((tuple(case),) for case in kept)
+
+    a, b = (push(surface, mode) for mode in modes)
+    conditions = [within([a * b]), *(on_surface(guard, False) for guard in guards)]
+    for mode, where in zip(modes, wheres, strict=True):
+        exits = [[atom.expr for atom in case if tied(atom.expr, surface)] for case in where]
+        forced = [tuple((Atom(-push(g, mode), "<"),) for g in walls) for walls in exits]
+        conditions += [on_surface(where, system.arbitrary), *forced]
+    field = tuple((b * f - a * g) / (b - a) for f, g in zip(*(mode.field for mode in modes), strict=True))
+    leg = claim.legs[0]._replace(switch=None)
+    blended = tangent.changed({leg.mode: Mode(leg.mode, field, both(conditions))}, ())
+    return blended, Claim("escape", (leg,), claim.point)
+
+
+def confirm_spiral(tangent: Tangent, claim: Claim) -> bool:
+    return (found := as_escape(tangent, claim)) is not None and Orbit(*found).proved()
+
+
+def confirm(tangent: Tangent, claim: Claim) -> bool:
+    """Enclose a point of the surface where a blend of the two fields is λ·y with λ > 0 (a ray) or zero (a point).
+
+    Each mode must be forced out there, into the other, so that sliding is the only way on.
+    """
+    from lyapswitch.falsification import balls
+
+    system, n, ray = tangent.system, tangent.system.n, claim.kind == "sliding ray"
+    switches = _switches(system, claim)
+    if not switches or any(ray and switch.source not in tangent.fields for switch in switches):
+        return False
+    form = tangent.form if ray else lambda expr: expr
+    fields = [times(tangent.fields[s.source], system.y) if ray else system.modes[s.source].field for s in switches]
+    if (surface := surface_met(system, switches[0], claim.start, form)) is None:
+        return False
+
+    def push(expr: Expr, side: int) -> Expr:
+        return derivative([form(expr)], dict(enumerate(fields[side])))[0]
+
+    share, rate, start = variable(n), variable(n + 1) if ray else ZERO, np.array(claim.start)
+    a, b, *velocities = Tape([push(surface, 0), push(surface, 1), *fields[0], *fields[1]])(start[None])[0]
+    guess = [*start, b / (b - a)]
+    equations = [share * f + (1 - share) * g - rate * y for f, g, y in zip(*fields, system.y, strict=True)]
+    equations.append(form(surface))
+    if ray:
+        guess.append(np.array([b, -a]) @ np.reshape(velocities, (2, n)) @ start / (b - a) / (start @ start))
+        equations.append(dot([number(part) for part in claim.start], system.y) - number(float(start @ start)))
+    with balls.precision():
+        found = balls.root(lambda point: balls.linearised(equations, point), [float(part) for part in guess])
+        if found is None or not 0 < found[n] < 1 or (ray and not found[n + 1] > 0):
+            return False
+
+        def sign(expr: Expr) -> int:
+            return balls.sign(form(expr), found)
+
+        for side, switch in enumerate(switches):
+            cases = holding(system.modes[switch.source].where, sign, surface, system.arbitrary)
+            exits = [[atom.expr for atom in case if tied(atom.expr, surface)] for case in cases]
+            forced = all(any(balls.sign(push(g, side), found) > 0 for g in walls) for walls in exits)
+            if not (cases and forced and holding(switch.guard, sign, surface)):
+                return False
+        return ray or all(
+            holding(place, sign) for place in (within(tangent.atlas.walls), away(tangent.system, tangent.harmless))
+        )

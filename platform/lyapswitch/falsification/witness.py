@@ -1,0 +1,214 @@
+"""A witness: a claim about a problem that can be saved, drawn and confirmed again."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lyapswitch.core import documents
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.expansion import NoExpansionError
+from lyapswitch.core.expressions.parser import normal
+from lyapswitch.core.model.system import System
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.core.taylor.tape import bounds
+from lyapswitch.falsification import (
+    account,
+    cells,
+    cones,
+    equilibria,
+    escape,
+    growth,
+    neutral,
+    periodic,
+    series,
+    sliding,
+)
+from lyapswitch.falsification.claim import Claim, Leg, constant
+from lyapswitch.falsification.tangent import Tangent
+from lyapswitch.simulation.trajectory import Trajectory
+
+FORMAT, VERSION = "lyapswitch witness", 1
+MAX_LEGS, MAX_BYTES = 200, 20_000_000
+Confirmation = Callable[[Tangent, Claim], bool]
+UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
+    "linearisation": growth.confirm_linearisation,
+    "cycle": growth.confirm_cycle,
+    "conic cycle": cones.confirm_conic_cycle,
+    "sliding ray": sliding.confirm,
+    "sliding spiral": sliding.confirm_spiral,
+    "escape": lambda tangent, claim: (cells if tangent.system.discrete else periodic).confirm(tangent, claim),
+    "ray": neutral.confirm_ray,
+    "repeller": neutral.confirm_repeller,
+    "weak instability": series.confirm,
+}
+CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domain never reaches x*
+    "centre": neutral.confirm_centre,
+    "equilibrium": equilibria.confirm,
+    "periodic point": equilibria.confirm,
+    "sliding equilibrium": sliding.confirm,
+    "closed orbit": periodic.confirm,
+}
+
+
+def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
+    """The problem with each parameter that has a range held at its value, in which `pi` is the number.
+
+    Raises:
+        InputError: if those values make a bad problem.
+    """
+    fixed = problem
+    if parameters:
+        keys = {normal(key): key for key in problem.source["parameters"]}
+        number_pi = "π" if "pi" in problem.system.names else "pi"
+        texts = {keys[name]: re.sub(r"\b(pi|π)\b", number_pi, text) for name, text in parameters.items()}
+        fixed = problem.held(texts)
+        if any(fixed.system.names[name] is not constant(text) for name, text in parameters.items()):
+            raise InputError("a parameter's value uses a name that the problem has taken")
+    assert isinstance(fixed.question, Stability)
+    return Tangent(fixed.question, problem.question.system.rests(problem.question.system.motions))
+
+
+def _defined(system: System) -> bool:
+    """Whether every term is defined where it is used. As in `certify`, a root's argument may touch zero."""
+    from lyapswitch.core.proof.definedness import definedness
+    from lyapswitch.core.proof.prover import Prover, Status
+    from lyapswitch.core.proof.searcher import LocalSearcher
+
+    needs = definedness(system)
+    failures = Prover(system, LocalSearcher()).failures(needs) if needs else []
+    return all(
+        needs[found.obligation].kind == "nonnegative" and found.status is not Status.VIOLATED for found in failures
+    )
+
+
+def confirmed(tangent: Tangent, claim: Claim) -> bool:
+    if tangent.question.regional and claim.kind not in UNSTABLE:
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            return bool(CONFIRMATIONS[claim.kind](tangent, claim))
+    except (ArithmeticError, InputError, NoExpansionError, np.linalg.LinAlgError):
+        return False
+
+
+class Evidence:
+    """A claim that `problem` does not converge. `parameters` holds each one that has a range at a value, as text."""
+
+    proved = False
+
+    def __init__(self, problem: Problem, claim: Claim, parameters: Mapping[str, str] | None = None) -> None:
+        self.problem, self.claim, self.parameters = problem, claim, dict(parameters or {})
+        self.kind = claim.kind
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} for {self.problem.name}: {self.kind}>"
+
+    @cached_property
+    def description(self) -> str:
+        """What it shows, in plain words."""
+        values = ", ".join(f"{name} = {value}" for name, value in self.parameters.items())
+        with np.errstate(all="ignore"):
+            words = account.describe(held(self.problem, self.parameters), self.claim, self.proved)
+        return f"With {values}: {words[0].lower()}{words[1:]}" if values else words
+
+    @cached_property
+    def trajectory(self) -> Trajectory:
+        """A run that shows it. It is an illustration: no proof rests on it."""
+        with np.errstate(all="ignore"):
+            return account.trace(held(self.problem, self.parameters), self.claim)
+
+
+class Observation(Evidence):
+    """A closed orbit or an escape that simulation shows and that could not be proved. It refutes nothing."""
+
+
+class Witness(Evidence):
+    """A claim that comes with a proof, which `replay` makes again."""
+
+    proved = True
+
+    def replay(self) -> bool:
+        """Prove the witness from scratch, trusting nothing that the search computed."""
+        if self.parameters.keys() != self.problem.system.ranges.keys():
+            return False
+        for name, (low, high) in self.problem.system.ranges.items():
+            value = constant(self.parameters[name])
+            if not (bounds(value - low)[0] >= 0 and bounds(high - value)[0] >= 0):
+                return False
+        try:
+            tangent = held(self.problem, self.parameters)
+        except InputError:
+            return False
+        claims: Iterable[Claim] = [self.claim]
+        (mode, duration, *_), point = self.claim.legs[0], self.claim.start
+        if (
+            self.kind == "escape" and point and not (duration or self.problem.system.discrete)
+        ):  # only its start is given
+            claims = escape.settled(tangent, mode, np.array(point))
+        with np.errstate(all="ignore"):
+            return _defined(tangent.system) and any(confirmed(tangent, claim) for claim in claims)
+
+    def to_json(self) -> str:
+        content = {
+            "format": FORMAT,
+            "format_version": VERSION,
+            "kind": self.kind,
+            "description": self.description,
+            "parameters": self.parameters,
+            "legs": [leg._asdict() for leg in self.claim.legs],
+            "point": self.claim.point,
+            "name": self.problem.name,
+            "problem": self.problem.source,
+        }
+        return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+
+    def save(self, path: str | Path) -> None:
+        """Write the witness, whole or not at all, to a file or a URI."""
+        from lyapswitch.results.files import write_text
+
+        write_text(path, self.to_json())
+
+    @classmethod
+    def load(cls, path: str | Path) -> Witness:
+        """The witness in a file, read as data. It is not trusted until `replay` confirms it."""
+        from lyapswitch.results.files import read_json
+
+        content = read_json(path, "witness", VERSION, MAX_BYTES)
+        keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
+        problem = Problem(keys["problem"], content.get("name") or "")
+        if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
+            keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
+        if len(keys["point"].items()) not in (0, problem.system.n):
+            keys["point"].fail(f"expected {problem.system.n} numbers or none")
+        legs = tuple(_leg(problem, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
+        claim = Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(_number, keys["point"].items())))
+        return cls(problem, claim, {name: _number(node) for name, node in keys["parameters"].mapping().items()})
+
+
+def _number(node: documents.Node) -> str:
+    try:
+        finite = all(map(math.isfinite, bounds(constant(node.text()))))
+    except InputError:
+        finite = False
+    return node.text() if finite else node.fail("expected a number")
+
+
+def _leg(problem: Problem, node: documents.Node, raw: Any) -> Leg:
+    keys = node.mapping(Leg._fields, required=Leg._fields)
+    leg = Leg(*(raw.get(field) for field in Leg._fields))
+    if not isinstance(leg.mode, str) or leg.mode not in problem.modes:
+        keys["mode"].fail(f"unknown mode; {documents.suggestion(str(leg.mode), problem.modes)}")
+    if type(leg.duration) not in (int, float) or not 0 <= leg.duration < (1e4 if problem.system.discrete else 1e30):
+        keys["duration"].fail("expected a time, or a count of steps under 10,000")
+    if leg.switch is not None and (type(leg.switch) is not int or not 0 <= leg.switch < len(problem.switches)):
+        keys["switch"].fail("expected null or the index of one of the problem's switches")
+    return leg._replace(surface=bool(leg.surface))

@@ -1,0 +1,1 @@
+"""What users bring from other libraries, turned into the core's expressions."""

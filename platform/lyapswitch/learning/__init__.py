@@ -1,1 +1,0 @@
-"""Finding candidates that are likely to meet the clauses."""

@@ -1,1 +1,0 @@
-"""What has to be proved, stated once for the learners, the verifiers and the SMT-LIB export."""

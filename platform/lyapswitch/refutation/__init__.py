@@ -1,6 +1,0 @@
-"""Witnesses that a system does not converge: searches propose them, and separate checks confirm them."""
-
-from lyapswitch.refutation.search import Depth, find_witness
-from lyapswitch.refutation.witness import Evidence, Observation, Witness
-
-__all__ = ["Depth", "Evidence", "Observation", "Witness", "find_witness"]

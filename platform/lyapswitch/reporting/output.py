@@ -1,0 +1,63 @@
+"""Saving a result: its tables, its picture, and its certificate or witness."""
+
+import sys
+import tempfile
+
+from lyapswitch.core.errors import InputError, say
+from lyapswitch.core.questions import certificate_file
+from lyapswitch.reporting.pictures.figure import png
+from lyapswitch.reporting.result import Result
+from lyapswitch.results import Folder
+from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
+from lyapswitch.results.lock import exclusive
+
+WITNESS, PICTURE = "witness.json", "picture.png"
+FILES = (PICTURE, ROUNDS.file, COUNTEREXAMPLES.file, WITNESS, certificate_file.FILE, SUMMARY.file)
+"""In the order in which they arrive. An earlier result leaves in the opposite order."""
+PATIENCE = 300.0  # seconds to wait while other runs save theirs
+
+
+def save(result: Result, folder: Folder) -> Folder | None:
+    """Write the result's files, and return where an earlier result in the folder was moved to, if there was one.
+
+    Runs that share a folder take turns. Even after a kill, a certificate or a witness belongs to the files beside it,
+    and a summary has them all beside it.
+
+    Raises:
+        OSError: if the folder cannot take the files. It is then as it was, and the message says where they are.
+    """
+    files = _files(result)
+    try:
+        with exclusive(folder, "certify", PATIENCE) as mine:
+            return mine.replace(reversed(FILES), files)
+    except (InputError, OSError) as error:
+        raise OSError(
+            f"{folder} could not take the result, which is '{result.verdict}', but any earlier one is kept: {error}. "
+            + _rescue(files)
+        ) from None
+
+
+def _files(result: Result) -> dict[str, bytes]:
+    files = {schema.file: schema.to_bytes(table) for schema, table in result.tables()}
+    if result.witness:
+        files[WITNESS] = result.witness.to_json().encode()
+    if result.certificate:
+        files[certificate_file.FILE] = result.certificate.to_json().encode()
+    try:
+        files[PICTURE] = png(result.plot())
+    except Exception as error:  # a proof is not given up for its picture
+        say(f"no picture could be drawn: {type(error).__name__}: {error}")
+    return {name: files[name] for name in FILES if name in files}
+
+
+def _rescue(files: dict[str, bytes]) -> str:
+    """Keep the result some other way, and say which."""
+    try:
+        spare = Folder(tempfile.mkdtemp(prefix="lyapswitch-"))
+        spare.replace((), files)
+    except OSError:
+        for name in files.keys() & {WITNESS, certificate_file.FILE}:
+            print(files[name].decode(), end="", file=sys.stderr)
+            return f"The temporary folder failed too, so {name} is printed above"
+        return "The temporary folder failed too"
+    return f"The result is in {spare}"

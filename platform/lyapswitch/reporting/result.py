@@ -1,0 +1,141 @@
+"""What `certify`, `check` and `verify` return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from lyapswitch.core.documents import Node
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.reporting.region import Region
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+    from matplotlib.figure import Figure
+
+    from lyapswitch.falsification import Observation, Witness
+    from lyapswitch.results.table import Table
+    from lyapswitch.simulation.trajectory import Trajectory
+
+Proved = TypeVar("Proved", bound=Region)
+
+
+class Verdict(StrEnum):
+    CERTIFIED = "certified"
+    HOLDS = "holds"
+    REFUTED = "refuted"
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True, eq=False)
+class Counterexample:
+    """A state at which a candidate fails a condition. If not `confirmed`, the verifier could not decide it there.
+
+    `target` is the mode switched to; `parameters` are the values of those with a range.
+    """
+
+    condition: str
+    mode: str
+    point: np.ndarray
+    target: str | None = None
+    parameters: dict[str, float] = field(default_factory=dict)
+    confirmed: bool = True
+    round: int = 0
+
+    def place(self, states: Sequence[str]) -> str:
+        values = {**dict(zip(states, self.point, strict=True)), **self.parameters}
+        return ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
+
+
+@dataclass(frozen=True)
+class Round:
+    """One proposal and its verification."""
+
+    round: int
+    stage: str
+    candidate: str
+    outcome: str
+    learn_seconds: float
+    verify_seconds: float
+    boxes: int
+    counterexamples: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Generic[Proved]):
+    """`reason` says why the verdict is not better: what resisted, or why there is only a bound, and what to try.
+
+    An undecided result has an `observation` if simulation shows a failure that could not be proved.
+    """
+
+    verdict: Verdict
+    problem: Problem
+    seconds: float
+    boxes: int
+    certificate: Proved | None = None
+    witness: Witness | None = None
+    reason: str = ""
+    rounds: list[Round] = field(default_factory=list)
+    counterexamples: list[Counterexample] = field(default_factory=list)
+    observation: Observation | None = None
+
+    @property
+    def trajectory(self) -> Trajectory | None:
+        """The run that shows the witness or the observation, if there is one."""
+        evidence = self.witness or self.observation
+        return evidence.trajectory if evidence else None
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def summary(self) -> str:
+        """The answer in plain words."""
+        lines = [f"{self.problem.name}: {self.verdict} in {self.seconds:.3g} s"]
+        if self.certificate:
+            lines += self.certificate.describe()
+        if self.witness:
+            lines.append(self.witness.description)
+        return "\n".join([*lines, self.reason]).strip()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "problem": self.problem.name,
+            "verdict": str(self.verdict),
+            "seconds": self.seconds,
+            **dict.fromkeys(("bound", "share", "shares", "dwell", "candidate")),
+            **(self.certificate.columns() if self.certificate else {}),
+            "witness": self.witness and self.witness.description,
+            "reason": self.reason,
+            "rounds": len(self.rounds),
+            "boxes": self.boxes,
+        }
+
+    def to_pandas(self, table: str = "rounds") -> pd.DataFrame:
+        """The table `rounds`, `counterexamples` or `summary`, as `lyapswitch certify` saves it."""
+        by_name = {schema.name: data for schema, data in self.tables()}
+        return by_name[Node(table, "to_pandas").choice(by_name)].to_pandas()
+
+    def tables(self) -> list[tuple[Table, pa.Table]]:
+        """The result's tables, each with its schema."""
+        from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
+
+        summary = {key: value for key, value in self.to_dict().items() if key != "shares"}
+        summary |= {"states": self.problem.states, "ranges": list(self.problem.system.ranges)}
+        points = [vars(found) | {"parameters": list(found.parameters.values())} for found in self.counterexamples]
+        rows = [(ROUNDS, list(map(asdict, self.rounds))), (COUNTEREXAMPLES, points), (SUMMARY, [summary])]
+        return [(schema, schema.from_rows(data)) for schema, data in rows]
+
+    def plot(self) -> Figure:
+        """Level sets, guards, the region and trajectories; or a run that fails; or the places that resisted."""
+        from lyapswitch.reporting.pictures.figure import draw
+
+        last = [c.point for c in self.counterexamples if c.round == self.counterexamples[-1].round]
+        evidence = self.witness or self.observation
+        points = np.array(last) if last and not self.certificate and not evidence else None
+        return draw(self.problem, self.certificate, evidence, points)

@@ -1,0 +1,1 @@
+"""Simulating a switched system in floating point. Nothing here is a proof."""

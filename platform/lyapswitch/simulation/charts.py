@@ -1,0 +1,100 @@
+"""What a simulation needs in each mode: the surfaces that matter there, and which side of each a point is on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.core.expressions.calculus import derivative, jacobian
+from lyapswitch.core.expressions.formulas import Formula, oriented
+from lyapswitch.core.expressions.graph import Expr, Vector
+from lyapswitch.core.model.system import Switch, System
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.simulation.flow import Flow
+
+ON_SURFACE = 1e-9  # a point this near a surface, relative to its own size, is on it
+Signs = Mapping[Expr, float]
+Test = list[list[tuple[Expr, int, bool]]]  # cases of (surface, the sign that it has in the atom, whether it must be 0)
+
+
+def as_test(condition: Formula) -> Test:
+    return [[(*oriented(atom.expr), atom.relation == "==") for atom in case] for case in condition]
+
+
+def holds(test: Test, signs: Signs) -> bool:
+    """Whether the closed condition holds. A sign of NaN fails every atom."""
+    return any(all(signs[g] == 0 if equal else sign * signs[g] <= 0 for g, sign, equal in case) for case in test)
+
+
+class Reading(NamedTuple):
+    """A chart's surfaces at one point: the value and gradient of each, and how near zero counts as zero."""
+
+    values: np.ndarray
+    gradients: np.ndarray
+    slack: np.ndarray
+    velocity: np.ndarray
+
+
+class Chart:
+    """One mode, with its `where` and the switches out of it."""
+
+    def __init__(self, system: System, name: str, switches: Iterable[Switch], walls: Vector) -> None:
+        self.system, self.name, self.field, self.walls = system, name, system.modes[name].field, walls
+        self.where = as_test(system.modes[name].where)
+        self.switches = {switch: as_test(system.allowed(switch)) for switch in switches}
+        tests = [self.where, *self.switches.values()]
+        self.surfaces = list(dict.fromkeys(atom[0] for test in tests for case in test for atom in case))
+        self._tape = Tape([*self.surfaces, *jacobian(self.surfaces, system.n), *self.field])
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.field, [*self.surfaces, *self.walls], self.system.domain.scale)
+
+    def read(self, point: np.ndarray, size: float) -> Reading:
+        (values,), (errors,) = self._tape.enclose(point[None])
+        m, n = len(self.surfaces), self.system.n
+        gradients = values[m:-n].reshape(m, n)
+        gradients[np.isnan(gradients)] = 0.0
+        slack = (ON_SURFACE * size) * (np.abs(gradients) @ self.system.domain.scale) + errors[:m]
+        return Reading(values[:m], gradients, slack, values[-n:])
+
+
+class Atlas:
+    """A problem's charts, each made when first needed. `walls` are all at most zero in the domain."""
+
+    def __init__(self, system: System) -> None:
+        self.system, self.walls = system, system.domain.walls(system.y)
+        self._charts: dict[str, Chart] = {}
+        self._slides: dict[tuple[str, str, Expr], Flow] = {}
+        self._resets: dict[Vector, Tape] = {}
+
+    @cached_property
+    def rests(self) -> bool:
+        return self.system.rests(self.system.motions)
+
+    def chart(self, name: str) -> Chart:
+        if name not in self._charts:
+            switches = (switch for switch in self.system.switches if switch.source == name)
+            self._charts[name] = Chart(self.system, name, switches, self.walls)
+        return self._charts[name]
+
+    def slide(self, one: Chart, other: Chart, surface: Expr) -> Flow:
+        """Filippov's blend of two modes along a surface. After both charts' surfaces it watches each mode's push."""
+        key = (one.name, other.name, surface)
+        if key not in self._slides:
+            a, b = (derivative([surface], dict(enumerate(chart.field)))[0] for chart in (one, other))
+            field = [(b * f - a * g) / (b - a) for f, g in zip(one.field, other.field, strict=True)]
+            watched = [*one.surfaces, *other.surfaces, a, b, *self.walls]
+            self._slides[key] = Flow(field, watched, self.system.domain.scale)
+        return self._slides[key]
+
+    def reset(self, switch: Switch, point: np.ndarray) -> np.ndarray:
+        """The full row after a switch."""
+        if switch.reset is None:
+            return point
+        if switch.reset not in self._resets:
+            self._resets[switch.reset] = Tape(switch.reset)
+        return np.concatenate([self._resets[switch.reset](point[None])[0], point[self.system.n :]])

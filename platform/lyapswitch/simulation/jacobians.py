@@ -1,0 +1,19 @@
+"""Linearisations in floating point. They prove nothing."""
+
+import numpy as np
+
+from lyapswitch.core.model.system import System
+from lyapswitch.core.taylor.tape import Tape
+
+PROBE = 1e-6  # the step of finite differences, as a share of the domain
+
+
+def linearised(system: System, settings: np.ndarray) -> np.ndarray:
+    """The Jacobians at the origin by central differences, indexed by a row of parameter values and then by mode."""
+    n, steps = system.n, PROBE * system.domain.scale
+    points = np.zeros((len(settings), 2, n, system.width))
+    points[..., :n] = [np.diag(steps), -np.diag(steps)]
+    points[..., n : n + settings.shape[1]] = settings[:, None, None]
+    values = Tape([part for mode in system.modes.values() for part in mode.field])(points.reshape(-1, system.width))
+    values = np.nan_to_num(values, posinf=0, neginf=0).reshape(len(settings), 2, n, -1, n)
+    return np.moveaxis(values[:, 0] - values[:, 1], 1, -1) / (2 * steps)

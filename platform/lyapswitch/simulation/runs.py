@@ -1,0 +1,253 @@
+"""One run of a switched system, from decision to decision."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.core.expressions.graph import Expr
+from lyapswitch.core.model.system import Switch
+from lyapswitch.simulation.charts import ON_SURFACE, Atlas, Chart, Reading, Signs, holds
+from lyapswitch.simulation.flow import TOLERANCE, Flow, Stop
+from lyapswitch.simulation.trajectory import End, Piece
+
+ZENO_EVENTS, ZENO_SHARE = 50, 1e-6  # that many events, within that share of the time so far
+BAND = 0.01  # how far a flow along a surface may stray before it has left, as a share of the surface's slack
+_ENDS = {Stop.UNDEFINED: End.UNDEFINED, Stop.ARRIVED: End.CONVERGED}
+
+
+class Jump(NamedTuple):
+    """A switch that was taken at `y`. `surface` says that meeting a surface, and not the clock, prompted it."""
+
+    time: float
+    y: np.ndarray
+    switch: Switch
+    surface: bool
+
+
+class Course(NamedTuple):
+    """A way to flow on. `ahead` is the side of each watched surface that the state is on or about to be on."""
+
+    flow: Flow
+    surfaces: Sequence[Expr]
+    values: np.ndarray
+    slack: np.ndarray
+    ahead: Signs
+    partner: str = ""
+
+
+@dataclass
+class Run:
+    """`choose(run, switches, forced)` decides, at each event and after each `pause()` while a switch is allowed.
+
+    `vary(time)`, if given, sets the parameters after each pause.
+    """
+
+    atlas: Atlas
+    point: np.ndarray
+    mode: str
+    dwell: float
+    choose: Callable[[Run, list[Switch], bool], Switch | None]
+    pause: Callable[[], float]
+    vary: Callable[[float], Sequence[float]] | None = None
+    tolerance: float = TOLERANCE
+    events: int = 200_000
+    steps: int = 2_000_000
+    time: float = 0.0
+    switched: float = -np.inf
+    jumps: list[Jump] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.system, self.n = self.atlas.system, self.atlas.system.n
+        self.pieces: list[Piece] = []
+        self._floor = max(min(1e-10, 1e-6 * self._size(self.point)), 1e-90) if self.atlas.rests else 0.0
+        self._on: set[Expr] = set()  # surfaces that the state is known to be on
+        self._crossing: dict[Expr, float] = {}  # and the way in which the mode's own flow was crossing some of them
+        self._readings: dict[str, tuple[Reading, dict[Expr, float]]] = {}
+        self._record()
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.point[: self.n]
+
+    def _size(self, point: np.ndarray) -> float:
+        return float((np.abs(point[: self.n]) / self.system.domain.scale).max())
+
+    def _record(self) -> None:
+        self.pieces.append(Piece(np.array([[self.time, *self.y]]), self.mode))
+
+    def _read(self, chart: Chart, landing: np.ndarray | None = None) -> tuple[Reading, dict[Expr, float]]:
+        """The chart at the state, or at the point where a reset lands, and the sign of each of its surfaces."""
+        if landing is None and chart.name in self._readings:
+            return self._readings[chart.name]
+        point, on = (self.point, self._on) if landing is None else (landing, set())
+        reading = chart.read(point, max(self._size(point), 100 * self._floor if self.atlas.rests else 1e-4))
+        sides = (np.sign(reading.values) * (np.abs(reading.values) > reading.slack)).tolist()
+        result = reading, {g: 0.0 if g in on else side for g, side in zip(chart.surfaces, sides, strict=True)}
+        if landing is None:
+            self._readings[chart.name] = result
+        return result
+
+    def may_be_in(self, mode: str) -> bool:
+        chart = self.atlas.chart(mode)
+        return holds(chart.where, self._read(chart)[1])
+
+    def preview(self, switch: Switch | None, time: float) -> np.ndarray:
+        """Roughly the state after that switch, if any, and then that short time or one step."""
+        point = self.atlas.reset(switch, self.point) if switch else self.point
+        chart = self.atlas.chart(switch.target if switch else self.mode)
+        velocity = self._read(chart, point if switch and switch.reset else None)[0].velocity
+        return velocity if self.system.discrete else point[: self.n] + time * velocity
+
+    def _allowed(self) -> list[Switch]:
+        if self.time < self.switched + self.dwell:
+            return []
+        chart = self.atlas.chart(self.mode)
+        signs = self._read(chart)[1]
+        return [switch for switch, test in chart.switches.items() if holds(test, signs)]
+
+    def _astray(self) -> End | None:
+        if not np.isfinite(self.y).all():
+            return End.UNDEFINED
+        return None if self.system.domain.contains(self.y[None] * (1 - 1e-12))[0] else End.LEFT_DOMAIN
+
+    def _switch(self, switch: Switch, surface: bool) -> End | None:
+        self.jumps.append(Jump(self.time, self.y, switch, surface))
+        self.point, self.mode, self.switched = self.atlas.reset(switch, self.point), switch.target, self.time
+        self._crossing = {}
+        if switch.reset is not None:
+            self._on, self._readings = set(), {}
+        end = self._astray() if switch.reset is not None else None
+        if end is End.LEFT_DOMAIN or not (end or self.system.discrete):
+            self._record()
+        return end
+
+    def _set_parameters(self) -> None:
+        if self.vary is not None:
+            values = self.vary(self.time)
+            self.point = np.concatenate([self.y, values, self.point[self.n + len(values) :]])
+            self._on, self._readings = {g for g in self._on if not g.free >> self.n}, {}
+
+    def until(self, duration: float) -> End:
+        with np.errstate(all="ignore"):
+            return self._iterate(duration) if self.system.discrete else self._integrate(duration)
+
+    def _iterate(self, duration: float) -> End:
+        for _ in range(min(int(duration), self.events)):
+            self._set_parameters()
+            allowed, forced = self._allowed(), not self.may_be_in(self.mode)
+            if forced and not allowed:
+                return End.STUCK
+            if allowed and (switch := self.choose(self, allowed, forced)) and (end := self._switch(switch, False)):
+                return end
+            image = self._read(self.atlas.chart(self.mode))[0].velocity
+            self.point, self.time, self._readings = np.concatenate([image, self.point[self.n :]]), self.time + 1, {}
+            if (end := self._astray()) is not End.UNDEFINED:
+                self._record()
+            if end or self._size(self.point) < self._floor:
+                return end or End.CONVERGED
+        return End.DURATION if self.time >= duration else End.LIMIT
+
+    def _integrate(self, duration: float) -> End:
+        recent: deque[float] = deque(maxlen=ZENO_EVENTS)
+        asked, met, change = -1.0, False, 0.0
+        for _ in range(self.events):
+            if self.time >= duration or self.steps <= 0:
+                break
+            if self._size(self.point) < self._floor:
+                return End.CONVERGED
+            if len(recent) == ZENO_EVENTS and self.time - recent[0] <= ZENO_SHARE * self.time:
+                return End.ZENO
+            if self.vary is not None and self.time >= change:
+                self._set_parameters()
+                change = self.time + self.pause()
+            chart, allowed, switch = self.atlas.chart(self.mode), self._allowed(), None
+            if (course := self._course(chart)) is None:
+                onward = [s for s in allowed if self._course(self.atlas.chart(s.target), s)]
+                course = None if onward else next(filter(None, map(self._slide, allowed)), None)
+                if course is None and not allowed:
+                    return End.STUCK
+                switch = None if course else self.choose(self, onward or allowed, True)
+            if course and allowed and self.time > asked:
+                switch = self.choose(self, allowed, False)
+            if course is None or switch:
+                assert switch is not None
+                end, asked = self._switch(switch, met), self.time
+            else:
+                ready = self.switched + self.dwell
+                stop = ready if ready > self.time else self.time + self.pause() if allowed else duration
+                end, met = self._advance(course, min(stop, duration, change if self.vary else duration))
+            if end:
+                return end
+            if met or switch:
+                recent.append(self.time)
+        return End.DURATION if self.time >= duration else End.LIMIT
+
+    def _ahead(self, chart: Chart, reading: Reading, signs: Signs, velocity: np.ndarray) -> dict[Expr, float]:
+        ahead = dict(signs)
+        if 0.0 in ahead.values():
+            rates, scale = reading.gradients @ velocity, self.system.domain.scale
+            clear = np.abs(rates) > ON_SURFACE * self._size(velocity) * (np.abs(reading.gradients) @ scale)
+            turns = zip(chart.surfaces, (np.sign(rates) * clear).tolist(), strict=True)
+            ahead = {g: signs[g] or turn for g, turn in turns}
+        return ahead
+
+    def _course(self, chart: Chart, switch: Switch | None = None) -> Course | None:
+        """The chart's own flow, now or after a switch, unless that is about to leave its `where`."""
+        reading, signs = self._read(chart, self.atlas.reset(switch, self.point) if switch and switch.reset else None)
+        ahead = self._ahead(chart, reading, signs, reading.velocity)
+        if switch is None:
+            ahead |= {g: side for g, side in self._crossing.items() if ahead.get(g) == 0}
+        if not holds(chart.where, ahead):
+            return None
+        return Course(chart.flow, chart.surfaces, reading.values, reading.slack, ahead)
+
+    def _slide(self, switch: Switch) -> Course | None:
+        """Sliding between this mode and the switch's target, if each pushes the state into the other."""
+        if self.dwell or switch.reset or switch.target == self.mode:
+            return None
+        one, other = self.atlas.chart(self.mode), self.atlas.chart(switch.target)
+        (here, signs), (there, their_signs) = self._read(one), self._read(other)
+        for k, surface in enumerate(one.surfaces):
+            a, b = here.gradients[k] @ here.velocity, here.gradients[k] @ there.velocity
+            if signs[surface] or not a * b < 0:
+                continue
+            velocity = (b * here.velocity - a * there.velocity) / (b - a)
+            ahead = self._ahead(one, here, signs, velocity) | self._ahead(other, there, their_signs, velocity)
+            back = [test for s, test in other.switches.items() if s.target == self.mode and not s.reset]
+            if holds(one.where, ahead) and holds(one.switches[switch], ahead) and any(holds(t, ahead) for t in back):
+                surfaces = [*one.surfaces, *other.surfaces]
+                slack = np.where([g is surface for g in surfaces], np.inf, np.concatenate([here.slack, there.slack]))
+                values = np.concatenate([here.values, there.values, [a, b]])
+                return Course(self.atlas.slide(one, other, surface), surfaces, values, slack, ahead, other.name)
+        return None
+
+    def _advance(self, course: Course, stop: float) -> tuple[End | None, bool]:
+        """Flow until that time or the next event. Returns the end, if this is it, and whether there was an event."""
+        m, limits, values = len(course.surfaces), course.flow.unlimited.copy(), course.values.tolist()
+        sides = [course.ahead[g] for g in course.surfaces] + np.sign(values[m:]).tolist()
+        for k, (side, value) in enumerate(zip(sides, values, strict=True)):
+            if side == 0:
+                limits[:, k] = value - BAND * course.slack[k], value + BAND * course.slack[k]
+            elif side > 0:
+                limits[0, k] = min(value, 0.0)
+            else:
+                limits[1, k] = max(value, 0.0)
+        limits[1, len(values) :] = 0.0
+        arc = course.flow.advance(self.point, stop - self.time, limits, tolerance=self.tolerance, floor=self._floor)
+        rows = arc.rows[1:]
+        if len(rows):
+            rows[:, 0] = np.minimum(rows[:, 0] + self.time, stop)
+            rows[-1, 0] = stop if arc.stop is Stop.TIME else rows[-1, 0]
+            self.pieces.append(Piece(rows, self.mode, course.partner))
+            self.time, self.steps = float(rows[-1, 0]), self.steps - len(rows)
+            self.point = np.concatenate([rows[-1, 1:], self.point[self.n :]])
+        passed = ((arc.watched > limits[1]).astype(float) - (arc.watched < limits[0])).tolist()
+        crossed = {g: way for g, way in zip(course.surfaces, passed[:m], strict=True) if way}
+        self._on = {g for g in course.surfaces if g in crossed or course.ahead[g] == 0}
+        self._crossing, self._readings = {} if course.partner else crossed, {}
+        return End.LEFT_DOMAIN if any(passed[len(values) :]) else _ENDS.get(arc.stop), arc.stop is Stop.EVENT

@@ -1,0 +1,1 @@
+"""Certifying many problems, or a grid over one problem's parameters."""

@@ -1,0 +1,1 @@
+"""Finding certificates. Nothing here is trusted: the core proves whatever is proposed."""

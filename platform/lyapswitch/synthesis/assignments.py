@@ -1,0 +1,64 @@
+"""Choosing which modes share a function."""
+
+import numpy as np
+
+from lyapswitch.core.expressions.formulas import both, closure
+from lyapswitch.core.expressions.graph import ZERO, Expr
+from lyapswitch.core.model.sets import ClosedSet, satisfied
+from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.synthesis.learners.sampling import Sampler, norms
+
+MOST_POINTS = 6400  # over all the guards, each of which is tried at every point
+
+
+def assignments(
+    system: System, dwell: Expr, random: np.random.Generator, outer: Expr | None = None
+) -> list[FunctionAssignment]:
+    """From a common Lyapunov function to the most general assignment that can work within the radius `outer`."""
+    all_locations = locations(system, dwell)
+    own = {mode: i for i, mode in enumerate(system.modes)}
+    groups = own if system.discrete else _chattering(system, random, outer)
+    choices = [(0,) * len(all_locations), tuple(groups[location.mode] for location in all_locations)]
+    if system.discrete and system.switches:
+        choices.append(tuple(range(len(all_locations))))
+    found = [
+        FunctionAssignment(system, dwell, dict(zip(all_locations, choice, strict=True)))
+        for choice in dict.fromkeys(choices)
+    ]
+    if not system.discrete and dwell is not ZERO and system.switches:
+        found.append(
+            FunctionAssignment(
+                system, dwell, {location: own[location.mode] for location in all_locations}, clocked=True
+            )
+        )
+    return found
+
+
+def _chattering(system: System, random: np.random.Generator, outer: Expr | None) -> dict[str, int]:
+    """Modes that can switch round a cycle at one point must share: V cannot fall at every switch of the cycle."""
+    index = {mode: i for i, mode in enumerate(system.modes)}
+    switches = [switch for switch in system.switches if switch.reset is None]
+    if system.arbitrary or not switches:
+        return dict.fromkeys(index, 0) if system.arbitrary else index
+    allowed = [both([system.allowed(switch), closure(system.modes[switch.source].where)]) for switch in switches]
+    sites = list(zip(switches, allowed, strict=True))
+    if not any(both([here, there]) for a, here in sites for b, there in sites if a.target == b.source):
+        return index  # no switch can follow another at the same point
+    from scipy.sparse.csgraph import connected_components
+
+    shell, count = ClosedSet(inner=ZERO, outer=outer), int(np.clip(MOST_POINTS // len(switches), 4, 64))
+    drawn = [Sampler(system, place, random).draw(count) for cases in allowed for place in shell.cases(cases)]
+    points = np.vstack([np.zeros((0, system.width)), *drawn])
+    nearness = 1e-6 * norms(points[:, : system.n] / system.domain.scale) ** 2
+    enabled = np.array([satisfied(condition, points, nearness) for condition in allowed]).T
+    ends = np.array([(index[switch.source], index[switch.target]) for switch in switches])
+    together = np.eye(len(index), dtype=bool)
+    for pattern in {row.tobytes(): row for row in enabled[enabled.sum(axis=1) > 1]}.values():
+        if together.all():
+            break
+        graph = np.zeros_like(together)
+        graph[tuple(ends[pattern].T)] = True
+        labels = connected_components(graph, connection="strong")[1]
+        together |= labels == labels[:, None]
+    return dict(zip(index, connected_components(together)[1].tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""Learners, which fit functions to conditions at sample points."""

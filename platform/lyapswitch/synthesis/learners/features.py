@@ -1,0 +1,93 @@
+"""The monomials of polynomial candidates, in whose weights every row is linear."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lyapswitch.core.expressions.calculus import derivative
+from lyapswitch.core.expressions.graph import Expr, variable
+from lyapswitch.core.functions.function import Function
+from lyapswitch.core.functions.polynomial import CARRIED, LOPSIDED, Polynomial, Quadratic
+from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.taylor.tape import Tape, approximate
+from lyapswitch.synthesis.learners.examples import Rows
+from lyapswitch.synthesis.linearisation import Linearisation
+
+CLOCK_TERMS = ((0, CARRIED), (1, CARRIED), (2, CARRIED), (1, 0), (2, 0))  # the power of the time left, and the flags
+LATER = 0.01  # how much V counts towards its size at times when no trajectory starts
+
+
+def monomial_powers(states: int, degree: int) -> list[list[int]]:
+    choices = itertools.combinations_with_replacement(range(states), degree)
+    return [[choice.count(i) for i in range(states)] for choice in choices]
+
+
+def _powers(assignment: FunctionAssignment, degrees: Sequence[int]) -> Iterator[list[int]]:
+    for degree in degrees:
+        for powers in monomial_powers(assignment.system.n, degree):
+            for wait, flags in CLOCK_TERMS if assignment.clocked else ((0, 0),):
+                yield [*powers, wait, flags | LOPSIDED * (degree < degrees[0])]
+
+
+class Features:
+    """Monomials of those degrees in z = basis · y. A degree below the first is made up to it by the factor |z|³.
+
+    `unknowns` is the number of weights of all the functions together, and `ready` the functions in which a trajectory
+    starts. With a clock, each mode has its own coordinates, and `gauges` measure a state by where it will be carried.
+    """
+
+    def __init__(
+        self, assignment: FunctionAssignment, degrees: Sequence[int], linearisation: Linearisation, outer: Expr | None
+    ) -> None:
+        self.assignment, self.degrees, self.n = assignment, tuple(degrees), assignment.system.n
+        basis = linearisation.basis()
+        zoom = 1.0 if outer is None else 1 / (np.linalg.norm(basis, 2) * approximate(outer))
+        self.basis, powers = zoom * basis, np.array(list(_powers(assignment, degrees)))
+        self.size, self.unknowns = len(powers), len(powers) * assignment.count
+        self.ready = {index for location, index in assignment.serves.items() if not location.wait}
+        self._shapes = (
+            [] if assignment.clocked else [Polynomial(np.eye(self.n), powers, 0 * basis, np.zeros(self.size))]
+        )
+        self.gauges: list[Function] = []
+        squares = np.hstack([2 * np.eye(self.n, dtype=int), np.tile([0, CARRIED], (self.n, 1))])
+        for location in assignment.serves if assignment.clocked else ():
+            own = zoom * linearisation.basis([location.mode])
+            flow = linearisation.flow(location.mode, own, approximate(assignment.dwell))
+            self._shapes.append(Polynomial(own @ np.linalg.inv(self.basis), powers, flow, np.zeros(self.size)))
+            self.gauges.append(Polynomial(own, squares, flow, np.ones(self.n)))
+        self._tapes = list(map(self._tape, self._shapes))
+
+    def _tape(self, shape: Polynomial) -> Tape:
+        """Each monomial's share of a row, from the row's weight, point and direction."""
+        k = self.n + 1
+        monomials = shape.monomials(tuple(variable(1 + i) for i in range(k)))
+        rates = derivative(monomials, {1 + i: variable(1 + k + i) for i in range(k)})
+        return Tape([variable(0) * monomial + rate for monomial, rate in zip(monomials, rates, strict=True)])
+
+    def matrix(self, rows: Rows, functions: Sequence[int] | None = None) -> np.ndarray:
+        """The rows' values are this matrix times the weights: of those functions, or by default of all."""
+        functions = range(self.assignment.count) if functions is None else functions
+        matrix = np.zeros((len(rows.scale), len(functions), self.size))
+        for function, index, data in rows.slots():
+            values = self._tapes[function % len(self._tapes)](np.column_stack(data))
+            matrix[index, functions.index(function)] += np.where(np.abs(values) < 1e12, values, 0.0)
+        return matrix.reshape(len(matrix), len(functions) * self.size)
+
+    def columns(self, functions: Sequence[int]) -> np.ndarray:
+        """Where the weights of those functions stand among all."""
+        return (self.size * np.array(functions)[:, None] + np.arange(self.size)).ravel()
+
+    def functions(self, weights: np.ndarray) -> list[Function] | None:
+        """None while there are no weights yet."""
+        parts = enumerate(weights.reshape(-1, self.size))
+        return [self._function(index, part) for index, part in parts] if weights.any() else None
+
+    def _function(self, index: int, weights: np.ndarray) -> Function:
+        shape = self._shapes[index % len(self._shapes)]
+        if self.degrees != (2,) or self.assignment.clocked:
+            return replace(shape, basis=shape.basis @ self.basis, weights=weights)
+        upper = np.zeros((self.n, self.n))
+        upper[np.triu_indices(self.n)] = weights
+        return Quadratic(self.basis.T @ (upper + upper.T) / 2 @ self.basis)

@@ -1,0 +1,107 @@
+"""Points of a set, and hill climbing on it. Nothing here is rigorous: it only finds things for the verifier."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lyapswitch.core.model.sets import ClosedSet
+from lyapswitch.core.model.system import System
+from lyapswitch.core.taylor.tape import Tape, approximate
+
+NEWTON_STEPS = 8
+DEEPEST = 1e-3  # how near the origin, as a share of the outer radius, a set with no hole is sampled
+TRIALS = 6
+
+
+def norms(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...i,...i->...", rows, rows))
+
+
+class Sampler:
+    """Draws cover every scale and every boundary, since that is where conditions fail."""
+
+    def __init__(self, system: System, where: ClosedSet, random: np.random.Generator) -> None:
+        self.n, self.random, self.where = system.n, random, where
+        self.box = where.box(system)
+        self.outer = min(map(approximate, where.radii(system)), default=np.inf)
+        self.inner = 0.0 if where.inner is None else approximate(where.inner)
+        if where.inner is not None and not self.inner:
+            self.inner = DEEPEST * np.abs(self.box[:, : self.n]).min()
+        atoms = where.irregular(system)
+        self.atoms = Tape([atom.expr for atom in atoms]) if atoms else None
+        self.surfaces = np.array([atom.relation == "==" for atom in atoms])
+        self.width = self.box[1] - self.box[0]
+
+    def draw(self, count: int) -> np.ndarray:
+        """Up to `count` points; none if the set seems empty."""
+        n, random = self.n, self.random
+        points = self.box[0] + self.width * (random.random((count, len(self.width))) * 1.3 - 0.15).clip(0, 1)
+        if self.where.face is None:
+            rays = random.standard_normal((count, n))
+            rays[count // 4 :] *= self.width[:n]
+            rays /= norms(rays)[:, None]
+            far = np.minimum(self.outer, (np.where(rays > 0, self.box[1, :n], self.box[0, :n]) / rays).min(axis=1))
+            share, near = (random.random(count) * 1.2 - 0.1).clip(0, 1), self.inner or 0.01 * far
+            radii = np.where(random.random(count) < 0.55, far * share ** (1 / n), near * (far / near) ** share)
+            points[:, :n] = rays * np.maximum(radii, self.inner)[:, None]
+        points, inside = self.settle(points)
+        points = points[inside]
+        if self.atoms and len(points):  # settling crowds the boundary of a thin set, so fill it with blends
+            half = len(points) // 2
+            points[:half] += random.random((half, 1)) ** 2 * (points[len(points) - half :] - points[:half])
+            points, inside = self.settle(points)
+            points = points[inside]
+        return points
+
+    def _confine(self, points: np.ndarray) -> np.ndarray:
+        radii = norms(points[:, : self.n]) + 1e-300
+        points[:, : self.n] *= (np.minimum(np.maximum(radii, self.inner), self.outer) / radii)[:, None]
+        return np.minimum(np.maximum(points, self.box[0]), self.box[1])
+
+    def settle(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points moved into the set, by Newton steps to the farthest atom that fails, and which got there."""
+        points = self._confine(points)
+        pending = np.arange(len(points) if self.atoms else 0)
+        for attempt in range(NEWTON_STEPS + 1):
+            if self.atoms is None or not len(pending):
+                break
+            here, used = points[pending], self.atoms.variables
+            size = norms(here[:, : self.n] / self.width[: self.n].clip(1e-300)).clip(1e-9, 1)
+            probes = np.repeat(here[None], len(used) + 1, axis=0)
+            probes[np.arange(1, len(used) + 1), :, used] += 1e-7 * self.width[used, None] * size
+            values = self.atoms(probes.reshape(-1, here.shape[1])).reshape(len(used) + 1, len(here), -1)
+            slopes = (values[1:] - values[0]) / (1e-7 * size[:, None])
+            steepness = np.sqrt((slopes**2).sum(axis=0)) + 1e-150
+            distance = np.where(self.surfaces, np.abs(values[0]), values[0]) / steepness
+            far = np.flatnonzero(~(distance.max(axis=1) <= 1e-7 * size))
+            pending, worst = pending[far], distance[far].argmax(axis=1)
+            if attempt < NEWTON_STEPS:
+                step = slopes[:, far, worst] / steepness[far, worst] * (values[0, far, worst] / steepness[far, worst])
+                here = here[far]
+                here[:, used] -= np.nan_to_num(step.T).clip(-0.5, 0.5) * self.width[used]
+                points[pending] = self._confine(here)
+        inside = norms(points[:, : self.n]) >= self.inner * (1 - 1e-9)
+        inside[pending] = False
+        return points, inside & (self.inner <= self.outer)
+
+    def climb(
+        self, score: Callable[[np.ndarray], np.ndarray], points: np.ndarray, keep: int, rounds: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The best `keep` of the points, each moved towards a local maximum of `score`, and their scores."""
+        scores = np.nan_to_num(score(points), nan=-np.inf) if len(points) else np.zeros(0)
+        best = np.argsort(-scores)[:keep]
+        points, scores, each = points[best], scores[best], np.arange(len(best))
+        stride = np.full(len(points), 0.02 * self.n)
+        for _ in range(rounds if len(points) else 0):
+            size = np.tile(self.width, (len(points), 1))
+            size[:, : self.n] *= norms(points[:, : self.n] / self.width[: self.n].clip(1e-300))[:, None].clip(1e-9, 1)
+            noise = self.random.standard_normal((TRIALS, *points.shape)) * size * stride[:, None]
+            trials, inside = self.settle((points + noise).reshape(-1, points.shape[1]))
+            tried = score(trials)
+            tried = np.where(inside & ~np.isnan(tried), tried, -np.inf).reshape(TRIALS, -1)
+            pick = tried.argmax(axis=0)
+            better = tried[pick, each] > scores
+            points[better] = trials.reshape(noise.shape)[pick, each][better]
+            scores[better] = tried[pick, each][better]
+            stride *= np.where(better, 1.1, 0.5)
+        return points, scores

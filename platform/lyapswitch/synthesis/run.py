@@ -1,0 +1,99 @@
+"""`certify`: from a problem to a verdict."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import threadpoolctl
+
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
+from lyapswitch.core.deadline import OutOfTimeError
+from lyapswitch.core.documents import Node
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.questions.problem import Problem, asked_by
+from lyapswitch.core.questions.question import Question
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.reporting.result import Result, Verdict
+from lyapswitch.simulation.simulate import simulate
+from lyapswitch.synthesis import schedule
+from lyapswitch.synthesis.learners import passes
+from lyapswitch.synthesis.loop import Options
+from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.stability.solver import StabilitySolver
+
+if TYPE_CHECKING:
+    from lyapswitch.synthesis.checkpoint import Checkpoint
+
+SOLVERS: dict[type[Question], type[Solver]] = {Stability: StabilitySolver}
+_threads: Callable[[], Any] = functools.cache(threadpoolctl.ThreadpoolController)
+
+
+@functools.cache
+def _load_kernels() -> None:
+    """Those of the learner and of the search for a witness. Compiling must not count against a time limit."""
+    passes.warm_up()
+    simulate(Problem(states=["x"], domain={"ball": 1}, modes={"only": {"A": [[-1]]}}), [0.5], duration=1)
+
+
+def certify(
+    problem: Problem,
+    *,
+    seed: int = 0,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    candidate: str = "auto",
+    learner: str = "fast",
+    verifier: str = "native",
+    workers: int | None = None,
+    address: str | None = None,
+    progress: Progress | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Result[Certificate]:
+    """Answer the problem's question, with a certificate or with a witness that the answer is no.
+
+    Args:
+        problem: from `load` or `Problem`.
+        seed: fixes every random choice.
+        timeout: seconds, or None for no limit. The best answer so far is returned when they have passed.
+        candidate: `auto`, `quadratic` or `neural`.
+        learner: `fast`, or `adam` for the published method.
+        verifier: `native` or `dreal`.
+        workers: Ray actors. 0 for none; by default one a core, once a search outlasts their start-up.
+        address: a Ray cluster to use.
+        progress: called now and then with a line of text.
+        checkpoint: where to save the run's state. No file is written without it.
+
+    Returns:
+        The result, whose verdict is `certified`, `refuted` or `undecided`.
+
+    Raises:
+        InputError: for a bad argument, or a term of the problem that is undefined in the domain.
+    """
+    candidate = Node(str(candidate), "candidate").choice(schedule.CANDIDATES)
+    learner = Node(str(learner), "learner").choice(schedule.LEARNERS)
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, zero or more, not {seed!r}")
+    if candidate == "quadratic" and learner == "adam":
+        raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
+    question = asked_by(problem)
+    _load_kernels()
+    memory = checkpoint.searches if checkpoint else None
+    session = Session(question, timeout, verifier, workers, address, progress, memory)
+    solver = SOLVERS[type(question)](question, session, Options(int(seed), candidate, learner, checkpoint))
+    try:
+        # The matrices are small: threads would only fight one another, and the actors.
+        with session, _threads().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+            reason = solver.solve()
+    except OutOfTimeError:
+        reason = session.out_of_time()
+    if solver.witness:
+        return session.result(Verdict.REFUTED, witness=solver.witness)
+    if solver.certificate:
+        return session.result(Verdict.CERTIFIED, certificate=solver.certificate, reason=reason)
+    if solver.observations:
+        seen = solver.observations[0]
+        return session.result(Verdict.UNDECIDED, reason=f"{seen.description} {reason}", observation=seen)
+    return session.result(Verdict.UNDECIDED, reason=reason)

@@ -1,0 +1,148 @@
+"""Which candidates to try, cheapest first."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import pkgutil
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lyapswitch.core.expressions.expansion import NoExpansionError
+from lyapswitch.core.expressions.formulas import ALWAYS
+from lyapswitch.core.expressions.graph import Op, walk
+from lyapswitch.core.functions.function import describe
+from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.synthesis.learners.features import CLOCK_TERMS
+from lyapswitch.synthesis.learners.guess import RoundGuess
+from lyapswitch.synthesis.learners.learner import Learner, Shape
+from lyapswitch.synthesis.learners.polynomial import PolynomialLearner
+from lyapswitch.synthesis.learners.semidefinite import SemidefiniteLearner
+
+CANDIDATES = ("auto", "quadratic", "neural")
+LEARNERS = {
+    "fast": "lyapswitch.synthesis.learners.marquardt:NetworkLearner",
+    "adam": "lyapswitch.synthesis.learners.adam:AdamLearner",
+}
+MATRIX_STATES = 4  # from here on, quadratics come from the semidefinite programme
+MOST_UNKNOWNS = 700
+MOST_NETWORK_WEIGHTS = 4000
+MANY_FUNCTIONS = 6
+HIGHER_DEGREES = (4, 6, 8, 12, 16, 24)
+
+
+class Plan(NamedTuple):
+    """A learner, the shape of its functions, and which of them serves each mode."""
+
+    assignment: FunctionAssignment
+    learner: type[Learner]
+    shape: Shape
+
+    @property
+    def unknowns(self) -> int:
+        """A polynomial's weights, over all the functions."""
+        terms = sum(math.comb(self.assignment.system.n + degree - 1, degree) for degree in self.shape)
+        return terms * self.assignment.count * (len(CLOCK_TERMS) if self.assignment.clocked else 1)
+
+    def __str__(self) -> str:
+        if self.learner.neural:
+            kind = "network " + "×".join(map(str, self.shape))
+        else:
+            kind = "quadratic" if self.shape == (2,) else f"polynomial of degree {max(self.shape)}"
+        count = self.assignment.count
+        return describe(f"{count} × {kind}" if count > 1 else kind, self.assignment.clocked)
+
+
+def network_learner(name: str) -> type[Learner]:
+    """The learner that `certify` was asked for. Its module is imported now, since Adam's needs torch."""
+    return pkgutil.resolve_name(LEARNERS[name])
+
+
+def polynomials(assignments: Sequence[FunctionAssignment], *shapes: tuple[int, ...]) -> Iterator[Plan]:
+    for shape in shapes:
+        for assignment in assignments:
+            system, plan = assignment.system, Plan(assignment, PolynomialLearner, shape)
+            timed = assignment.clocked or assignment.count > len(system.modes)
+            if shape == (2,) and (system.n >= MATRIX_STATES or timed):
+                yield plan._replace(learner=SemidefiniteLearner)
+                if scale_free(system) and not _lopsided(system):
+                    continue  # matrices lose nothing on a linear system
+            if plan.unknowns <= MOST_UNKNOWNS * min(1, assignment.count / 4):
+                yield plan
+
+
+def _lopsided(system: System) -> bool:
+    """Whether conditions or kinks may make the system look different from y and from −y, at every scale."""
+    kinked = any(node.op is Op.ABS for node in walk(system.motions))
+    return kinked or any(condition != ALWAYS for condition in system.formulas)
+
+
+def forms(system: System, degrees: Sequence[int]) -> list[tuple[int, ...]]:
+    """Homogeneous shapes: even ones and, where they may help, ones with an odd part."""
+    lopsided, shapes = _lopsided(system), list[Shape]()
+    for degree in degrees:
+        shapes += [(degree,), (degree, degree - 3)] if lopsided and degree > 2 else [(degree,)]
+    return shapes
+
+
+def network_shapes(n: int) -> list[tuple[int, ...]]:
+    width = max(16, 8 * n)
+    return [(width,), (2 * width,), (width, width), (2 * width, 2 * width)]
+
+
+def networks(assignments: Sequence[FunctionAssignment], learner: str, *shapes: tuple[int, ...]) -> Iterator[Plan]:
+    """Each shape in the most general assignment that is small enough to train; with many modes, one for all first."""
+    for shape in shapes:
+        size = math.prod(shape) + shape[0] * (assignments[0].system.n + 1)
+        fitting = [assignment for assignment in assignments if assignment.count * size <= MOST_NETWORK_WEIGHTS]
+        for assignment in fitting[:1] if fitting and fitting[-1].count > MANY_FUNCTIONS else ():
+            yield Plan(assignment, network_learner(learner), shape)
+        yield from (Plan(assignment, network_learner(learner), shape) for assignment in fitting[-1:])
+
+
+def scale_free(system: System) -> bool:
+    """Whether dynamics and conditions are homogeneous by their structure, so that homogeneous functions suit."""
+    parts = [part for mode in system.modes.values() for part in mode.field]
+    parts += [atom.expr for condition in system.formulas for case in condition for atom in case]
+    try:
+        return not any(system.expansion.leading(part)[1].free & system.radius.free for part in parts)
+    except NoExpansionError:
+        return False
+
+
+def ladder(assignments: Sequence[FunctionAssignment], candidate: str, learner: str) -> Iterator[Plan]:
+    small, *larger = network_shapes(assignments[0].system.n)
+    if candidate == "quadratic" or (candidate == "auto" and learner != "adam"):
+        if assignments[0].system.domain.radius is not None:
+            yield Plan(assignments[0], RoundGuess, (2,))
+        yield from polynomials(assignments, (2,))
+    if candidate == "quadratic":
+        return
+    if candidate == "neural" or learner == "adam":
+        yield from networks(assignments, learner, small, *larger)
+        return
+    general, system = assignments[-1:], assignments[0].system
+    if scale_free(system):
+        yield from polynomials(general, *forms(system, HIGHER_DEGREES))
+        yield from networks(assignments, learner, small, larger[0])
+        return
+    stages = [
+        networks(assignments, learner, small),
+        polynomials(general, (2, 3, 4), *forms(system, HIGHER_DEGREES[:3])),
+    ]
+    for stage in stages[::-1] if general[0].clocked else stages:
+        yield from stage
+    yield from networks(assignments, learner, larger[0])
+    yield from polynomials(general, (2, 3, 4, 5, 6), *forms(system, HIGHER_DEGREES[3:5]))
+    yield from networks(assignments, learner, *larger[1:])
+
+
+def region_stages(assignments: Sequence[FunctionAssignment], candidate: str) -> Iterator[Iterator[Plan]]:
+    """For `goal: region`: one certificate from each stage, of which the largest is kept."""
+    if candidate != "neural":
+        higher = forms(assignments[0].system, HIGHER_DEGREES if candidate == "auto" else ())
+        yield itertools.chain(polynomials(assignments, (2,)), polynomials(assignments[-1:], *higher))
+    if candidate != "quadratic":
+        width = max(16, 4 * assignments[0].system.n)
+        yield networks(assignments, "fast", (width, width))

@@ -1,0 +1,32 @@
+"""What `certify` needs of the code that answers one kind of question."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.session import Session
+from lyapswitch.core.questions.question import Question
+from lyapswitch.falsification import Observation, Witness
+from lyapswitch.synthesis.loop import Options
+
+
+class Solver(ABC):
+    """Holds the best answer so far, so that nothing is lost when the time limit passes.
+
+    `witness` is a proof that the answer is no. `observations` are runs that suggest so and were not proved.
+    """
+
+    def __init__(self, question: Question, session: Session, options: Options) -> None:
+        self.session, self.options = session, options
+        self.witness: Witness | None = None
+        self.observations: list[Observation] = []
+
+    @property
+    @abstractmethod
+    def certificate(self) -> Certificate | None:
+        """The best certificate that `Session.accepts`, if there is one."""
+
+    @abstractmethod
+    def solve(self) -> str:
+        """Look for an answer, and return the reason why it is not better. Raises OutOfTimeError at the time limit."""

@@ -1,0 +1,1 @@
+"""Finding multiple Lyapunov functions and a region of attraction."""

@@ -1,0 +1,148 @@
+"""From functions that decay to a certificate: its levels, its ultimate bound, and convergence."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from lyapswitch.checking.certificate import StabilityCertificate
+from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.proof.family import Family
+from lyapswitch.core.questions.stability import Stability, confinement, decay, rest
+from lyapswitch.core.taylor.tape import approximate, bounds
+from lyapswitch.synthesis import schedule
+from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.loop import Goal, Loop
+from lyapswitch.synthesis.schedule import Plan
+from lyapswitch.synthesis.stability.levels import Levels
+
+SHRINKINGS = 5
+SHRINK = 0.25
+LOCAL_BUDGET = 20_000_000
+
+
+def decay_goal(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None) -> Goal:
+    """The Lyapunov conditions between those radii."""
+    key = tuple(part and approximate(part) for part in (assignment.dwell, inner, outer))
+    goal = Goal("convergence" if inner is ZERO else "the conditions", key, decay(assignment, inner, outer))
+    return goal._replace(budget=LOCAL_BUDGET) if outer else goal._replace(boundary=partial(confinement, assignment))
+
+
+class Synthesis:
+    """`best` is the best certificate so far, all its obligations proved. `shortfall` says why it has a bound."""
+
+    def __init__(self, question: Stability, loop: Loop) -> None:
+        self.question, self.system, self.loop = question, question.system, loop
+        self.session, self.random = loop.session, loop.random
+        self.best: StabilityCertificate | None = None
+        self.shortfall = ""
+        self._local: dict[Expr, Family | None] = {}
+
+    @property
+    def largest_hole(self) -> float:
+        return bounds(self.question.exclude)[0]
+
+    def refine(self, plan: Plan, inner: Expr, outer: Expr | None = None) -> Family | None:
+        """Functions proved to decay between those radii."""
+        return self.loop.solve(plan, decay_goal(plan.assignment, inner, outer))
+
+    def over_domain(self, plan: Plan) -> bool:
+        """Try to certify with functions that decay all over the domain."""
+
+        def decaying(hole: float, last: Family | None) -> Family | None:
+            if last and not self.session.prove(
+                "the conditions", last, last.obligations(decay(last.assignment, number(hole)))
+            ):
+                return last
+            return self.refine(plan, number(hole))
+
+        return self.complete(decaying)
+
+    def complete(self, functions_for: Callable[[float, Family | None], Family | None]) -> bool:
+        """Find the levels, the bound and convergence, shrinking the hole while that may help. Says if it certified.
+
+        `functions_for(hole, the last functions)` gives functions for a hole.
+        """
+        hole, family, certified = self.largest_hole, None, False
+        for _ in range(SHRINKINGS):
+            if (family := functions_for(hole, family)) is None:
+                break
+            levels = Levels(self.session, family, self.random, self.question.regional)
+            level = levels.region(hole)
+            inner = levels.inner(hole) if level is not None else None
+            if level is not None and inner is not None and inner < level and (radius := levels.radius(hole, inner)):
+                certificate = StabilityCertificate(self.question, family, hole, level, inner, radius)
+                if self._closes_itself(certificate):
+                    return self._accept(replace(certificate, local=family)) or certified
+                certified |= self._accept(certificate)
+                if local := self._close(certificate):
+                    return self._accept(replace(certificate, local=local)) or certified
+                if certified and not self._can_close(family.assignment.dwell):
+                    break
+            elif level is not None and inner is not None:
+                self.session.resisted = None
+                self.shortfall = "One move from the hole reaches above the region's level, so nothing is trapped."
+            hole *= SHRINK
+        return certified
+
+    def _accept(self, certificate: StabilityCertificate) -> bool:
+        """The one way to `best`: every obligation of the certificate, as `check` would list them, is proved."""
+        if not self.session.accepts(certificate):
+            return False
+        if self.best is None or self._rank(certificate, self.best) > self._rank(self.best, certificate):
+            self.best = certificate
+        return True
+
+    def _rank(self, certificate: StabilityCertificate, rival: StabilityCertificate) -> tuple[float, ...]:
+        share = certificate.share if self.question.regional and certificate.family is not rival.family else 0
+        return certificate.bound == 0, -(certificate.dwell or 0), share, -certificate.bound
+
+    def _obstacle(self, radius: Expr) -> str:
+        """Why no local certificate exists in that ball, if the system alone shows it."""
+        for failure in self.session.prover.failures(rest(self.system, radius)):
+            obligation = failure.obligation
+            what = f"The reset{obligation.scope}" if obligation.target else f"The mode '{obligation.mode}'"
+            return f"{what} was not shown to rest exactly at the equilibrium, so there is a bound only."
+        for mode in self.loop.linearisation.neutral():
+            return f"The linearisation of the mode '{mode}' does not decay, so there is a bound only."
+        return ""
+
+    def local(
+        self, dwell: Expr, radius: float, degrees: tuple[int, ...] = (2, *schedule.HIGHER_DEGREES)
+    ) -> Family | None:
+        """Homogeneous functions proved to decay in the whole ball, right up to the equilibrium."""
+        choices = assignments(self.system, dwell, self.random, number(radius))
+        for shape in schedule.forms(self.system, degrees):
+            for plan in schedule.polynomials(choices if shape == (2,) else choices[-1:], shape):
+                if family := self.refine(plan, ZERO, number(radius)):
+                    return family
+        return None
+
+    def _can_close(self, dwell: Expr) -> bool:
+        """Whether a small enough hole could be closed."""
+        tiny = self.largest_hole * SHRINK**SHRINKINGS
+        if dwell not in self._local:
+            self._local[dwell] = None if self._obstacle(number(tiny)) else self.local(dwell, tiny)
+        return self._local[dwell] is not None
+
+    def _closes_itself(self, certificate: StabilityCertificate) -> bool:
+        family, radius = certificate.family, number(certificate.radius)
+        return not family.functions[0].opaque and not self._obstacle(radius) and self._decays(family, radius)
+
+    def _close(self, certificate: StabilityCertificate) -> Family | None:
+        family, radius = certificate.family, number(certificate.radius)
+        if obstacle := self._obstacle(radius):
+            self.shortfall = obstacle
+            return None
+        self.shortfall = "No local certificate closed the hole, so there is a bound only; try a smaller `exclude`."
+        dwell = family.assignment.dwell
+        if local := self.local(dwell, certificate.radius, (2,)):
+            return local
+        nearby = self._local[dwell] if self._can_close(dwell) else None
+        return nearby if nearby and self._decays(nearby, radius) else None
+
+    def _decays(self, family: Family, radius: Expr) -> bool:
+        obligations = family.obligations(decay(family.assignment, ZERO, radius))
+        return not self.session.prove("convergence", family, obligations, LOCAL_BUDGET)

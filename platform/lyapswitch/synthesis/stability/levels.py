@@ -1,0 +1,161 @@
+"""Choosing the levels and the radius: estimated by hill climbing, then proved, and moved until they are."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.checking.session import Session
+from lyapswitch.core.deadline import check_time
+from lyapswitch.core.expressions.formulas import Atom
+from lyapswitch.core.expressions.graph import ONE, Expr, number
+from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
+from lyapswitch.core.model.sets import ClosedSet
+from lyapswitch.core.proof.conditions import Condition, Obligation, Term
+from lyapswitch.core.proof.family import Family
+from lyapswitch.core.proof.prover import UNLIMITED
+from lyapswitch.core.questions.stability import bounding, confinement, decay, trapping
+from lyapswitch.core.taylor.tape import Tape, approximate
+from lyapswitch.synthesis.learners.sampling import Sampler
+
+ATTEMPTS = 14
+
+
+class Extremum(NamedTuple):
+    """A set and the function whose least value there is wanted; `known` is that value, where a formula gives it."""
+
+    where: ClosedSet
+    value: Expr
+    known: float | None = None
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.5g}")
+
+
+def _lowest(tape: Tape, points: np.ndarray) -> np.ndarray:
+    """The least of the tape's values at each point, negated so that climbing lowers it."""
+    return -np.fmin.reduce(tape(points), axis=1)
+
+
+class Levels:
+    def __init__(self, session: Session, family: Family, random: np.random.Generator, regional: bool) -> None:
+        self.regional = regional
+        self.session, self.family, self.random, self.system = session, family, random, session.system
+        self.neural = neural = any(function.opaque for function in family.functions)
+        self.allowance = 0.002 if self.system.n <= 2 else 0.01 if self.system.n == 3 or not neural else 0.03
+        self.samples = 600 if self.regional else 150
+        self.flat = self.regional and neural  # near that region's edge, so the level must be close
+        # A polynomial's level in many states is proved by a matrix at once, or else is better moved than searched.
+        self.budget = UNLIMITED if neural or self.system.n <= 4 else 300_000
+
+    def _extrema(self, conditions: Sequence[Condition], sign: int) -> list[Extremum]:
+        """For conditions on a level: V (sign 1) or its negative, on each one's set."""
+        extrema = []
+        for condition in conditions:
+            term = condition.terms[0]._replace(weight=ONE)
+            known = self._by_eigenvalue(condition.where, term, sign)
+            extrema.append(Extremum(condition.where, sign * term.value(self.family.functions), known))
+        return extrema
+
+    def _by_eigenvalue(self, where: ClosedSet, term: Term, sign: int) -> float | None:
+        """A quadratic's least value outside a ball, or its greatest inside one."""
+        function, radius = self.family.functions[term.function], where.inner if sign > 0 else where.outer
+        if not isinstance(function, Quadratic) or where.atoms or radius is None or term.point[:-1] != self.system.y:
+            return None
+        if approximate(radius) > approximate(self.system.domain.inradius):
+            return None
+        return np.linalg.eigvalsh(sign * function.matrix)[0] * approximate(radius) ** 2
+
+    def _least(self, extrema: Sequence[Extremum], count: int = 150) -> float:
+        n, least = self.system.n + self.family.assignment.clocked, np.inf
+        sampled: dict[ClosedSet, list[Expr]] = {}
+        for where, value, known in extrema:
+            if known is None:
+                sampled.setdefault(where, []).append(value)
+            else:
+                least = min(least, known)
+        for where, values in sampled.items():
+            check_time()
+            sampler, score = Sampler(self.system, where, self.random), partial(_lowest, Tape(values))
+            rounds = 0 if n <= 2 and not where.atoms else n * n
+            _, scores = sampler.climb(score, sampler.draw(count * n), 12, rounds)
+            least = min(least, -scores.max(initial=-np.inf))
+        return least
+
+    def _prove_under(
+        self,
+        stage: str,
+        estimate: float,
+        allowance: float,
+        extrema: Sequence[Extremum],
+        claims: Callable[[float], list[Obligation]],
+    ) -> float | None:
+        """A number just under the least value at the extrema. `claims(number)` says so, one obligation each."""
+        for _ in range(ATTEMPTS if np.isfinite(estimate) else 0):
+            level = _short(estimate - allowance * abs(estimate))
+            obligations = claims(level)
+            failures = self.session.prove(stage, self.family, obligations, self.budget)
+            if not failures:
+                return level
+            allowance, estimate = min(allowance * 1.6, 0.5), level
+            for failure in failures:
+                tape = Tape([extrema[obligations.index(failure.obligation)].value])
+                estimate = min(estimate, np.nan_to_num(tape(failure.points), nan=np.inf).min(initial=np.inf))
+        return None
+
+    def _region_extrema(self, hole: float) -> list[Extremum]:
+        """The boundary and, if the conditions are needed only inside the region, the sets on which they fail."""
+        assignment, functions = self.family
+        extrema = self._extrema(confinement(assignment), 1)
+        for condition in decay(assignment, number(hole)) if self.regional else ():
+            (failing,) = condition.where.cases(((Atom(-condition.obligation(functions).quantity),),))
+            extrema.append(Extremum(failing, condition.present.value(functions)))
+        return extrema
+
+    def estimate_region(self, hole: float) -> float:
+        return self._least(self._region_extrema(hole), self.samples)
+
+    def region(self, hole: float) -> float | None:
+        """The level c."""
+        assignment = self.family.assignment
+
+        def claims(level: float) -> list[Obligation]:
+            inside = decay(assignment, number(hole)) if self.regional else []
+            conditions = confinement(assignment, number(level)) + [c.under(number(level)) for c in inside]
+            return self.family.obligations(conditions)
+
+        extrema = self._region_extrema(hole)
+        estimate = self._least(extrema, self.samples)
+        if estimate == np.inf:  # no state can reach the edge, so any level will do
+            estimate = -2 * self._least(self._extrema(bounding(assignment, number(hole)), -1))
+        return self._prove_under("the region", estimate, self.allowance / (8 if self.flat else 1), extrema, claims)
+
+    def inner(self, hole: float) -> float | None:
+        """The highest level in the hole, or one move from it."""
+        assignment = self.family.assignment
+
+        def claims(negated_level: float) -> list[Obligation]:
+            return self.family.obligations(trapping(assignment, number(hole), number(-negated_level)))
+
+        extrema = self._extrema(trapping(assignment, number(hole)), -1)
+        estimate = min(self._least(extrema), -1e-30)
+        negated = self._prove_under("the hole", estimate, 0.01 + self.allowance, extrema, claims)
+        return None if negated is None else -negated
+
+    def radius(self, hole: float, inner: float) -> float | None:
+        """The radius of a ball that holds the hole and all that is under the inner level."""
+        function = self.family.functions[0]
+        degree = function.degrees.min() if isinstance(function, Polynomial) else 2
+        radius, wanted = hole, inner * (1.01 + self.allowance)
+        for _ in range(6 * ATTEMPTS):
+            conditions = bounding(self.family.assignment, number(radius), number(inner))
+            least = self._least(self._extrema(conditions, 1))
+            if least > wanted:
+                if not self.session.prove("the bound", self.family, self.family.obligations(conditions), self.budget):
+                    return radius
+                least = 0.9 * wanted
+            growth = (wanted / least) ** (1 / degree) if least > 0 else np.inf
+            radius = _short(radius * 1.01 * min(growth, 1.4 if self.neural else 4.0))
+        return None

@@ -1,0 +1,131 @@
+"""From a stability question to its verdict: when to learn, and when to look for a witness."""
+
+from __future__ import annotations
+
+import time
+
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.session import Session
+from lyapswitch.core.deadline import check_time
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.formulas import closure
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
+from lyapswitch.core.model.sets import ClosedSet
+from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.continuation import continuation
+from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.stability import Stability, decay
+from lyapswitch.falsification import Depth, find_witness
+from lyapswitch.synthesis import schedule
+from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.loop import Loop, Options
+from lyapswitch.synthesis.schedule import Plan
+from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_reset
+from lyapswitch.synthesis.stability.completion import Synthesis
+from lyapswitch.synthesis.stability.dwell import minimise_dwell
+from lyapswitch.synthesis.stability.region import largest_region
+
+PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
+BOUND_ATTEMPTS = 2  # candidates tried for an ultimate bound after a witness against convergence is found
+
+
+class StabilitySolver(Solver):
+    def __init__(self, question: Stability, session: Session, options: Options) -> None:
+        if options.learner == "adam" and question.regional:
+            raise InputError("the learner 'adam' is the published method, which has no `goal: region`")
+        super().__init__(question, session, options)
+        self.question, self.system = question, question.system
+        self.synthesis = Synthesis(question, Loop(session, options))
+        self._searched: set[Depth] = set()
+        self._rests = self.system.rests(self.system.motions)
+        self._bound_attempts = 0 if self._rests else BOUND_ATTEMPTS
+
+    @property
+    def certificate(self) -> Certificate | None:
+        return self.synthesis.best
+
+    def solve(self) -> str:
+        question, system, session, synthesis = self.question, self.system, self.session, self.synthesis
+        session.require(definedness(system))
+        if self._rests and self._refuted(Depth.LINEARISATIONS):
+            return ""
+        dwell = ZERO if system.dwell is None else system.dwell
+        if obligations := [*definedness(system), *continuation(system, dwell)]:
+            for failure in session.prove("the system", "none", obligations):
+                self._refuted(Depth.THOROUGH)
+                return explain(question, session, failure)
+        if self._never_active():
+            return "No mode may be active anywhere in the domain, so every region would be empty."
+        if hopeless := idle_reset(question, synthesis.random):
+            return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
+        self._try_candidates(dwell)
+        if best := synthesis.best:
+            if not self._rests:
+                self.witness = None
+            elif best.bound and not self._refuted(Depth.THOROUGH) and not synthesis.loop.linearisation.neutral():
+                self._refuted(Depth.EXHAUSTIVE)
+            return f"{synthesis.shortfall if best.bound else ''} {idle_guards(session)}".strip()
+        if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE):
+            return ""
+        check_time()
+        return self._resistance()
+
+    def _never_active(self) -> bool:
+        if any(map(self.system.active_at_origin, self.system.modes)):
+            return False
+        parts = [part for mode in self.system.modes.values() for part in ClosedSet().cases(closure(mode.where))]
+        return not self.session.prover.failures(Obligation("active", "", ONE, part) for part in parts)
+
+    def _try_candidates(self, dwell: Expr) -> None:
+        candidate, learner = self.options.candidate, self.options.learner
+        if self.system.dwell is None:
+            minimise_dwell(self.synthesis, candidate, learner, self._attempt)
+            return
+        choices = assignments(self.system, dwell, self.synthesis.random)
+        regional = self.question.regional
+        for stage in (
+            schedule.region_stages(choices, candidate) if regional else [schedule.ladder(choices, candidate, learner)]
+        ):
+            for plan in stage:
+                if self._attempt(plan):
+                    break
+
+    def _attempt(self, plan: Plan) -> bool:
+        """Try to certify with the plan. Says whether there is no need to try another."""
+        costly = plan.shape != (2,) or time.monotonic() > self.session.start + PATIENCE
+        if self.session.rounds and costly and self._refuted(Depth.THOROUGH):
+            if not self._bound_attempts:
+                return True
+            self._bound_attempts -= 1  # if f(x*) ≠ 0, prefer an ultimate bound to a refutation
+        return largest_region(self.synthesis, plan) if self.question.regional else self.synthesis.over_domain(plan)
+
+    def _refuted(self, *depths: Depth) -> bool:
+        """Look for a witness at each depth in turn, but never twice at one."""
+        for depth in depths:
+            if not self.witness and depth not in self._searched:
+                self._searched.add(depth)
+                self.session.say("looking for a witness of instability")
+                self.witness = find_witness(
+                    Problem(self.question),
+                    depth,
+                    seed=self.options.seed,
+                    deadline=self.session.deadline,
+                    observations=self.observations,
+                )
+        return self.witness is not None
+
+    def _resistance(self) -> str:
+        session, synthesis = self.session, self.synthesis
+        if (last := synthesis.loop.last_attempt) and not synthesis.shortfall:
+            obligations = last.obligations(decay(last.assignment, number(synthesis.largest_hole)))
+            session.prove("the conditions", last, obligations, 100_000)
+        sentences = [
+            "No candidate met every condition, and no witness of instability was found.",
+            *synthesis.loop.solver_errors.values(),
+            "" if session.resisted else synthesis.shortfall,
+            explain(self.question, session, session.resisted),
+            "" if self.options.candidate == "auto" else "Or try the candidate `auto`.",
+        ]
+        return " ".join(filter(None, sentences))

@@ -1,1 +1,0 @@
-"""Switched systems: their parts, their files and their simulation."""
