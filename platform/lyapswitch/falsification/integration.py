@@ -183,9 +183,13 @@ class Integrator:
             rough = [y + arb(0, y.rad() / 16 + pad) for y, pad in zip(rough, margin.tolist(), strict=True)]
             branch = smooth or self.field.on(rough)
             wide = _solution(branch, rough, degree)
-            error = (doubles([y[degree] * span**degree for y in wide])[1] / allowed).max()
-            if not smooth:  # the remainder holds the field's change over the whole set, so a shorter step gains nothing
-                error = min(error, (2 * h * speed / (radii / self.scale).max()) ** 2)
+            last = [y[degree] for y in wide]  # Lagrange's remainder for the centre
+            for _ in range(0 if smooth else 2):  # the centre keeps to a far smaller box than the whole set does
+                path = Segment([arb_poly([y, rate]) for y, rate in zip(point, last, strict=True)], span)
+                last = self.field.values(path.box())
+            error = (doubles([term * span**degree for term in last])[1] / allowed).max()
+            if not smooth:  # a kink blurs the set by about the square of its width, however short the steps are
+                error = min(error, (4 * h * speed / (radii / self.scale).max()) ** 2)
             elif not error <= 1 and h * speed < 0.1 * math.sqrt(self.tolerance) * size:
                 return None
             factor = 0.9 * (error + 1e-30) ** (-1 / (degree + 1)) if np.isfinite(error) else 0.25
@@ -200,15 +204,15 @@ class Integrator:
             # While the motions keep to `rough`, Grönwall's inequality puts the flow's Jacobian in this matrix.
             gain = arb_mat([[arb(0, entry.abs_upper()) for entry in row] for row in sizes.exp().tolist()])
             spread = (gain * balls.column(radii.tolist())).entries()
-            centre = [arb_poly([*y, remainder[degree]]) for y, remainder in zip(known, wide, strict=True)]
+            centre = [arb_poly([*y, term]) for y, term in zip(known, last, strict=True)]
             segment = Segment([path + part for path, part in zip(centre, spread, strict=True)], span)
             # The motions are strictly inside `rough` for as long as they have not left it, so they never do.
             if all(y.is_finite() and outer.contains_interior(y) for outer, y in zip(rough, segment.box(), strict=True)):
                 self._lengths[bool(smooth)] = h * min(factor, 2.0 if smooth else 10.0)
                 return Step(segment, centre, [*slopes, variation[order] * gain]), length
             beyond = [
-                part + (y[degree] - (0 if smooth else rate)) * span**degree
-                for part, y, rate in zip(spread, wide, rates, strict=True)
+                part + (term - (0 if smooth else rate)) * span**degree
+                for part, term, rate in zip(spread, last, rates, strict=True)
             ]
             needed = np.nan_to_num(np.abs(doubles(beyond)).sum(axis=0))
             h, margin = 0.7 * h, np.clip(2 * needed, margin, 100 * margin.max())
