@@ -44,6 +44,13 @@ def test_imports_point_one_way(folder):
     assert folder != "core" or "lyapswitch" not in used
 
 
+def test_the_proof_of_a_witness_imports_no_search():
+    confirm = "lyapswitch.falsification.confirm"
+    used = {name for module in MODULES if module.startswith(confirm) for name in imports(module)}
+    ours = {name for name in used if name.startswith("lyapswitch.falsification")}
+    assert ours and all(name.startswith(confirm) for name in ours)
+
+
 def test_no_files_import_each_other_in_a_circle():
     graphlib.TopologicalSorter({module: imports(module) - {module} for module in MODULES}).prepare()
 

@@ -8,8 +8,8 @@ from scipy.integrate import solve_ivp
 
 from lyapswitch.core.deadline import OutOfTimeError, until
 from lyapswitch.core.questions.problem import Problem
-from lyapswitch.falsification.enclosures import EnclosureError, Zonotope
-from lyapswitch.falsification.integration import Integrator
+from lyapswitch.falsification.confirm.enclosures import EnclosureError, Zonotope
+from lyapswitch.falsification.confirm.integration import Integrator
 
 
 def mode(dynamics, where="x <= 100"):

@@ -10,8 +10,8 @@ import lyapswitch as ls
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions.problem import Problem, load
 from lyapswitch.falsification import Depth, Witness, find_witness
-from lyapswitch.falsification.claim import Claim, Leg
-from lyapswitch.falsification.witness import CONFIRMATIONS
+from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg
 
 FAULTS = Path(__file__).parents[1] / "faults"
 PROBLEMS = {

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,90 +13,16 @@ import numpy as np
 
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.expansion import NoExpansionError
-from lyapswitch.core.expressions.parser import normal
-from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.problem import Problem
-from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import bounds
-from lyapswitch.falsification import (
-    account,
-    cells,
-    cones,
-    equilibria,
-    escape,
-    growth,
-    neutral,
-    periodic,
-    series,
-    sliding,
-)
-from lyapswitch.falsification.claim import Claim, Leg, constant
-from lyapswitch.falsification.tangent import Tangent
+from lyapswitch.falsification import description
+from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS, confirmed, held, is_defined
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, constant
+from lyapswitch.falsification.search import escapes
 from lyapswitch.simulation.trajectory import Trajectory
 
 FORMAT, VERSION = "lyapswitch witness", 1
 MAX_LEGS, MAX_BYTES = 200, 20_000_000
-Confirmation = Callable[[Tangent, Claim], bool]
-UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
-    "linearisation": growth.confirm_linearisation,
-    "cycle": growth.confirm_cycle,
-    "conic cycle": cones.confirm_conic_cycle,
-    "sliding ray": sliding.confirm,
-    "sliding spiral": sliding.confirm_spiral,
-    "escape": lambda tangent, claim: (cells if tangent.system.discrete else periodic).confirm(tangent, claim),
-    "ray": neutral.confirm_ray,
-    "repeller": neutral.confirm_repeller,
-    "weak instability": series.confirm,
-}
-CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domain never reaches x*
-    "centre": neutral.confirm_centre,
-    "equilibrium": equilibria.confirm,
-    "periodic point": equilibria.confirm,
-    "sliding equilibrium": sliding.confirm,
-    "closed orbit": periodic.confirm,
-}
-
-
-def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
-    """The problem with each parameter that has a range held at its value, in which `pi` is the number.
-
-    Raises:
-        InputError: if those values make a bad problem.
-    """
-    fixed = problem
-    if parameters:
-        keys = {normal(key): key for key in problem.source["parameters"]}
-        number_pi = "π" if "pi" in problem.system.names else "pi"
-        texts = {keys[name]: re.sub(r"\b(pi|π)\b", number_pi, text) for name, text in parameters.items()}
-        fixed = problem.held(texts)
-        if any(fixed.system.names[name] is not constant(text) for name, text in parameters.items()):
-            raise InputError("a parameter's value uses a name that the problem has taken")
-    assert isinstance(fixed.question, Stability)
-    return Tangent(fixed.question, problem.question.system.rests(problem.question.system.motions))
-
-
-def _defined(system: System) -> bool:
-    """Whether every term is defined where it is used. As in `certify`, a root's argument may touch zero."""
-    from lyapswitch.core.proof.definedness import definedness
-    from lyapswitch.core.proof.prover import Prover, Status
-    from lyapswitch.core.proof.searcher import LocalSearcher
-
-    needs = definedness(system)
-    failures = Prover(system, LocalSearcher()).failures(needs) if needs else []
-    return all(
-        needs[found.obligation].kind == "nonnegative" and found.status is not Status.VIOLATED for found in failures
-    )
-
-
-def confirmed(tangent: Tangent, claim: Claim) -> bool:
-    if tangent.question.regional and claim.kind not in UNSTABLE:
-        return False
-    try:
-        with np.errstate(all="ignore"):
-            return bool(CONFIRMATIONS[claim.kind](tangent, claim))
-    except (ArithmeticError, InputError, NoExpansionError, np.linalg.LinAlgError):
-        return False
 
 
 class Evidence:
@@ -117,14 +42,14 @@ class Evidence:
         """What it shows, in plain words."""
         values = ", ".join(f"{name} = {value}" for name, value in self.parameters.items())
         with np.errstate(all="ignore"):
-            words = account.describe(held(self.problem, self.parameters), self.claim, self.proved)
+            words = description.describe(held(self.problem, self.parameters), self.claim, self.proved)
         return f"With {values}: {words[0].lower()}{words[1:]}" if values else words
 
     @cached_property
     def trajectory(self) -> Trajectory:
         """A run that shows it. It is an illustration: no proof rests on it."""
         with np.errstate(all="ignore"):
-            return account.trace(held(self.problem, self.parameters), self.claim)
+            return description.trace(held(self.problem, self.parameters), self.claim)
 
 
 class Observation(Evidence):
@@ -153,9 +78,9 @@ class Witness(Evidence):
         if (
             self.kind == "escape" and point and not (duration or self.problem.system.discrete)
         ):  # only its start is given
-            claims = escape.settled(tangent, mode, np.array(point))
+            claims = escapes.settled(tangent, mode, np.array(point))
         with np.errstate(all="ignore"):
-            return _defined(tangent.system) and any(confirmed(tangent, claim) for claim in claims)
+            return is_defined(tangent.system) and any(confirmed(tangent, claim) for claim in claims)
 
     def to_json(self) -> str:
         content = {

@@ -14,14 +14,14 @@ import numpy as np
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, dot, number, substitute, variable
 from lyapswitch.core.taylor.tape import Tape, bounds
-from lyapswitch.falsification.boundaries import after, away, holding, surface_met, tied, within
-from lyapswitch.falsification.claim import Claim, lawful, switch_of, written
-from lyapswitch.falsification.tangent import ROOM, Tangent, enabled
+from lyapswitch.falsification.confirm.boundaries import after, away, holding, surface_met, tied, within
+from lyapswitch.falsification.confirm.tangent import ROOM, Tangent, enabled
+from lyapswitch.falsification.confirm.witness_data import Claim, lawful, switch_of, written
 from lyapswitch.simulation.flow import Stop, flow_of
 
 if TYPE_CHECKING:
-    from lyapswitch.falsification.enclosures import Zonotope
-    from lyapswitch.falsification.integration import Tube
+    from lyapswitch.falsification.confirm.enclosures import Zonotope
+    from lyapswitch.falsification.confirm.integration import Tube
 
 STEPS = 30_000  # of the simulator, in one leg
 # The integrator's tolerance and the half-width of the box, from the cheapest.
@@ -104,9 +104,9 @@ class Orbit:
         return self.finite and any(self._proved(tolerance, width) for tolerance, width in ATTEMPTS)
 
     def _proved(self, tolerance: float, width: float) -> bool:
-        from lyapswitch.falsification import balls
-        from lyapswitch.falsification.enclosures import EnclosureError, Zonotope
-        from lyapswitch.falsification.integration import Integrator
+        from lyapswitch.falsification.confirm import balls
+        from lyapswitch.falsification.confirm.enclosures import EnclosureError, Zonotope
+        from lyapswitch.falsification.confirm.integration import Integrator
 
         n, first = self.system.n, self.system.n + self.grows
         # A free leg is a fixed time and then a short delay, which takes its duration's place among the unknowns.
@@ -136,7 +136,7 @@ class Orbit:
 
     def _allowed(self, k: int, tube: Tube, least: float) -> bool:
         """Whether a leg of the solution lasts for the dwell time, keeps to its `where`, and ends in its guard."""
-        from lyapswitch.falsification import balls
+        from lyapswitch.falsification.confirm import balls
 
         system, surface, (where, guard) = self.system, self.surfaces[k], self.conditions(k)
         if surface and not (system.dwell and least >= bounds(system.dwell)[1]):
@@ -172,8 +172,8 @@ def _has_root(gaps: Zonotope) -> bool:
     """Whether e − A·gaps(e) maps the cube of the unknowns e into itself, for an A that is then surely invertible."""
     from flint import arb_mat
 
-    from lyapswitch.falsification import balls
-    from lyapswitch.falsification.enclosures import Zonotope
+    from lyapswitch.falsification.confirm import balls
+    from lyapswitch.falsification.confirm.enclosures import Zonotope
 
     count = len(gaps.centre)
     inverse = np.linalg.inv(gaps.generators[:, :count])

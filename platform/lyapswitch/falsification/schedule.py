@@ -12,18 +12,21 @@ import numpy as np
 
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.taylor.tape import bounds
-from lyapswitch.falsification import cones, equilibria, growth, neutral, orbits, products
-from lyapswitch.falsification.account import OBSERVATIONS
-from lyapswitch.falsification.claim import Claim, Effort
-from lyapswitch.falsification.tangent import Tangent
-from lyapswitch.falsification.witness import Observation, Witness, confirmed, held
+from lyapswitch.falsification.confirm.kinds import confirmed, held
+from lyapswitch.falsification.confirm.tangent import Tangent
+from lyapswitch.falsification.confirm.witness_data import Claim
+from lyapswitch.falsification.description import OBSERVATIONS
+from lyapswitch.falsification.search import closed_orbits, conic_cycles, products, single_modes
+from lyapswitch.falsification.search.effort import Effort
+from lyapswitch.falsification.search.fixed_points import fixed_points
+from lyapswitch.falsification.witness import Observation, Witness
 from lyapswitch.simulation.jacobians import linearised
 
 MAX_UNPROVED = 4  # closed orbits or escapes whose proof may fail before no more are tried, as each takes time
 MORE_TRIES = 6  # of an exhaustive search, over a thorough one
 Search = Callable[[Tangent, Effort], Iterator[Claim]]
-LOCAL: tuple[Search, ...] = (growth.linearisations, neutral.suspects, products.cycles, cones.conic)
-DISTANT: tuple[Search, ...] = (equilibria.fixed_points, orbits.single, orbits.switched)
+LOCAL: tuple[Search, ...] = (single_modes.linearisations, single_modes.suspects, products.cycles, conic_cycles.conic)
+DISTANT: tuple[Search, ...] = (fixed_points, closed_orbits.single, closed_orbits.switched)
 
 
 class Depth(Enum):
@@ -50,7 +53,7 @@ def find_witness(
         return parameters, held(problem, parameters)
 
     with np.errstate(all="ignore"):
-        rates = growth.rates(linearised(problem.question.system, settings), problem.system.discrete).max(axis=1)
+        rates = single_modes.rates(linearised(problem.question.system, settings), problem.system.discrete).max(axis=1)
         worst = np.argsort(-rates).tolist()
         if depth is not Depth.LINEARISATIONS:
             searches = LOCAL if fixed(worst[0])[1].question.regional else LOCAL + DISTANT

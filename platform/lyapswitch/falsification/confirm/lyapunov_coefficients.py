@@ -15,15 +15,15 @@ from typing import Any
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.graph import ONE, Expr, Op, Vector, walk
 from lyapswitch.core.model.system import System
-from lyapswitch.falsification.claim import Claim
-from lyapswitch.falsification.tangent import Tangent
+from lyapswitch.falsification.confirm.tangent import Tangent
+from lyapswitch.falsification.confirm.witness_data import Claim
 
 MAX_DEGREE, MAX_UNKNOWNS, MAX_TERMS = 8, 500, 200_000
 Polynomial = Any
 
 
 def confirm(tangent: Tangent, claim: Claim) -> bool:
-    from lyapswitch.falsification import balls
+    from lyapswitch.falsification.confirm import balls
 
     system, name = tangent.system, claim.legs[0].mode
     field = system.modes[name].field

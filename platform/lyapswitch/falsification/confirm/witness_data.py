@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
-
-import numpy as np
 
 from lyapswitch.core import documents
 from lyapswitch.core.expressions.graph import Expr, Vector
@@ -71,15 +68,3 @@ def lawful(system: System, legs: Sequence[Leg]) -> bool:
         if not bounds(system.dwell - Fraction(leg.duration))[1] <= 0:
             return False
     return True
-
-
-class Effort(NamedTuple):
-    """How hard to look: `scale` multiplies the number of tries, and `deadline` is a reading of `time.monotonic`."""
-
-    random: np.random.Generator
-    deadline: float
-    scale: int = 1
-
-    @property
-    def over(self) -> bool:
-        return time.monotonic() >= self.deadline

@@ -8,9 +8,9 @@ import numpy as np
 
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.taylor.tape import Tape, bounds
-from lyapswitch.falsification.claim import Claim, lawful, written
-from lyapswitch.falsification.periodic import Orbit
-from lyapswitch.falsification.tangent import Tangent
+from lyapswitch.falsification.confirm.periodic_orbits import Orbit
+from lyapswitch.falsification.confirm.tangent import Tangent
+from lyapswitch.falsification.confirm.witness_data import Claim, lawful, written
 
 FINE, COARSE = 1e-13, 1e-11  # the simulator's tolerances, for the equations and for their slopes
 Lap = tuple[float, float, np.ndarray]  # how far it misses its start, relative to its size; its duration; its start

@@ -14,7 +14,7 @@ from flint import arb, arb_mat, arb_series, ctx, fmpq, fmpq_mat
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.graph import Expr, Op, coefficients, walk
 from lyapswitch.core.expressions.operators import OPERATORS
-from lyapswitch.falsification.tangent import Matrix
+from lyapswitch.falsification.confirm.tangent import Matrix
 
 SQUARINGS = 80
 Equations = Callable[[list[arb]], tuple[list[arb], arb_mat]]

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from lyapswitch.core.model.system import Switch
-from lyapswitch.falsification import sliding
-from lyapswitch.falsification.claim import Claim, Leg, lawful, written
-from lyapswitch.falsification.exploration import FOREVER, passive, returns
-from lyapswitch.falsification.shooting import lap, shoot
-from lyapswitch.falsification.tangent import Tangent
+from lyapswitch.falsification.confirm import sliding
+from lyapswitch.falsification.confirm.tangent import Tangent
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful, written
+from lyapswitch.falsification.search.exploration import FOREVER, passive, returns, sliding_claims
+from lyapswitch.falsification.search.shooting import lap, shoot
 from lyapswitch.simulation.charts import Atlas
 from lyapswitch.simulation.runs import Run
 from lyapswitch.simulation.trajectory import End
@@ -49,7 +49,7 @@ def settled(tangent: Tangent, mode: str, y: np.ndarray) -> Iterator[Claim]:
             return
         mode, y = run.mode, run.y / np.abs(run.y / scale).max()
         yield from cycles(tangent, run, indices)
-        yield from sliding.proposals("sliding ray", run, indices, y)
+        yield from sliding_claims("sliding ray", run, indices, y)
         stretches = itertools.groupby(run.pieces, key=lambda piece: {piece.mode, piece.partner})
         rows = [np.vstack([piece.rows for piece in pieces]) for _, pieces in stretches][-1]
         rows[:, 1:] /= np.linalg.norm(rows[:, 1:] / scale, axis=1, keepdims=True)
@@ -58,7 +58,7 @@ def settled(tangent: Tangent, mode: str, y: np.ndarray) -> Iterator[Claim]:
         elif found := lap(rows[len(rows) // 3 :], scale) or lap(rows, scale):
             _, period, start = found
             if run.pieces[-1].partner:
-                yield from _spirals(tangent, next(sliding.proposals("sliding spiral", run, indices, start)), period)
+                yield from _spirals(tangent, next(sliding_claims("sliding spiral", run, indices, start)), period)
             else:
                 yield from _shot(tangent, (Leg(mode, period, surface=True),), start)
 

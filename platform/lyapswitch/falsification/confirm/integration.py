@@ -20,8 +20,8 @@ from flint import arb, arb_mat, arb_poly, arb_series, ctx
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.formulas import Formula
 from lyapswitch.core.expressions.graph import Expr
-from lyapswitch.falsification import balls
-from lyapswitch.falsification.enclosures import Box, Branch, EnclosureError, Zonotope, doubles, sign
+from lyapswitch.falsification.confirm import balls
+from lyapswitch.falsification.confirm.enclosures import Box, Branch, EnclosureError, Zonotope, doubles, sign
 
 BITS = 64
 MAX_STEPS = 20_000  # in one flow, those that are refused included

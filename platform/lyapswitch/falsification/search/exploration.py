@@ -9,7 +9,8 @@ import numpy as np
 
 from lyapswitch.core.model.system import Switch
 from lyapswitch.core.taylor.tape import Tape, bounds
-from lyapswitch.falsification.claim import Effort, Leg
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, written
+from lyapswitch.falsification.search.effort import Effort
 from lyapswitch.simulation.charts import Atlas
 from lyapswitch.simulation.runs import Run
 from lyapswitch.simulation.simulate import Chooser, chooser
@@ -87,3 +88,11 @@ def returns(run: Run, indices: Mapping[Switch, int], projective: bool) -> list[R
         start = run.atlas.reset(jumps[i].switch, run.system.points(jumps[i].y[None])[0])[: run.n]
         found.setdefault(tuple(sorted(switches[i:j])), Return(gaps[i, j], growth[i, j], legs, start))
     return list(found.values())[:3]
+
+
+def sliding_claims(kind: str, run: Run, indices: Mapping[Switch, int], point: np.ndarray) -> Iterator[Claim]:
+    """The claim that the run ended on such a ray or point, if it ended sliding."""
+    _, mode, partner = run.pieces[-1]
+    ways = {(switch.source, switch.target): index for switch, index in indices.items() if not switch.reset}
+    if partner:
+        yield Claim(kind, (Leg(mode, 1.0, ways[mode, partner]), Leg(partner, 1.0, ways[partner, mode])), written(point))

@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from lyapswitch.falsification.claim import Claim, Effort, Leg, lawful
-from lyapswitch.falsification.tangent import Tangent, floats
-
-
-def rates(matrices: np.ndarray, discrete: bool) -> np.ndarray:
-    """How far the eigenvalues of each matrix reach past the edge of stability."""
-    values = np.linalg.eigvals(np.nan_to_num(matrices, posinf=0.0, neginf=0.0))
-    return np.abs(values).max(axis=-1) - 1 if discrete else values.real.max(axis=-1)
-
-
-def linearisations(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
-    for name in tangent.free_modes:
-        if rates(floats(tangent.fields[name]), tangent.system.discrete) > 0:
-            yield Claim("linearisation", (Leg(name),))
+from lyapswitch.falsification.confirm.tangent import Tangent, floats
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful
 
 
 def confirm_linearisation(tangent: Tangent, claim: Claim) -> bool:
@@ -33,7 +19,7 @@ def confirm_linearisation(tangent: Tangent, claim: Claim) -> bool:
 
 def confirm_cycle(tangent: Tangent, claim: Claim) -> bool:
     """One turn maps y to M·y + o(|y|), so x* is unstable if M has an eigenvalue outside the unit circle."""
-    from lyapswitch.falsification import balls
+    from lyapswitch.falsification.confirm import balls
 
     system = tangent.system
     if not lawful(system, claim.legs) or any(

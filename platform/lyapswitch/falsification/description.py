@@ -7,11 +7,11 @@ import numpy as np
 from lyapswitch.core.model.system import System
 from lyapswitch.core.rounding import downward
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.falsification import exploration
-from lyapswitch.falsification.claim import Claim, Leg, switch_of
-from lyapswitch.falsification.periodic import STEPS
-from lyapswitch.falsification.products import Products
-from lyapswitch.falsification.tangent import Tangent, floats
+from lyapswitch.falsification.confirm.periodic_orbits import STEPS
+from lyapswitch.falsification.confirm.tangent import Tangent, floats
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, switch_of
+from lyapswitch.falsification.search import exploration
+from lyapswitch.falsification.search.products import Products
 from lyapswitch.simulation.flow import Stop, flow_of
 from lyapswitch.simulation.trajectory import End, Piece, Trajectory
 

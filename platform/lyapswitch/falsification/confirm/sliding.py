@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative
@@ -11,19 +9,10 @@ from lyapswitch.core.expressions.formulas import Atom, Formula, both, either
 from lyapswitch.core.expressions.graph import ZERO, Expr, dot, number, variable
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.falsification.boundaries import away, holding, surface_met, tied, within
-from lyapswitch.falsification.claim import Claim, Leg, lawful, written
-from lyapswitch.falsification.periodic import Orbit
-from lyapswitch.falsification.tangent import Tangent, times
-from lyapswitch.simulation.runs import Run
-
-
-def proposals(kind: str, run: Run, indices: Mapping[Switch, int], point: np.ndarray) -> Iterator[Claim]:
-    """The claim that the run ended on such a ray or point, if it ended sliding."""
-    _, mode, partner = run.pieces[-1]
-    ways = {(switch.source, switch.target): index for switch, index in indices.items() if not switch.reset}
-    if partner:
-        yield Claim(kind, (Leg(mode, 1.0, ways[mode, partner]), Leg(partner, 1.0, ways[partner, mode])), written(point))
+from lyapswitch.falsification.confirm.boundaries import away, holding, surface_met, tied, within
+from lyapswitch.falsification.confirm.periodic_orbits import Orbit
+from lyapswitch.falsification.confirm.tangent import Tangent, times
+from lyapswitch.falsification.confirm.witness_data import Claim, lawful
 
 
 def _switches(system: System, claim: Claim) -> list[Switch]:
@@ -79,7 +68,7 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
 
     Each mode must be forced out there, into the other, so that sliding is the only way on.
     """
-    from lyapswitch.falsification import balls
+    from lyapswitch.falsification.confirm import balls
 
     system, n, ray = tangent.system, tangent.system.n, claim.kind == "sliding ray"
     switches = _switches(system, claim)

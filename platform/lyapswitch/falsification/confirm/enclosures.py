@@ -11,7 +11,7 @@ from flint import arb, arb_mat
 
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.graph import Expr, Op, fold, rebuild, variable, walk
-from lyapswitch.falsification.balls import Program
+from lyapswitch.falsification.confirm.balls import Program
 
 Box = list[arb]
 ROUNDING = 2.0**-52  # the relative error of one operation on doubles, at most

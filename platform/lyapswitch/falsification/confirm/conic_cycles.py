@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +10,9 @@ import numpy as np
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom
 from lyapswitch.core.expressions.graph import Expr
-from lyapswitch.falsification import escape, exploration, sliding
-from lyapswitch.falsification.boundaries import after, holding, surface_met, tied
-from lyapswitch.falsification.claim import Claim, Effort, Leg, lawful, switch_of, written
-from lyapswitch.falsification.products import Products
-from lyapswitch.falsification.tangent import Tangent, enabled, floats, times
-from lyapswitch.simulation.charts import Atlas
-from lyapswitch.simulation.trajectory import End
+from lyapswitch.falsification.confirm.boundaries import after, holding, surface_met, tied
+from lyapswitch.falsification.confirm.tangent import Tangent, enabled, times
+from lyapswitch.falsification.confirm.witness_data import Claim, lawful, switch_of
 
 if TYPE_CHECKING:
     from flint import arb, arb_mat
@@ -24,39 +20,12 @@ if TYPE_CHECKING:
 PIECES = 4000  # of time, in the check that one leg keeps to its mode's `where`
 
 
-def conic(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
-    """Eigenvectors inside a mode's cone, and whatever grows in runs of the tangent system."""
-    system, (limit_system, indices) = tangent.system, tangent.limit_system
-    for name in [name for name in limit_system.modes if name in tangent.fields and name not in tangent.free_modes]:
-        values, vectors = np.linalg.eig(floats(tangent.fields[name]))
-        for value, vector in zip(values, vectors.T.real, strict=True):
-            if not value.imag and value.real > system.discrete:
-                leg = Leg(name, 1.0 if system.discrete else float(0.1 / np.abs(values).max()))
-                yield from (Claim("conic cycle", (leg,), written(sign * vector)) for sign in (1, -1))
-    kinked = limit_system.modes.keys() - tangent.fields.keys()
-    if not kinked and (system.dwell is None or all(condition == ALWAYS for condition in limit_system.formulas)):
-        return
-    starts = effort.random.standard_normal((8 * effort.scale, system.n)) * system.domain.scale
-    suspects = []
-    for run, end in exploration.explore(Atlas(limit_system), starts, effort):
-        yield from escape.cycles(tangent, run, indices)
-        size = np.abs(run.y / system.domain.scale).max()
-        if end in (End.LEFT_DOMAIN, End.LIMIT) and size > 0:
-            yield from sliding.proposals("sliding ray", run, indices, run.y / size)
-            if size > 2:
-                suspects.append((size, run.mode, run.y / size))
-    for _, mode, y in sorted(suspects, key=lambda suspect: -suspect[0])[: max(effort.scale // 2, bool(kinked))]:
-        yield from escape.settled(tangent, mode, y)
-        if effort.scale > 1 and escape.observed(tangent, mode, y):
-            yield Claim("escape", (Leg(mode),), written(y))
-
-
 def confirm_conic_cycle(tangent: Tangent, claim: Claim) -> bool:
     """Enclose a direction that one turn of the tangent system stretches by λ > 1, and check each leg along it.
 
     Each condition holds strictly or on a surface crossed at an angle, so terms of higher order change nothing.
     """
-    from lyapswitch.falsification import balls
+    from lyapswitch.falsification.confirm import balls
 
     legs = claim.legs
     if not claim.point or not lawful(tangent.system, legs):
@@ -71,22 +40,23 @@ class _Cycle:
     """The unknowns are the direction, λ, and the duration of each leg that ends on a surface."""
 
     def __init__(self, tangent: Tangent, claim: Claim) -> None:
-        from lyapswitch.falsification import balls
+        from lyapswitch.falsification.confirm import balls
 
         self.balls, self.tangent, self.system, self.legs = balls, tangent, tangent.system, claim.legs
         self.fields = [balls.matrix(tangent.fields[leg.mode]) for leg in self.legs]
         self.switches = [switch_of(self.system, leg) for leg in self.legs]
         still = balls.identity(self.system.n)
         self.resets = [still if leg.switch is None else balls.matrix(tangent.resets[leg.switch]) for leg in self.legs]
-        self.start, products = np.array(claim.start), Products(tangent)
+        self.start = np.array(claim.start)
         self.surfaces: list[Expr | None] = []
-        y = self.start
-        for leg, switch in zip(self.legs, self.switches, strict=True):
-            y = products.turn((leg._replace(switch=None),)) @ y
-            met = surface_met(self.system, switch, y.tolist(), self.tangent.form) if leg.surface and switch else None
+        y = balls.column(claim.start)
+        for k, (leg, switch) in enumerate(zip(self.legs, self.switches, strict=True)):
+            y = self._stay(k, leg.duration) * y
+            end = list(map(float, y.entries()))
+            met = surface_met(self.system, switch, end, self.tangent.form) if leg.surface and switch else None
             self.surfaces.append(met)
-            y = products.reset(leg.switch) @ y
-        self.growth = float(np.linalg.norm(y) / np.linalg.norm(self.start))
+            y = self.resets[k] * y
+        self.growth = float(np.linalg.norm(list(map(float, y.entries()))) / np.linalg.norm(self.start))
 
     def _durations(self, unknowns: Sequence[Any]) -> list[Any]:
         free = iter(unknowns[self.system.n + 1 :])

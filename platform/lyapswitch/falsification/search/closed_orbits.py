@@ -7,10 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import jacobian
-from lyapswitch.falsification import equilibria, exploration, sliding
-from lyapswitch.falsification.claim import Claim, Effort, Leg, lawful, written
-from lyapswitch.falsification.shooting import Lap, lap, shoot
-from lyapswitch.falsification.tangent import Tangent, floats
+from lyapswitch.falsification.confirm.tangent import Tangent, floats
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful, written
+from lyapswitch.falsification.search import exploration, fixed_points
+from lyapswitch.falsification.search.effort import Effort
+from lyapswitch.falsification.search.exploration import sliding_claims
+from lyapswitch.falsification.search.shooting import Lap, lap, shoot
 from lyapswitch.simulation.flow import Arc, Stop, flow_of
 from lyapswitch.simulation.trajectory import End
 
@@ -82,15 +84,15 @@ def switched(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
     for run, end in exploration.explore(tangent.atlas, starts, effort):
         if end is End.CONVERGED:
             continue
-        yield from sliding.proposals("sliding equilibrium", run, indices, run.y)
+        yield from sliding_claims("sliding equilibrium", run, indices, run.y)
         for found in exploration.returns(run, indices, projective=False):
             if not lawful(system, found.legs) or found.gap > 0.04 * effort.scale:
                 continue
             if system.discrete:
-                yield from equilibria.refined(tangent, found.legs, found.start[None])
+                yield from fixed_points.refined(tangent, found.legs, found.start[None])
             else:
                 yield from shoot(tangent, Claim("closed orbit", found.legs, written(found.start)))
         if system.discrete and end is End.LIMIT and len(run.pieces) > 33:  # a long period within one mode
             misses = np.abs([piece.rows[0, 1:] - run.y for piece in run.pieces[-2:-34:-1]]).max(axis=1)
             if (close := np.flatnonzero(misses < 1e-2 * np.abs(run.y).max())).size:
-                yield from equilibria.refined(tangent, (Leg(run.mode, float(close[0] + 1)),), run.y[None])
+                yield from fixed_points.refined(tangent, (Leg(run.mode, float(close[0] + 1)),), run.y[None])

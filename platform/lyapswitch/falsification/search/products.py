@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lyapswitch.core.taylor.tape import bounds
-from lyapswitch.falsification.claim import Claim, Effort, Leg
-from lyapswitch.falsification.tangent import Tangent, floats
+from lyapswitch.falsification.confirm.tangent import Tangent, floats
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg
+from lyapswitch.falsification.search.effort import Effort
 
 GRID = 14  # lengths of stay tried in each mode
 

@@ -19,8 +19,8 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.formulas import ALWAYS, NEVER, Formula, either, without
 from lyapswitch.core.expressions.graph import Vector, number, substitute
 from lyapswitch.core.taylor.tape import bounds
-from lyapswitch.falsification.claim import Claim
-from lyapswitch.falsification.tangent import Tangent, enabled
+from lyapswitch.falsification.confirm.tangent import Tangent, enabled
+from lyapswitch.falsification.confirm.witness_data import Claim
 
 CUTS = (8, 32, 128, 512, 2048)  # of each half of a side of the cube, in turn; powers of two, so that cells are exact
 MAX_CELLS, MAX_LINKS, MAX_PATH = 30_000, 1_000_000, 3000
@@ -59,7 +59,7 @@ def _moves(tangent: Tangent, name: str) -> list[Move]:
 
 class _Graph:
     def __init__(self, tangent: Tangent) -> None:
-        from lyapswitch.falsification import balls
+        from lyapswitch.falsification.confirm import balls
 
         self.balls, self.tangent, self.system = balls, tangent, tangent.system
         self.moves = functools.cache(functools.partial(_moves, tangent))
@@ -145,7 +145,7 @@ def _cells(mode: str, wait: int, box: list[Any], cuts: int) -> Iterator[Cell]:
 
 
 def confirm(tangent: Tangent, claim: Claim) -> bool:
-    from lyapswitch.falsification import balls
+    from lyapswitch.falsification.confirm import balls
 
     if not (tangent.system.discrete and any(claim.start)):
         return False

@@ -1,0 +1,1 @@
+"""The proofs behind `refuted`. They import nothing from the searches, and trust nothing that those computed."""

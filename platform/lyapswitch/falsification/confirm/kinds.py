@@ -1,0 +1,94 @@
+"""The proof of each kind of witness, and what they all require of the problem."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.expansion import NoExpansionError
+from lyapswitch.core.expressions.parser import normal
+from lyapswitch.core.model.system import System
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.falsification.confirm import (
+    conic_cycles,
+    direction_cells,
+    equilibria,
+    linear_growth,
+    lyapunov_coefficients,
+    neutral,
+    periodic_orbits,
+    sliding,
+)
+from lyapswitch.falsification.confirm.tangent import Tangent
+from lyapswitch.falsification.confirm.witness_data import Claim, constant
+
+
+def _confirm_escape(tangent: Tangent, claim: Claim) -> bool:
+    confirm = direction_cells.confirm if tangent.system.discrete else periodic_orbits.confirm
+    return confirm(tangent, claim)
+
+
+Confirmation = Callable[[Tangent, Claim], bool]
+UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
+    "linearisation": linear_growth.confirm_linearisation,
+    "cycle": linear_growth.confirm_cycle,
+    "conic cycle": conic_cycles.confirm_conic_cycle,
+    "sliding ray": sliding.confirm,
+    "sliding spiral": sliding.confirm_spiral,
+    "escape": _confirm_escape,
+    "ray": neutral.confirm_ray,
+    "repeller": neutral.confirm_repeller,
+    "weak instability": lyapunov_coefficients.confirm,
+}
+CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domain never reaches x*
+    "centre": neutral.confirm_centre,
+    "equilibrium": equilibria.confirm,
+    "periodic point": equilibria.confirm,
+    "sliding equilibrium": sliding.confirm,
+    "closed orbit": periodic_orbits.confirm,
+}
+
+
+def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
+    """The problem with each parameter that has a range held at its value, in which `pi` is the number.
+
+    Raises:
+        InputError: if those values make a bad problem.
+    """
+    fixed = problem
+    if parameters:
+        keys = {normal(key): key for key in problem.source["parameters"]}
+        number_pi = "π" if "pi" in problem.system.names else "pi"
+        texts = {keys[name]: re.sub(r"\b(pi|π)\b", number_pi, text) for name, text in parameters.items()}
+        fixed = problem.held(texts)
+        if any(fixed.system.names[name] is not constant(text) for name, text in parameters.items()):
+            raise InputError("a parameter's value uses a name that the problem has taken")
+    assert isinstance(fixed.question, Stability)
+    return Tangent(fixed.question, problem.question.system.rests(problem.question.system.motions))
+
+
+def is_defined(system: System) -> bool:
+    """Whether every term is defined where it is used. As in `certify`, a root's argument may touch zero."""
+    from lyapswitch.core.proof.definedness import definedness
+    from lyapswitch.core.proof.prover import Prover, Status
+    from lyapswitch.core.proof.searcher import LocalSearcher
+
+    needs = definedness(system)
+    failures = Prover(system, LocalSearcher()).failures(needs) if needs else []
+    return all(
+        needs[found.obligation].kind == "nonnegative" and found.status is not Status.VIOLATED for found in failures
+    )
+
+
+def confirmed(tangent: Tangent, claim: Claim) -> bool:
+    if tangent.question.regional and claim.kind not in UNSTABLE:
+        return False
+    try:
+        with np.errstate(all="ignore"):
+            return bool(CONFIRMATIONS[claim.kind](tangent, claim))
+    except (ArithmeticError, InputError, NoExpansionError, np.linalg.LinAlgError):
+        return False

@@ -1,0 +1,1 @@
+"""Searches in floating point. They only propose claims: no verdict rests on them."""
