@@ -46,6 +46,11 @@ def test_a_certificate_means_the_same_and_still_proves(name, tmp_path):
         assert certificate.check(workers=0).verdict == "certified"
 
 
+@pytest.mark.parametrize(("name", "table"), [("certification", certification.SUMMARY), ("survey", SURVEY)])
+def test_an_old_table_answered_the_question_of_stability(name, table):
+    assert set(table.read(Folder(STORED / name))["question"].to_pylist()) == {"stability"}
+
+
 def test_a_results_folder_is_checked_and_exported(capsys):
     assert main(["check", str(STORED / "certification"), "--workers", "0"]) == 0
     assert main(["export", str(STORED / "certification")]) == 0

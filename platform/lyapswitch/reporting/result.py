@@ -106,9 +106,10 @@ class Result(Generic[Proved]):
         """What `--json` prints."""
         return {
             "problem": self.problem.name,
+            "question": self.problem.question.title,
             "verdict": str(self.verdict),
             "seconds": self.seconds,
-            **dict.fromkeys(("bound", "share", "shares", "dwell", "candidate")),
+            **dict.fromkeys(("bound", "time_bound", "share", "shares", "dwell", "candidate")),
             **(self.certificate.columns() if self.certificate else {}),
             "witness": self.witness and self.witness.description,
             "reason": self.reason,

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from lyapswitch.results.table import Column, Table
+from lyapswitch.results.table import Column, Table, widened
 
 ROUNDS = Table(
     "rounds",
@@ -37,14 +37,20 @@ COUNTEREXAMPLES = Table(
     ],
 )
 
-SUMMARY = Table(
+SUMMARY: Table = Table(
     "summary",
-    1,
+    2,
     [
         Column("problem", pa.string(), "its name"),
+        Column(
+            "question",
+            pa.string(),
+            "what was asked: one or more of `safety`, `reach`, `remain` and `stability`, joined by `+`",
+        ),
         Column("verdict", pa.string(), "`certified`, `refuted` or `undecided`"),
         Column("seconds", pa.float64(), "time to solve, without start-up and writing"),
         Column("bound", pa.float64(), "the certificate's bound; 0 for convergence"),
+        Column("time_bound", pa.float64(), "with a `target`, the proved bound on the time, or the steps, to reach it"),
         Column("share", pa.float64(), "the region's share of the domain, in the mode where it is least"),
         Column("dwell", pa.float64(), "the dwell time that the certificate assumes"),
         Column("candidate", pa.string(), "the kind and number of the certificate's functions"),
@@ -55,4 +61,5 @@ SUMMARY = Table(
         Column("states", pa.list_(pa.string()), "the states' names"),
         Column("ranges", pa.list_(pa.string()), "the names of the parameters with a range"),
     ],
+    {1: lambda rows: widened(rows, SUMMARY.columns, question="stability")},
 )

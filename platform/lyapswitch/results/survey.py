@@ -3,11 +3,11 @@
 import pyarrow as pa
 
 from lyapswitch.results.certification import SUMMARY
-from lyapswitch.results.table import Column, Table
+from lyapswitch.results.table import Column, Table, widened
 
-AS_IN_SUMMARY = ("seconds", "bound", "share", "dwell", "candidate", "witness", "reason", "rounds", "boxes")
+AS_IN_SUMMARY = tuple(name for name, *_ in SUMMARY.columns if name not in ("problem", "verdict", "states", "ranges"))
 
-SURVEY = Table(
+SURVEY: Table = Table(
     "survey",
     2,
     [
@@ -26,5 +26,5 @@ SURVEY = Table(
         Column("node", pa.string(), "the id of the Ray node that solved it; null for the driver"),
         Column("sha256", pa.string(), "the checksum of `file`"),
     ],
-    {1: lambda rows: rows.append_column("sha256", pa.nulls(len(rows), pa.string()))},
+    {1: lambda rows: widened(rows, SURVEY.columns, question="stability")},
 )

@@ -110,6 +110,16 @@ class Table:
         return "\n".join(["| Column | Type | Meaning |", "|---|---|---|", *rows])
 
 
+def widened(rows: pa.Table, columns: Sequence[Column], **values: Any) -> pa.Table:
+    """For a migration: the rows with those columns. A new one has its entry of `values` throughout, or is null."""
+    return pa.table(
+        {
+            name: rows[name] if name in rows.column_names else pa.array([values.get(name)] * len(rows), kind)
+            for name, kind, _ in columns
+        }
+    )
+
+
 def _parse(content: bytes) -> tuple[pa.Table, dict[bytes, bytes]]:
     file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
     metadata = file.metadata.metadata or {}

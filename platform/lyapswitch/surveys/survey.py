@@ -173,6 +173,7 @@ class _Book:
     def add(self, key: str, solution: Solution, node: str | None = None) -> None:
         (row, kind, text), point = solution, self.points[key]
         row = row | {"point": key, "problem": point.problem.name, "timeout": self.timeout, "node": node}
+        row |= {"question": point.problem.question.title}
         row |= {"parameters": list(point.values), "values": list(map(float, point.values.values()))}
         earlier = self._files & {f"{CERTIFICATES}/{key}.json", f"{WITNESSES}/{key}.json"}
         self.folder.set_aside(*(file for file in earlier if self.folder.read_bytes(file) != text.encode()))

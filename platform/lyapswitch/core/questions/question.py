@@ -31,6 +31,11 @@ class Question(ABC):
     statement: Statement
     system: System
 
+    @property
+    def title(self) -> str:
+        """What is asked, as the tables say it."""
+        return self.name
+
     @classmethod
     @abstractmethod
     def read(cls, statement: Statement, reader: Reader) -> Self | None:
