@@ -53,7 +53,7 @@ def test_python_values_mean_their_shortest_decimal():
         ("a: é".encode("latin-1"), "save it as UTF-8"),
         ("{a: 0,5}", "decimal comma"),
         ("{a:1}", "space after the colon"),
-        ("{a: max(x, y)}", "put quotes round"),
+        ("{a: max(x, y))}", "put quotes round"),
         ("", "found nothing"),
     ],
 )

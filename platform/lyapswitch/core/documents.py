@@ -7,7 +7,9 @@ So the file is only composed into a tree, and whoever reads a value says what ki
 from __future__ import annotations
 
 import difflib
+import itertools
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,10 +27,11 @@ QUOTED = 60  # characters of the user's text that a message repeats
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A clause that offers the nearest known word, or else lists them."""
+    """A clause that offers the nearest known word, or else lists them. `x3` is no misspelling of `x2`."""
     names = list(known)
+    alike = [name for name in names if re.findall(r"\d+", name) == re.findall(r"\d+", word)]
     close = [name for name in names if name.lower() == word.lower()] or difflib.get_close_matches(
-        word[:QUOTED], names, n=1
+        word[:QUOTED], alike, n=1
     )
     if close:
         return f"did you mean '{close[0]}'?"
@@ -139,6 +142,39 @@ def wrap(data: Any, source: str) -> Node:
     return _Builder(source).build(data, "", None, 0)
 
 
+def _rejoined(pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """Undo YAML's cuts at the commas of a call, as in `{u: sat(x, -1, 1)}`. A piece with no key may be cut off."""
+    joined: list[tuple[Any, Any]] = []
+    start, depth = 0, 0  # the entry in which a bracket was opened, and how many are open
+    for key, value in pairs:
+        if not isinstance(value, yaml.ScalarNode) or value.style:
+            joined.append((key, value))
+            depth = 0
+            continue
+        if key is not None or depth <= 0:
+            start, depth = len(joined), 0
+        joined.append((key, value))
+        depth += value.value.count("(") - value.value.count(")")
+        if depth == 0 and start < len(joined) - 1:
+            pieces = [piece for _, piece in joined[start:]]
+            gaps = [b.start_mark.index - a.end_mark.index for a, b in itertools.pairwise(pieces)]
+            rest = [("," if gap == 1 else ", ") + piece.value for gap, piece in zip(gaps, pieces[1:], strict=True)]
+            whole = yaml.ScalarNode(value.tag, pieces[0].value + "".join(rest), pieces[0].start_mark, value.end_mark)
+            joined[start:] = [(joined[start][0], whole)]
+    return joined
+
+
+def _items(node: yaml.SequenceNode) -> list[Any]:
+    return [item for _, item in _rejoined([(None, item) for item in node.value])] if node.flow_style else node.value
+
+
+def _pairs(node: yaml.MappingNode) -> list[tuple[Any, Any]]:
+    if not node.flow_style:
+        return node.value
+    pairs = _rejoined([(None, key) if value.value == "" else (key, value) for key, value in node.value])
+    return [(value, None) if key is None else (key, value) for key, value in pairs]
+
+
 @dataclass
 class _Builder:
     """Unfolds aliases under a budget, so that a small file cannot become a huge tree."""
@@ -158,9 +194,9 @@ class _Builder:
             data = data.tolist()
         value: Any
         if isinstance(data, yaml.MappingNode | Mapping):
-            value = self._mapping(data.items() if isinstance(data, Mapping) else data.value, here, depth)
+            value = self._mapping(data.items() if isinstance(data, Mapping) else _pairs(data), here, depth)
         elif isinstance(data, yaml.SequenceNode | list | tuple):
-            children = data.value if isinstance(data, yaml.SequenceNode) else data
+            children = _items(data) if isinstance(data, yaml.SequenceNode) else data
             value = [self.build(child, f"{key}[{i + 1}]", None, depth + 1) for i, child in enumerate(children)]
         elif isinstance(data, int) and data.bit_length() > 2000:
             here.fail("the number is too large")

@@ -55,7 +55,7 @@ def test_meaning(text, value):
         ("5%", "0.05"),
         ("X", "did you mean 'x'"),
         ("x²", "write a power with ^"),
-        ("ln(x)", "did you mean 'log'"),
+        ("ln(x)", "write log(...)"),
         ("cos^2(x)", "with brackets"),
         ("(x + 1", "bracket"),
         ("x = 1", "`==`"),

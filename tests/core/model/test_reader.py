@@ -117,7 +117,6 @@ def test_other_spellings_mean_the_same(load, changes):
         ("-2.2 <= s <= -1.8", "s^2 < 0", 12, "is empty"),
         ("-2.2 <= s <= -1.8", "", 12, "write one, or remove the key"),
         ("-2.2 <= s <= -1.8", "s", 12, "expected a comparison"),
-        ("-2.2 <= s <= -1.8", "max(s, v) <= 1", 12, "put quotes round"),
         ("{v: v/2}", "{w: v/2}", 13, "unknown or repeated state 'w'"),
         (CLEAN[CLEAN.index("switching") :], "", 1, "'switching' is missing"),
     ],

@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import NamedTuple, NoReturn
 
@@ -16,9 +16,11 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, both, compare, either
 from lyapswitch.core.expressions.graph import (
     PI,
+    ZERO,
     Expr,
     Op,
     apply,
+    clipped,
     combine,
     fold,
     linear_form,
@@ -39,7 +41,25 @@ NAME = re.compile(r"[^\W\d]\w*")
 _TOKEN = re.compile(rf"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|{NAME.pattern}|\*\*|[<>=!]=|\S")
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "≤": "<=", "≥": ">="})
 _NAMED = {operator.name: op for op, operator in OPERATORS.items() if operator.name}
-_FUNCTIONS = (*_NAMED, "tan", "sqrt", "min", "max")
+_FORMULAS: dict[str, Callable[[Expr], Expr]] = {
+    "sigmoid": lambda u: (apply(Op.TANH, u / 2) + 1) / 2,
+    "sinh": lambda u: (apply(Op.EXP, u) - apply(Op.EXP, -u)) / 2,
+    "cosh": lambda u: (apply(Op.EXP, u) + apply(Op.EXP, -u)) / 2,
+}
+_NOT_SMOOTH = ("abs", "min", "max", "sat", "relu")
+_FUNCTIONS = tuple(sorted({*_NAMED, *_FORMULAS, *_NOT_SMOOTH, "tan", "sqrt"}))
+_SPELLINGS = {  # only what means the same: a function with a similar name would be another model
+    **{name: f"{name}(...)" for name in _FUNCTIONS},
+    **dict.fromkeys(("clip", "clamp", "saturate", "saturation"), "sat(x, low, high)"),
+    "ln": "log(...)",
+    "log10": "log(x)/log(10)",
+    "log2": "log(x)/log(2)",
+    "pow": "x^y",
+    "fabs": "abs(...)",
+    "expit": "sigmoid(...)",
+    "maximum": "max(...)",
+    "minimum": "min(...)",
+}
 _COMPARISONS = ("<", "<=", ">", ">=", "==")
 _HINTS = {
     ",": "if that is a decimal comma, write a point instead",
@@ -79,11 +99,16 @@ class Parser:
         self.smooth = smooth
         self._needs: list[Requirement] = []
         self._terms = 0
+        self.definitions: dict[str, tuple[Expr, tuple[Requirement, ...]]] = {}
+
+    def define(self, name: str, node: Node) -> None:
+        """Let the name stand for that text. What the text needs in order to be defined is needed where it is used."""
+        self.definitions[name] = self.expression(node), self.requirements()
 
     def requirements(self) -> tuple[Requirement, ...]:
         """Those of the texts read since the last call."""
         needs, self._needs = self._needs, []
-        return tuple(needs)
+        return tuple(dict.fromkeys(needs))
 
     def expression(self, node: Node) -> Expr:
         value = self._read(node)
@@ -220,6 +245,11 @@ class Parser:
                 args.append(_value(self._logic()))
             self._expect(")")
             return self._call(token, args, start)
+        if token in self.definitions:
+            value, needs = self.definitions[token]
+            self._count(len(needs))
+            self._needs += needs
+            return value
         if token in self.names:
             return self.names[token]
         if token in _FUNCTIONS:
@@ -227,25 +257,36 @@ class Parser:
         if token == "not":
             raise InputError("there is no `not`; reverse the comparison")
         if self._take("("):
-            raise InputError(f"unknown function '{token}'; {suggestion('log' if token == 'ln' else token, _FUNCTIONS)}")
+            same = _SPELLINGS.get(token.lower())
+            hint = f"write {same}" if same else f"the functions are {', '.join(_FUNCTIONS)}"
+            raise InputError(f"unknown function '{token}'; {hint}")
         if token[-1] in "²³":
             raise InputError(f"unknown name '{token}'; write a power with ^")
-        raise InputError(f"unknown name '{token}'; {suggestion(token, self.names)}")
+        raise InputError(f"unknown name '{token}'; {suggestion(token, [*self.names, *self.definitions])}")
 
     def _call(self, name: str, args: list[Expr], start: int) -> Expr:
-        if self.smooth and name in ("abs", "min", "max"):
+        if self.smooth and name in _NOT_SMOOTH:
             raise InputError(f"{name} is not smooth, and a candidate must be")
         if name in ("min", "max"):
             if not 2 <= len(args) <= 16:
                 raise InputError(f"{name} takes from 2 to 16 arguments")
             if len(args) > 2 and re.search(r"[(,]\s*-?[0-9]+,[0-9]+\s*[,)]", self._since(start)):
                 raise InputError(f"two numbers stand side by side in {name}; {_HINTS[',']}")
-            sign = 1 if name == "max" else -1
-            extreme = functools.reduce(lambda a, b: (a + b + sign * apply(Op.ABS, a - b)) / 2, args)
-            return apply(Op.ABS, extreme) if sign > 0 and any(map(never_negative, args)) else extreme
+            return _extreme(args, 1 if name == "max" else -1)
+        if name == "sat":
+            if len(args) != 3:
+                raise InputError("write sat(x, low, high), with three arguments")
+            if ((args[2] - args[1]).rational or 0) < 0:
+                raise InputError("the low end is above the high end; write sat(x, low, high)")
+            self._require("nonnegative", args[2] - args[1], start)
+            return clipped(*args)
         if len(args) != 1:
             raise InputError(f"{name} takes one argument; {_HINTS[',']}")
         (arg,) = args
+        if name in _FORMULAS:
+            return _FORMULAS[name](arg)
+        if name == "relu":
+            return _extreme([arg, ZERO], 1)
         if name == "sqrt":
             return self._power(arg, number(0.5), start)
         if name == "tan":
@@ -286,6 +327,12 @@ class Parser:
                 raise InputError(f"`{text}` is undefined")
         elif kind != "nonnegative" or not never_negative(expr):
             self._needs.append(Requirement(kind, expr, text, self.node))
+
+
+def _extreme(args: list[Expr], sign: int) -> Expr:
+    """The largest if `sign` is 1, and the least if it is −1."""
+    extreme = functools.reduce(lambda a, b: (a + b + sign * apply(Op.ABS, a - b)) / 2, args)
+    return apply(Op.ABS, extreme) if sign > 0 and any(map(never_negative, args)) else extreme
 
 
 def _value(item: Expr | Formula) -> Expr:

@@ -10,13 +10,14 @@ from fractions import Fraction
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, contradictory
-from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, dot, variable, walk
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, dot, variable, walk
 from lyapswitch.core.expressions.parser import NAME, Parser, Requirement, normal
 from lyapswitch.core.model.domain import Domain
+from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.taylor.tape import approximate, bounds
 
-KEYS = ("states", "time", "parameters", "equilibrium", "domain", "modes", "switching", "dwell")
+KEYS = ("states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell")
 MAX_STATES = 32
 MAX_PARAMETERS = 2000
 MAX_PARAMETER_NODES = 300
@@ -41,7 +42,7 @@ class Reader:
     """
 
     def __init__(self, document: Node, other_keys: Sequence[str] = (), held: bool = False) -> None:
-        self.keys = keys = document.mapping((*KEYS, *other_keys), required=("states", "domain", "modes"))
+        self.keys = keys = document.mapping((*KEYS, *other_keys), required=("states", "modes"))
         self._held = held
         self.discrete = "time" in keys and keys["time"].choice(("continuous", "discrete")) == "discrete"
         self.states = self._states(keys["states"])
@@ -53,10 +54,12 @@ class Reader:
             self._parameters(keys["parameters"])
         origin = (ZERO,) * len(self.states)
         self.equilibrium = self._vector(keys["equilibrium"], self.constant, origin) if "equilibrium" in keys else origin
-        domain = self._domain(keys["domain"])
+        domain = self._domain(keys["domain"]) if "domain" in keys else self._ball(ONE)
         dwell = self._dwell(keys["dwell"]) if "dwell" in keys else ZERO
         self.position = tuple(map(variable, range(len(self.states))))
         self.names |= dict(zip(self.states, self.position, strict=True))
+        if "let" in keys and keys["let"].value is not None:
+            self._definitions(keys["let"])
         self.modes = self._modes(keys["modes"])
         if "switching" not in keys and len(self.modes) > 1:
             document.fail("'switching' is missing; with several modes, give a list of switches or `arbitrary`")
@@ -73,7 +76,10 @@ class Reader:
             arbitrary=self.arbitrary,
             dwell=dwell,
             requirements=tuple(self.requirements),
+            is_global="domain" not in keys,
         )
+        if self.system.is_global and (cause := inhomogeneity(self.system.about(self.equilibrium))):
+            document.fail(f"'domain' is missing; only a homogeneous system needs none, and {cause}")
 
     def _name(self, text: str, node: Node) -> str:
         if not NAME.fullmatch(name := normal(text)):
@@ -131,6 +137,14 @@ class Reader:
             if len(self.ranges) > MAX_RANGES:
                 child.fail(f"the limit is {MAX_RANGES} parameters with a range")
 
+    def _definitions(self, node: Node) -> None:
+        if len(node.mapping()) > MAX_PARAMETERS:
+            node.fail(f"the limit is {MAX_PARAMETERS:,} names")
+        for key, child in node.mapping().items():
+            if (name := self._name(key, child)) in self.names or name in self._parser.definitions:
+                child.fail(f"'{name}' is already the name of something else; rename one")
+            self._parser.define(name, child)
+
     def by_state(self, node: Node, complete: bool) -> list[Node | None]:
         """An entry for each state, from a mapping by name or a list in order."""
         if isinstance(node.value, list):
@@ -164,14 +178,17 @@ class Reader:
         if "ball" in keys:
             radius = self.constant(keys["ball"])
             self.require_size(radius, keys["ball"], "the radius must be positive")
-            lows, highs = (tuple(centre + side for centre in self.equilibrium) for side in (-radius, radius))
-            return Domain(lows, highs, radius)
+            return self._ball(radius)
         sides = []
         for entry in filter(None, self.by_state(keys["box"], True)):
             low, high = self._interval(entry)
             self.require_size((high - low) / 2, entry, "the domain must have some width in each state")
             sides.append((low, high))
         return Domain(*zip(*sides, strict=True))  # type: ignore[arg-type]
+
+    def _ball(self, radius: Expr) -> Domain:
+        lows, highs = (tuple(centre + side for centre in self.equilibrium) for side in (-radius, radius))
+        return Domain(lows, highs, radius)
 
     def _dwell(self, node: Node) -> Expr | None:
         word = normal(node.text())

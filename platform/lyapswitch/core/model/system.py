@@ -60,6 +60,7 @@ class System:
         arbitrary: whether `switches` holds every switch between two modes, with no guard.
         dwell: the least time between switches, or None if the least that can be proved is to be found.
         requirements: what the parameters and the formulas need in order to be defined.
+        is_global: whether the problem has no domain. The system is then homogeneous, and `domain` is a unit ball.
     """
 
     states: tuple[str, ...]
@@ -74,6 +75,7 @@ class System:
     dwell: Expr | None = ZERO
     requirements: tuple[Requirement, ...] = ()
     inputs: Mapping[str, tuple[Expr, Expr] | None] = field(default_factory=dict)
+    is_global: bool = False
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
