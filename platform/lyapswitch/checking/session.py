@@ -54,6 +54,7 @@ class Session:
     ) -> None:
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+        question.system.require_closed()
         self.question, self.system, self.progress, self.timeout = question, question.system, progress, timeout
         warm_up(NativeEngine)  # compiling or loading the kernels is not part of any time or limit
         self.start = self._round_start = time.monotonic()

@@ -110,6 +110,7 @@ class Witness(Evidence):
         content = read_json(path, "witness", VERSION, MAX_BYTES)
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
         problem = Problem(keys["problem"], content.get("name") or "")
+        problem.system.require_closed()
         if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
             keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
         if len(keys["point"].items()) not in (0, problem.system.n):

@@ -76,6 +76,7 @@ def simulate(
         InputError: for a bad argument, or a start outside the domain or outside every mode's `where`.
     """
     system = asked_by(problem).system
+    system.require_closed()
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number that is not negative, not {seed!r}")
     y, random = system.deviations(x0), np.random.default_rng(seed)

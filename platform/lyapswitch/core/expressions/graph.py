@@ -267,7 +267,10 @@ def rebuild(op: Op, args: Sequence[Expr], data: Any) -> Expr:
     if op is Op.SUM:
         return combine(zip(data[1], args, strict=True), data[0])
     if op is Op.AFFINE:
-        return number(data[0]) if all(arg is ZERO for arg in args) else affine(data[1], args, data[0])
+        if any(arg.free or arg.op is _AFFINE for arg in args):
+            return affine(data[1], args, data[0])
+        # A constant, as an exact sum, so that a network's value at a point is the same object each time.
+        return combine(zip(map(Fraction, data[1].tolist()), args, strict=True), Fraction(data[0]))
     if op is Op.PRODUCT:
         return product(*args)
     if op is Op.POWER:
@@ -287,7 +290,8 @@ def flatten(roots: Sequence[Expr]) -> tuple[list[FlatNode], list[int]]:
 def unflatten(rows: Sequence[FlatNode], roots: Sequence[int]) -> list[Expr]:
     nodes: list[Expr] = []
     for op, args, data in rows:
-        nodes.append(rebuild(op, [nodes[i] for i in args], data))
+        parts = [nodes[i] for i in args]
+        nodes.append(affine(data[1], parts, data[0]) if op is _AFFINE else rebuild(op, parts, data))
     return [nodes[i] for i in roots]
 
 

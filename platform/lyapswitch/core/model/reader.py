@@ -13,11 +13,12 @@ from lyapswitch.core.expressions.formulas import ALWAYS, Formula, contradictory
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, dot, variable, walk
 from lyapswitch.core.expressions.parser import NAME, Parser, Requirement, normal
 from lyapswitch.core.model.domain import Domain
+from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, Limits, close_loop, input_limits
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.taylor.tape import approximate, bounds
 
-KEYS = ("states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell")
+KEYS = ("states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell", *LOOP_KEYS)
 MAX_STATES = 32
 MAX_PARAMETERS = 2000
 MAX_PARAMETER_NODES = 300
@@ -58,6 +59,7 @@ class Reader:
         dwell = self._dwell(keys["dwell"]) if "dwell" in keys else ZERO
         self.position = tuple(map(variable, range(len(self.states))))
         self.names |= dict(zip(self.states, self.position, strict=True))
+        inputs = self._inputs(keys["inputs"]) if "inputs" in keys else {}
         if "let" in keys and keys["let"].value is not None:
             self._definitions(keys["let"])
         self.modes = self._modes(keys["modes"])
@@ -77,7 +79,15 @@ class Reader:
             dwell=dwell,
             requirements=tuple(self.requirements),
             is_global="domain" not in keys,
+            inputs=inputs,
         )
+        self.system = close_loop(self.system, keys, self._parser)
+        for name in inputs:  # a question cannot read an input
+            del self.names[name]
+        definitions = self._parser.definitions.items()
+        self._parser.definitions = {name: own for name, own in definitions if not own[0].free >> self.system.width}
+        if self.system.is_global and self.system.inputs:
+            document.fail("'domain' is missing; a controller is designed only for a bounded domain")
         if self.system.is_global and (cause := inhomogeneity(self.system.about(self.equilibrium))):
             document.fail(f"'domain' is missing; only a homogeneous system needs none, and {cause}")
 
@@ -144,6 +154,17 @@ class Reader:
             if (name := self._name(key, child)) in self.names or name in self._parser.definitions:
                 child.fail(f"'{name}' is already the name of something else; rename one")
             self._parser.define(name, child)
+
+    def _inputs(self, node: Node) -> dict[str, Limits]:
+        if not 1 <= len(node.mapping()) <= MAX_INPUTS:
+            node.fail(f"there must be at least one input, and the limit is {MAX_INPUTS}")
+        inputs: dict[str, Limits] = {}
+        for key, child in node.mapping().items():
+            if (name := self._name(key, child)) in self.names or name in NETWORK_KEYS:
+                child.fail(f"'{name}' is already the name of a state, a parameter or a key of `controller`; rename it")
+            self.names[name] = variable(len(self.states) + len(self.ranges) + 2 + len(inputs))
+            inputs[name] = input_limits(child, self._interval)
+        return inputs
 
     def by_state(self, node: Node, complete: bool) -> list[Node | None]:
         """An entry for each state, from a mapping by name or a list in order."""
@@ -216,7 +237,7 @@ class Reader:
             node.fail(f"there must be at least one mode, and the limit is {MAX_MODES}")
         modes = {}
         for name, child in node.mapping().items():
-            keys = child.mapping(("dynamics", "A", "where"))
+            keys = child.mapping(("dynamics", "A", "controller", "where"))
             if not name.isprintable():
                 child.fail("a mode's name must be printable text")
             if ("A" in keys) == ("dynamics" in keys):
@@ -226,7 +247,9 @@ class Reader:
             known = len(self.requirements)
             where = self._formula(keys["where"]) if "where" in keys else ALWAYS
             if any(atom.expr.free >> len(self.states) for case in where for atom in case):
-                keys["where"].fail("cannot depend on a parameter with a range, which may change at any moment")
+                keys["where"].fail(
+                    "cannot depend on an input or a parameter with a range, which may change at any moment"
+                )
             modes[name] = Mode(name, field, where, needs, tuple(self.requirements[known:]))
         return modes
 

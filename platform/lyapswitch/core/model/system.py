@@ -56,6 +56,7 @@ class System:
     Attributes:
         ranges: the low and the high end of each parameter that has a range.
         inputs: the same for each input, or None if it is free.
+        controls: once the loop is closed, the value applied to each input in each mode, in the user's coordinates.
         names: the expression that each name of the problem file stands for.
         arbitrary: whether `switches` holds every switch between two modes, with no guard.
         dwell: the least time between switches, or None if the least that can be proved is to be found.
@@ -76,10 +77,11 @@ class System:
     requirements: tuple[Requirement, ...] = ()
     inputs: Mapping[str, tuple[Expr, Expr] | None] = field(default_factory=dict)
     is_global: bool = False
+    controls: Mapping[str, Mapping[str, Expr]] = field(default_factory=dict)
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("ranges", "names", "modes", "inputs"):
+        for name in ("ranges", "names", "modes", "inputs", "controls"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     @cached_property
@@ -147,13 +149,21 @@ class System:
 
     def closed(self, controllers: Mapping[str, Vector]) -> System:
         """The closed loop, given each mode's expressions in y for the inputs. Each is clipped to its input's range."""
-        modes = {}
+        modes, controls = {}, {}
+        shift = {i: y - part for i, (y, part) in enumerate(zip(self.y, self.origin, strict=True))}
         for name, mode in self.modes.items():
             laws = zip(controllers[name], self.inputs.values(), strict=True)
             values = {self.width + k: clipped(law, *limits) if limits else law for k, (law, limits) in enumerate(laws)}
             needs = tuple(need.at(values) for need in mode.requirements)
             modes[name] = replace(mode, field=tuple(substitute(mode.field, values)), requirements=needs)
-        return replace(self, modes=modes, inputs={})
+            controls[name] = dict(zip(self.inputs, substitute(list(values.values()), shift), strict=True))
+        names = {name: value for name, value in self.names.items() if not value.free >> self.width}
+        return replace(self, modes=modes, names=names, inputs={}, controls=controls)
+
+    def require_closed(self) -> None:
+        """Raise InputError if an input has no controller, since the system's motions are then not defined."""
+        if self.inputs:
+            raise InputError(f"the inputs {list(self.inputs)} have no `controller`; give one, or design one first")
 
     @cached_property
     def centre(self) -> np.ndarray:

@@ -37,6 +37,7 @@ def encode(proof: Proof) -> dict[str, Any]:
 def question_of(data: dict[str, Any]) -> Question:
     """The question that a certificate of today's version answers. Raises InputError if it is not its problem's."""
     question = Problem(documents.wrap(data.get("problem"), "problem"), data.get("name") or "").question
+    question.system.require_closed()
     if data.get("question") != question.name:
         raise InputError(f"'question' must be '{question.name}', which is what the certificate's problem asks")
     return question
