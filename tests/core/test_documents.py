@@ -67,6 +67,7 @@ BOMBS = {
     "size": "a: " + "x" * documents.MAX_BYTES,
     "nesting": "[" * 500,
     "aliases": "a0: &a0 [x]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k}, ' * 9}]\n" for k in range(12)),
+    "repeated rows": f"a: &a [{'1, ' * 3}{'1' * 50_000}, {'1, ' * 99}]\nb: [{'*a, ' * 2000}]",
     "cycle": "a: &a [*a]",
     "repeated text": f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 1000}]",
 }

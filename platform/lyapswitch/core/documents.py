@@ -7,10 +7,12 @@ So the file is only composed into a tree, and whoever reads a value says what ki
 from __future__ import annotations
 
 import difflib
+import gc
 import itertools
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,11 +21,16 @@ import yaml
 
 from lyapswitch.core.errors import InputError
 
-MAX_BYTES = 1_000_000
+MAX_BYTES = 50_000_000
 MAX_VALUES = 200_000
+MAX_ENTRIES = 2_000_000  # in long rows of single values, as in a matrix; they are counted apart
+LONG_ROW = 32
 MAX_NESTING = 20
 MAX_NAME = 255
 QUOTED = 60  # characters of the user's text that a message repeats
+_LIMITS = (
+    f"the limit of {MAX_VALUES:,} values, {MAX_ENTRIES:,} entries of matrices, 50 MB of text or {MAX_NESTING} levels"
+)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -48,7 +55,7 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises for such a name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Node:
     """A text, a list or a mapping (None where nothing was written), with its place for error messages."""
 
@@ -106,6 +113,19 @@ class Node:
         return "nothing" if self.value is None else "a list" if isinstance(self.value, list) else "`key: value` pairs"
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Pause the garbage collector, which would take most of the time that a large tree needs."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_uncollected()
 def read(path: str | Path) -> Node:
     """The YAML file at `path`."""
     try:
@@ -116,8 +136,11 @@ def read(path: str | Path) -> Node:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
     try:
-        depth = 0
-        for event in yaml.parse(content, Loader=yaml.CBaseLoader):
+        depth = collections = 0
+        for count, event in enumerate(yaml.parse(content, Loader=yaml.CBaseLoader)):
+            collections += isinstance(event, yaml.CollectionStartEvent)
+            if collections > MAX_VALUES or count > MAX_ENTRIES + 2 * MAX_VALUES:
+                raise InputError(f"{path}: is past {_LIMITS}")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_NESTING:
                 raise InputError(f"{path}: is nested deeper than the limit of {MAX_NESTING} levels")
@@ -137,6 +160,7 @@ def read(path: str | Path) -> Node:
     return _Builder(str(path)).build(root, "", None, 0)
 
 
+@_uncollected()
 def wrap(data: Any, source: str) -> Node:
     """The same tree from Python values. A float means its shortest decimal: 0.1 is a tenth."""
     return _Builder(source).build(data, "", None, 0)
@@ -181,7 +205,8 @@ class _Builder:
 
     source: str
     budget: int = MAX_VALUES
-    characters: int = 4 * MAX_BYTES
+    entries: int = MAX_ENTRIES
+    characters: int = MAX_BYTES
 
     def build(self, data: Any, key: str, line: int | None, depth: int) -> Node:
         if isinstance(data, yaml.Node) and line is None:
@@ -189,11 +214,13 @@ class _Builder:
         here = Node(None, self.source, key, line)
         self.budget -= 1
         if self.budget < 0 or self.characters < 0 or depth > MAX_NESTING:
-            here.fail(f"unfolds past the limit of {MAX_VALUES:,} values, 4 MB of text or {MAX_NESTING} levels")
+            here.fail(f"unfolds past {_LIMITS}")
         if hasattr(data, "tolist"):
             data = data.tolist()
         value: Any
-        if isinstance(data, yaml.MappingNode | Mapping):
+        if isinstance(data, yaml.SequenceNode | list | tuple) and (row := self._row(data, here)):
+            value = row
+        elif isinstance(data, yaml.MappingNode | Mapping):
             value = self._mapping(data.items() if isinstance(data, Mapping) else _pairs(data), here, depth)
         elif isinstance(data, yaml.SequenceNode | list | tuple):
             children = _items(data) if isinstance(data, yaml.SequenceNode) else data
@@ -204,6 +231,26 @@ class _Builder:
             value = (data.value if isinstance(data, yaml.ScalarNode) else "" if data is None else str(data)) or None
             self.characters -= len(value or "")
         return Node(value, self.source, key, line)
+
+    def _row(self, data: Any, here: Node) -> list[Node] | None:
+        """The items of a long list of plain values, built at once. None for any other list."""
+        items = data.value if isinstance(data, yaml.SequenceNode) else data
+        if len(items) <= LONG_ROW or not set(map(type, items)) <= {yaml.ScalarNode, float, int, str}:
+            return None
+        if any(type(item) is int and item.bit_length() > 2000 for item in items):
+            return None
+        from_file = isinstance(data, yaml.SequenceNode)
+        texts = [item.value for item in items] if from_file else list(map(str, items))
+        if any("(" in text for text in texts):  # YAML may have cut a call at its commas
+            return None
+        self.entries -= len(texts)
+        self.characters -= sum(map(len, texts))
+        if min(self.entries, self.characters) < 0:
+            here.fail(f"unfolds past {_LIMITS}")
+        return [
+            Node(text or None, self.source, f"{here.key}[{i + 1}]", items[i].start_mark.line + 1 if from_file else None)
+            for i, text in enumerate(texts)
+        ]
 
     def _mapping(self, pairs: Iterable[tuple[Any, Any]], here: Node, depth: int) -> dict[str, Node]:
         merged: dict[str, Node] = {}

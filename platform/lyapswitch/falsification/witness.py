@@ -22,7 +22,7 @@ from lyapswitch.falsification.search import escapes
 from lyapswitch.simulation.trajectory import Trajectory
 
 FORMAT, VERSION = "lyapswitch witness", 1
-MAX_LEGS, MAX_BYTES = 200, 20_000_000
+MAX_LEGS, MAX_BYTES = 200, 100_000_000
 
 
 class Evidence:

@@ -79,6 +79,8 @@ def certify(
     if candidate == "quadratic" and learner == "adam":
         raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
     question = asked_by(problem)
+    if question.system.n > (most := SOLVERS[type(question)].most_states):
+        raise InputError(f"for a question of {question.title} the limit is {most:,} states")
     _load_kernels()
     memory = checkpoint.searches if checkpoint else None
     session = Session(question, timeout, verifier, workers, address, progress, memory)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
@@ -16,6 +17,8 @@ class Solver(ABC):
 
     `witness` is a proof that the answer is no. `observations` are runs that suggest so and were not proved.
     """
+
+    most_states: ClassVar[int] = 32
 
     def __init__(self, question: Question, session: Session, options: Options) -> None:
         self.session, self.options = session, options

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.proof.assignment import FunctionAssignment, Location, locations
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.stability import confinement, decay, rest
 from lyapswitch.core.taylor.tape import Tape, approximate
 
@@ -151,7 +153,7 @@ def chained(step):
 
 
 TOO_BIG = {
-    "states": {"states": [f"x{k}" for k in range(33)]},
+    "states": {"states": [f"x{k}" for k in range(1001)]},
     "modes": {"modes": {k: {"A": [[-1]]} for k in range(201)}},
     "switches": {"switching": [{"from": "a", "to": "a"}] * 5001},
     "parameters": {"parameters": {f"p{k}": 1 for k in range(2001)}},
@@ -232,3 +234,16 @@ def test_fuzz(load):
         except ls.InputError as error:
             assert str(error).startswith("problem")
     assert 50 < read < 500
+
+
+def test_a_large_matrix_means_the_same_as_its_dynamics():
+    n = 40
+    matrix = np.random.default_rng(0).standard_normal((n, n)) * 10.0 ** np.linspace(-120, 20, n)
+    rows = [["2*k", 0, *row[2:]] for row in matrix.tolist()]
+    keys = {"states": [f"x{j}" for j in range(n)], "domain": {"ball": 1}, "parameters": {"k": [1, 2]}}
+    dynamics = [" + ".join(f"({entry})*x{j}" for j, entry in enumerate(row)) for row in rows]
+    first, second = (Problem(**keys, modes={"m": mode}).modes["m"] for mode in ({"A": rows}, {"dynamics": dynamics}))
+    assert first.field == second.field
+    rows[3][35] = "1,5"
+    with pytest.raises(InputError, match=r"A\[4\]\[36\]"):
+        Problem(**keys, modes={"m": {"A": rows}})

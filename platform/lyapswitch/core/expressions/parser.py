@@ -7,7 +7,8 @@ import math
 import re
 import unicodedata
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, NoReturn
 
@@ -39,6 +40,7 @@ MAX_TERMS = 1_000_000  # handled by one parser, over all its texts
 
 NAME = re.compile(r"[^\W\d]\w*")
 _TOKEN = re.compile(rf"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|{NAME.pattern}|\*\*|[<>=!]=|\S")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{0,30})?([eE][-+]?[0-9]{1,2})?")
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "≤": "<=", "≥": ">="})
 _NAMED = {operator.name: op for op, operator in OPERATORS.items() if operator.name}
 _FORMULAS: dict[str, Callable[[Expr], Expr]] = {
@@ -113,6 +115,16 @@ class Parser:
     def expression(self, node: Node) -> Expr:
         value = self._read(node)
         return value if isinstance(value, Expr) else node.fail("expected an expression, found a comparison")
+
+    def combination(self, entries: Sequence[Node], terms: Sequence[Expr]) -> Expr:
+        """Σ entry · term, for a row of a matrix. A plain number needs no parsing, and a matrix may have a million."""
+        return combine(
+            (Fraction(*Decimal(entry.text()).as_integer_ratio()), term)
+            if _PLAIN_NUMBER.fullmatch(entry.text())
+            else (1, self.expression(entry) * term)
+            for entry, term in zip(entries, terms, strict=True)
+            if entry.value not in ("0", "0.0")
+        )
 
     def condition(self, node: Node) -> Formula:
         value = self._read(node)

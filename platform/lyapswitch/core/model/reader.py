@@ -10,7 +10,7 @@ from fractions import Fraction
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, contradictory
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, dot, variable, walk
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, variable, walk
 from lyapswitch.core.expressions.parser import NAME, Parser, Requirement, normal
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, Limits, close_loop, input_limits
@@ -19,7 +19,7 @@ from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.taylor.tape import approximate, bounds
 
 KEYS = ("states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell", *LOOP_KEYS)
-MAX_STATES = 32
+MAX_STATES = 1000
 MAX_PARAMETERS = 2000
 MAX_PARAMETER_NODES = 300
 MAX_RANGES = 16
@@ -98,7 +98,7 @@ class Reader:
 
     def _states(self, node: Node) -> tuple[str, ...]:
         if not 1 <= len(node.items()) <= MAX_STATES:
-            node.fail(f"there must be at least one state, and the limit is {MAX_STATES}")
+            node.fail(f"there must be at least one state, and the limit is {MAX_STATES:,}")
         names = tuple(self._name(item.text(), item) for item in node.items())
         for name in names:
             if names.count(name) > 1:
@@ -258,11 +258,14 @@ class Reader:
         shape = [len(row.items()) for row in node.items()]
         if shape != [n] * n:
             node.fail(f"expected {n} rows of {n} numbers, found rows of {shape[:40]}; {_COMMA}")
-        matrix = [[self._parser.expression(entry) for entry in row.items()] for row in node.items()]
-        for row, centre in zip(matrix, self.equilibrium, strict=True):
-            if not is_zero(dot(row, self.equilibrium) - (centre if self.discrete else ZERO)):
+        field = tuple(self._parser.combination(row.items(), self.position) for row in node.items())
+        moved = any(part is not ZERO for part in self.equilibrium)
+        for row, centre in zip(node.items() if moved else (), self.equilibrium, strict=False):
+            if not is_zero(
+                self._parser.combination(row.items(), self.equilibrium) - (centre if self.discrete else ZERO)
+            ):
                 node.fail("with this equilibrium, `A` could mean A·x or A·(x − equilibrium); write `dynamics` instead")
-        return tuple(dot(row, self.position) for row in matrix)
+        return field
 
     def _switches(self, node: Node) -> tuple[Switch, ...]:
         if self.arbitrary:

@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from lyapswitch.core.arithmetic.simd import WIDTH
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import variable
 from lyapswitch.core.proof.coverage import CELL, DEPTH, Answer, Engine, Finding, Query, roots, spans, weight
 from lyapswitch.core.taylor import branching
@@ -17,10 +18,13 @@ PATIENCE = 10_000
 GLEANING = 1500  # boxes spent, after the first finding, on finding others
 NEIGHBOURHOODS = (1e-12, 1e-6, 1e-3)  # of the whole width, in which a point is confirmed
 CONFIRMATION_BOXES = 200
+MAX_VARIABLES = 64  # the memory for one box grows with the cube of their number
 
 
 class NativeEngine:
     def __init__(self, query: Query) -> None:
+        if len(query.variables) > MAX_VARIABLES:
+            raise InputError(f"a condition reads more variables than the limit of {MAX_VARIABLES} for a proof by boxes")
         self._tape = Tape([query.quantity, *(atom.expr for atom in query.atoms)], boxes=True)
         self._equalities = np.array([False, *(atom.relation == "==" for atom in query.atoms)])
         self._query, self._span = query, spans(query)

@@ -9,7 +9,7 @@ from lyapswitch.core.questions.question import Proof, Question
 
 FORMAT, VERSION = "lyapswitch certificate", 2
 FILE = "certificate.json"
-MAX_BYTES = 64_000_000
+MAX_BYTES = 256_000_000
 
 
 def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
