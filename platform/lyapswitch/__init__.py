@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.importing import IMPORTERS
 
 if TYPE_CHECKING:
     from lyapswitch.checking.candidates import verify
@@ -45,6 +46,15 @@ __all__ = [
     "survey",
     "verify",
 ]
+
+
+def _embed(document: Any, folder: Any) -> Any:
+    from lyapswitch.importers.embedding import embed
+
+    return embed(document, folder)
+
+
+IMPORTERS.append(_embed)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -63,6 +63,7 @@ class Node:
     source: str
     key: str = ""
     line: int | None = None
+    original: Any = field(default=None, compare=False, repr=False)  # the Python object that a text stands for
 
     def fail(self, cause: str) -> NoReturn:
         place = [self.source, *([f"line {self.line}"] if self.line else []), *([self.key] if self.key else [])]
@@ -230,7 +231,8 @@ class _Builder:
         else:
             value = (data.value if isinstance(data, yaml.ScalarNode) else "" if data is None else str(data)) or None
             self.characters -= len(value or "")
-        return Node(value, self.source, key, line)
+        plain = isinstance(data, yaml.Node | Mapping | list | tuple | str | int | float)
+        return Node(value, self.source, key, line, None if plain else data)
 
     def _row(self, data: Any, here: Node) -> list[Node] | None:
         """The items of a long list of plain values, built at once. None for any other list."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.importing import embedded
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.questions.question import Question, Statement
 from lyapswitch.core.questions.stability import Stability
@@ -33,7 +34,7 @@ class Problem:
     def __init__(self, document: documents.Node | Question | None = None, name: object = "problem", /, **keys: Any):
         if not isinstance(document, documents.Node | Question | None):
             raise InputError("give a problem's keys by name, as in Problem(**keys), or read a file with load(path)")
-        document = document or documents.wrap(keys, "problem")
+        document = document or embedded(documents.wrap(keys, "problem"))
         self.question = document if isinstance(document, Question) else _read(document, name)
         self.name, self.source, self.system = self.question.statement
         self.states, self.modes, self.switches = self.system.states, self.system.modes, self.system.switches
@@ -56,7 +57,7 @@ class Problem:
         if "parameters" in keys:
             keys["parameters"] = (self.source.get("parameters") or {}) | keys["parameters"]
         changed = {key: value for key, value in (self.source | keys).items() if value is not None}
-        return documents.wrap(changed, self.name)
+        return embedded(documents.wrap(changed, self.name))
 
 
 def _read(document: documents.Node, name: object, held: bool = False) -> Question:
@@ -85,4 +86,4 @@ def load(problem: str | Path) -> Problem:
     elif not path.exists():
         hint = documents.suggestion(path.stem, examples())
         raise InputError(f"{problem}: no such file, and no bundled example of that name; {hint}")
-    return Problem(documents.read(path), path.stem)
+    return Problem(embedded(documents.read(path), path.parent), path.stem)

@@ -1,0 +1,56 @@
+"""Writing into a problem's document the files and Python objects that it names, so that it needs nothing else."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from lyapswitch.core import documents
+from lyapswitch.core.documents import Node
+
+
+def embed(document: Node, folder: Path) -> Node:
+    """The document with each controller's ONNX file or torch module replaced by its layers."""
+    if not isinstance(keys := document.value, dict) or not isinstance(keys.get("states", document).value, list):
+        return document  # the reader says what is wrong with it
+    states = len(keys["states"].items())
+
+    def with_controller(owner: Node) -> Node:
+        if not isinstance(owner.value, dict) or "controller" not in owner.value:
+            return owner
+        return replace(
+            owner, value=owner.value | {"controller": _controller(owner.value["controller"], states, folder)}
+        )
+
+    if "modes" in keys and isinstance(modes := keys["modes"].value, dict):
+        keys = keys | {"modes": replace(keys["modes"], value={k: with_controller(v) for k, v in modes.items()})}
+    return with_controller(replace(document, value=keys))
+
+
+def _is_module(node: Node) -> bool:
+    return "torch" in sys.modules and isinstance(node.original, sys.modules["torch"].nn.Module)
+
+
+def _controller(node: Node, states: int, folder: Path) -> Node:
+    if callable(node.original) and not _is_module(node):
+        node.fail("a function cannot be proved; give expressions, a torch.nn.Module or `{onnx: FILE}`")
+    keys = {"network": node} if _is_module(node) else node.value
+    if not isinstance(keys, dict):
+        return node
+    keys, width = dict(keys), len(keys["reads"].items()) if "reads" in keys else states
+    if "onnx" in keys:
+        from lyapswitch.importers.onnx_files import read_onnx
+
+        if "network" in keys:
+            node.fail("give either `onnx` or `network`")
+        source = keys.pop("onnx")
+        layers = read_onnx(folder / documents.user_path(source.text().strip()), width, source)
+    elif "network" in keys and _is_module(source := keys["network"]):
+        from lyapswitch.importers.torch_modules import trace
+
+        layers = trace(source.original, width, source)
+    else:
+        return node
+    network = documents.wrap([layer.document() for layer in layers], source.source)
+    return replace(node, value=keys | {"network": replace(source, value=network.value, original=None)}, original=None)
