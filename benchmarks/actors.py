@@ -62,7 +62,7 @@ def measure(actors: int, margin: float) -> float:
         while len(dispatcher.pool.nodes) < actors:
             dispatcher.pool.collect(0.1)
         seconds, boxes = prove(dispatcher, margin)
-        print(f"{actors} actor(s): {seconds:.1f} s, {boxes:,} boxes, {dispatcher.tally.chunks:,} chunks", flush=True)
+        print(f"{actors} actor(s): {seconds:.1f} s, {boxes:,} boxes, {dispatcher.counts.chunks:,} chunks", flush=True)
         if actors > 1:
             chunk_cost(dispatcher, margin)
     return seconds
@@ -72,10 +72,10 @@ def chunk_cost(dispatcher: Dispatcher, margin: float, count: int = 2000) -> None
     """With chunks made short, so that answers come as thick as they would from a few hundred actors."""
     search = Search(query(margin / 100), seconds=1.0)
     sharing.SHORTEST, sharing.LONGEST = 0.0, 0.001
-    before, first = driver_seconds(), dispatcher.tally.chunks
-    while dispatcher.tally.chunks < first + count:
+    before, first = driver_seconds(), dispatcher.counts.chunks
+    while dispatcher.counts.chunks < first + count:
         dispatcher.sharing.turn(search, UNLIMITED, 0.2)
-    own, broker = 1e3 * (driver_seconds() - before) / (dispatcher.tally.chunks - first)
+    own, broker = 1e3 * (driver_seconds() - before) / (dispatcher.counts.chunks - first)
     print(f"a chunk costs the driver {own + broker:.2f} ms: {own:.2f} for the boxes and {broker:.2f} for Ray")
 
 

@@ -68,7 +68,7 @@ def throughput(data: str | None) -> None:
     """Ray is up and the data loaded before any clock starts. The sweep's time includes its pilots, fits and files."""
     from ray import tune
 
-    from lyapswitch.results import Folder
+    from lyapswitch.results.folder import Folder
     from lyapswitch.sweeps.config import read_config
     from lyapswitch.sweeps.plan import Plan
     from lyapswitch.sweeps.store import Store

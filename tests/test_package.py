@@ -68,13 +68,22 @@ CHECK = """
 import sys
 from lyapswitch.cli import main
 assert main(["check", sys.argv[1]]) == 0
-unwanted = ("ray", "pyarrow", "torch", "matplotlib", "lyapswitch.synthesis", "lyapswitch.distributed.pool")
-assert not [name for name in unwanted if name in sys.modules]
+print(*sys.modules, file=sys.stderr)
+"""
+BESIDE_THE_CORE = """
+cli cli.check cli.proving checking checking.certificate checking.session distributed reporting reporting.region
+reporting.result results results.reading
 """
 
 
-def test_checking_a_file_loads_no_learner_no_actors_and_no_parquet():
-    subprocess.run([sys.executable, "-c", CHECK, ROOT / "tests/released/0.1.0/certificates/network.json"], check=True)
+def test_checking_a_file_loads_the_core_and_little_else():
+    """Beside the list, each question has one module of the same name that puts its claim in words."""
+    command = [sys.executable, "-c", CHECK, ROOT / "tests/released/0.1.0/certificates/network.json"]
+    loaded = set(subprocess.run(command, check=True, capture_output=True, text=True).stderr.split())
+    ours = {name.removeprefix("lyapswitch.") for name in loaded if re.match(r"lyapswitch\.(?!core\b)", name)}
+    claims = {f"reporting.{file.stem}" for file in (SOURCE / "core/questions").glob("*.py")}
+    assert ours - claims == set(BESIDE_THE_CORE.split())
+    assert not loaded & {"ray", "pyarrow", "torch", "matplotlib"}
 
 
 def test_every_import_is_a_declared_dependency():

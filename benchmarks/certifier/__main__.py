@@ -14,8 +14,8 @@ from benchmarks.certifier.supervisor import Worker
 from benchmarks.loopback import loopback_only
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.results import Folder
 from lyapswitch.results.files import require_writable
+from lyapswitch.results.folder import Folder
 
 
 def positive(text: str) -> int:

@@ -171,7 +171,7 @@ def test_an_unfinished_solve_is_suspended_and_continued_by_the_next_engine():
 
 
 def test_a_slow_part_of_a_shared_search_is_cut_up_with_its_weight_kept(monkeypatch):
-    monkeypatch.setattr(dreal, "PATIENCE", 0.02)
+    monkeypatch.setattr(dreal, "PART_SECONDS", 0.02)
     question = endless()
     engine, part = dreal.DrealEngine(question), roots(question)
     engine._task.tightenings, part[:, -2] = len(dreal.DELTAS) - 1, 3
@@ -219,7 +219,7 @@ def test_actors_share_a_search(local_ray):
         search = Search(query(x - x * x + y - y * y + z - z * z - level))
         with Dispatcher("dreal", workers=2) as dispatcher:
             dispatcher.advance(search, 1 << 60)
-        assert dispatcher.tally.chunks > 0
+        assert dispatcher.counts.chunks > 0
         assert (search.proved, any(finding.sure for finding in search.findings)) == (holds, not holds)
 
 

@@ -17,7 +17,7 @@ import pytest
 import lyapswitch as ls
 from lyapswitch.cli import main
 from lyapswitch.reporting import output
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 
 TINY = "{states: [x], domain: {ball: 1}, modes: {m: {dynamics: [-x]}}}"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs named pipes and /dev")

@@ -37,7 +37,7 @@ sys.exit(main(["certify", sys.argv[1], "--workers", "1", "--out", sys.argv[2]]))
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(pool, "PATIENCE", 600.0)
+    monkeypatch.setattr(pool, "MOST_WAIT", 600.0)
 
 
 def test_a_small_problem_does_not_import_ray():

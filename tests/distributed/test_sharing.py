@@ -17,24 +17,25 @@ from lyapswitch.core.proof.native import NativeEngine
 from lyapswitch.core.proof.prover import UNLIMITED
 from lyapswitch.distributed import dispatch, pool
 from lyapswitch.distributed.dispatch import Dispatcher
+from lyapswitch.distributed.messages import Done, Failed, Lost, Ready, SetFunction
 
 SHARED = runpy.run_path(str(Path(__file__).parents[1] / "long_searches.py"))
 ripple = SHARED["ripple"]
 
 
-class Crew:
+class FakeBroker:
     """Actors that each look at 200 boxes a chunk. `fault(actor, answer)` gives the messages that end a chunk."""
 
     def __init__(self, size, fault=None, first=()):
-        self.messages = deque([*first, *(("ready", actor, f"node {actor}") for actor in range(size))])
-        self.fault = fault or (lambda actor, answer: [("answer", actor, pickle.dumps(answer))])
+        self.messages = deque([*first, *(Ready(actor, f"node {actor}") for actor in range(size))])
+        self.fault = fault or (lambda actor, answer: [Done(actor, pickle.dumps(answer))])
         self.queue, self.closed, self.chunks = deque(), False, 0
 
     def send(self, message):
-        if message[0] == "brief":
-            self.explore = pickle.loads(message[1])()
+        if isinstance(message, SetFunction):
+            self.explore = pickle.loads(message.factory)()
         else:
-            self.queue.append((self.explore, message[1], *pickle.loads(message[2])))
+            self.queue.append((self.explore, message.actor, *pickle.loads(message.arguments)))
 
     def receive(self, seconds):
         if not self.messages and seconds and self.queue:
@@ -50,13 +51,13 @@ class Crew:
 
 
 @pytest.fixture
-def staff(monkeypatch):
-    def staff(*arguments, **options):
-        crew = Crew(*arguments, **options)
-        monkeypatch.setattr(pool, "hire", lambda order: crew)
-        return crew
+def fake_actors(monkeypatch):
+    def fake_actors(*arguments, **options):
+        broker = FakeBroker(*arguments, **options)
+        monkeypatch.setattr(pool, "start_broker", lambda start: broker)
+        return broker
 
-    return staff
+    return fake_actors
 
 
 def run(query, **options):
@@ -77,58 +78,58 @@ def test_a_partition_tiles_the_roots_exactly():
     assert (overlaps == np.eye(len(boxes))).all()
 
 
-def test_256_actors_all_work_and_the_driver_holds_few_boxes(staff):
+def test_256_actors_all_work_and_the_driver_holds_few_boxes(fake_actors):
     held, search = [], Search(ripple(1e-7), seconds=1.0)
-    crew = staff(256)
+    broker = fake_actors(256)
     with Dispatcher(address="auto") as dispatcher:
         for _ in range(6):
             dispatcher.advance(search, 200_000)
             held.append(len(search.pending))
-    assert len(dispatcher.tally.boxes) == 256
+    assert len(dispatcher.counts.boxes) == 256
     assert search.closed + weigh(search.pending) == search.whole
     assert search.seen >= 1_200_000
     assert max(held) < 256 * 400
     assert held[-1] < 1.5 * held[2]
-    assert crew.closed
+    assert broker.closed
 
 
 @pytest.mark.parametrize("needle", [False, True])
-def test_lost_chunks_are_redone(staff, needle):
+def test_lost_chunks_are_redone(fake_actors, needle):
     names, sightings = iter(range(2, 10**6)), []
 
     def fault(actor, answer):
         first_sight = answer.findings and not sightings
         sightings.extend(answer.findings)
-        if first_sight or crew.chunks % 7 == 0:
-            return [("lost", actor), ("ready", next(names), "new")]
-        return [("answer", actor, pickle.dumps(answer))]
+        if first_sight or broker.chunks % 7 == 0:
+            return [Lost(actor), Ready(next(names), "new")]
+        return [Done(actor, pickle.dumps(answer))]
 
-    crew = staff(2, fault)
+    broker = fake_actors(2, fault)
     search, dispatcher = run(ripple(3e-3, needle))
-    assert dispatcher.tally.redone > 0
+    assert dispatcher.counts.redone > 0
     assert search.proved != needle
     assert any(finding.sure for finding in search.findings) == needle
 
 
-def test_a_silent_actors_chunk_goes_to_another_and_its_late_answer_is_dropped(staff, monkeypatch):
+def test_a_silent_actors_chunk_goes_to_another_and_its_late_answer_is_dropped(fake_actors, monkeypatch):
     late = []
 
     def fault(actor, answer):
-        message = ("answer", actor, pickle.dumps(answer))
-        if crew.chunks == 1:
+        message = Done(actor, pickle.dumps(answer))
+        if broker.chunks == 1:
             late.append(message)
             dispatcher.pool.busy[actor] = dispatcher.pool.busy[actor][0], 0.0
             return []
-        return [late.pop(), message] if crew.chunks == 9 else [message]
+        return [late.pop(), message] if broker.chunks == 9 else [message]
 
-    crew, search = staff(2, fault), Search(ripple(1e-2))
+    broker, search = fake_actors(2, fault), Search(ripple(1e-2))
     with Dispatcher(workers=2) as dispatcher:
         dispatcher.advance(search, UNLIMITED)
-    assert (search.proved, search.closed, dispatcher.tally.redone, late) == (True, search.whole, 1, [])
+    assert (search.proved, search.closed, dispatcher.counts.redone, late) == (True, search.whole, 1, [])
 
 
-def test_an_answer_that_drops_a_box_is_refused(staff):
-    staff(2, lambda actor, answer: [("answer", actor, pickle.dumps(answer._replace(remaining=answer.remaining[1:])))])
+def test_an_answer_that_drops_a_box_is_refused(fake_actors):
+    fake_actors(2, lambda actor, answer: [Done(actor, pickle.dumps(answer._replace(remaining=answer.remaining[1:])))])
     with pytest.raises(CoverageError):
         run(ripple(1e-3))
 
@@ -144,7 +145,7 @@ def test_an_answer_counts_once():
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, OutOfTimeError, RuntimeError])
 @pytest.mark.parametrize("workers", [0, 2])
-def test_a_search_that_is_cut_short_can_be_finished(staff, monkeypatch, stop, workers):
+def test_a_search_that_is_cut_short_can_be_finished(fake_actors, monkeypatch, stop, workers):
     calls, explore = iter(range(10**6)), NativeEngine.explore
 
     def failing(self, boxes, seconds, budget):
@@ -153,7 +154,7 @@ def test_a_search_that_is_cut_short_can_be_finished(staff, monkeypatch, stop, wo
         return explore(self, boxes, seconds, min(budget, 200))
 
     monkeypatch.setattr(NativeEngine, "explore", failing)
-    staff(2)
+    fake_actors(2)
     search = Search(ripple(1e-2))
     with pytest.raises(stop), Dispatcher(workers=workers) as dispatcher:
         dispatcher.advance(search, UNLIMITED)
@@ -163,56 +164,56 @@ def test_a_search_that_is_cut_short_can_be_finished(staff, monkeypatch, stop, wo
     assert search.proved
 
 
-def test_by_default_only_a_long_search_moves_to_actors(staff, monkeypatch):
+def test_by_default_only_a_long_search_moves_to_actors(fake_actors, monkeypatch):
     monkeypatch.setattr(pool, "cores", lambda: 2)
     monkeypatch.setattr(pool, "RAY_START", 0.0)
-    crew, search = staff(2), Search(ripple(1e-9), seconds=1.0)
+    broker, search = fake_actors(2), Search(ripple(1e-9), seconds=1.0)
     with Dispatcher() as dispatcher:
         dispatcher.advance(search, 100)
-        assert search.seen and not crew.chunks
+        assert search.seen and not broker.chunks
         dispatcher.advance(search, 1000)
-        assert (chunks := crew.chunks)
+        assert (chunks := broker.chunks)
         dispatcher.advance(small := Search(ripple(1)), UNLIMITED)
-        assert small.proved and crew.chunks == chunks
+        assert small.proved and broker.chunks == chunks
 
 
-def test_thousands_of_brief_searches_do_not_each_wait_for_an_actor(staff, monkeypatch):
-    monkeypatch.setattr(dispatch, "MOST_BRIEF", 2)
+def test_thousands_of_short_searches_do_not_each_wait_for_an_actor(fake_actors, monkeypatch):
+    monkeypatch.setattr(dispatch, "MOST_SHORT", 2)
     monkeypatch.setattr(dispatch, "LONG", 1e6)
-    crew, counts = staff(2), []
+    broker, counts = fake_actors(2), []
     with Dispatcher(workers=2) as dispatcher:
         for search in [*(Search(ripple(1)) for _ in range(3)), Search(ripple(1), seconds=2e6)]:
             dispatcher.advance(search, UNLIMITED)
             assert search.proved
-            counts.append(crew.chunks)
+            counts.append(broker.chunks)
     assert 0 < counts[0] < counts[1] == counts[2] < counts[3]
 
 
 def test_by_default_one_core_starts_no_ray(monkeypatch):
-    for name, value in {"cores": lambda: 1, "has_ray": bool, "RAY_START": -1.0, "hire": pytest.fail}.items():
+    for name, value in {"cores": lambda: 1, "has_ray": bool, "RAY_START": -1.0, "start_broker": pytest.fail}.items():
         monkeypatch.setattr(pool, name, value)
     assert run(ripple(1e-2), workers=None)[0].proved
 
 
-def test_a_ray_that_cannot_start_is_an_error_only_if_asked_for(staff, monkeypatch, capsys):
+def test_a_ray_that_cannot_start_is_an_error_only_if_asked_for(fake_actors, monkeypatch, capsys):
     monkeypatch.setattr(pool, "cores", lambda: 2)
     monkeypatch.setattr(pool, "RAY_START", -1.0)
-    staff(0, first=[("ended", RuntimeError("no room"))])
+    fake_actors(0, first=[Failed(RuntimeError("no room"), fatal=True)])
     assert run(ripple(1e-2), workers=None)[0].proved
     assert "without Ray: no room" in capsys.readouterr().err
-    staff(0, first=[("ended", RuntimeError("no room"))])
+    fake_actors(0, first=[Failed(RuntimeError("no room"), fatal=True)])
     with pytest.raises(RuntimeError, match="no room"):
         run(ripple(1e-2))
 
 
 @pytest.mark.parametrize("trouble", ["no worker ready", "keep dying", "head is gone"])
-def test_the_driver_searches_when_no_actor_can(staff, monkeypatch, capsys, trouble):
-    monkeypatch.setattr(pool, "PATIENCE", 0.05)
+def test_the_driver_searches_when_no_actor_can(fake_actors, monkeypatch, capsys, trouble):
+    monkeypatch.setattr(pool, "MOST_WAIT", 0.05)
     faults = {
-        "keep dying": lambda actor, answer: [("lost", actor), ("ready", actor + 2, "new")],
-        "head is gone": lambda actor, answer: [("ended", RuntimeError(trouble))],
+        "keep dying": lambda actor, answer: [Lost(actor), Ready(actor + 2, "new")],
+        "head is gone": lambda actor, answer: [Failed(RuntimeError(trouble), fatal=True)],
     }
-    staff(2 * (trouble in faults), faults.get(trouble))
+    fake_actors(2 * (trouble in faults), faults.get(trouble))
     assert run(ripple(1e-2))[0].proved
     assert trouble in capsys.readouterr().err
 

@@ -9,7 +9,8 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.cli import main
-from lyapswitch.results import Folder, certification, study
+from lyapswitch.results import certification, study
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.survey import SURVEY
 
 STORED = Path(__file__).parent / "0.1.0"

@@ -1,7 +1,7 @@
 import pytest
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.results import Folder, warn_if_temporary
+from lyapswitch.results.folder import Folder, warn_if_temporary
 
 
 @pytest.mark.parametrize("as_uri", [False, True])

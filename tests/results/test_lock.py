@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.results import Folder, lock
+from lyapswitch.results import lock
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.lock import exclusive
 
 HOLDER = """
 import sys
-from lyapswitch.results import Folder, lock
+from lyapswitch.results import lock
+from lyapswitch.results.folder import Folder
 with lock.exclusive(Folder(sys.argv[1]), "sweep"):
     print(flush=True)
     input()

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.table import Column, DamagedError, Table
 
 TABLE = Table(

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.results.files import read_json
+from lyapswitch.results.reading import read_json
 
 MIGRATIONS = {1: lambda old: old | {"b": old["a"] + 1}, 2: lambda old: old | {"c": 2 * old["b"]}}
 

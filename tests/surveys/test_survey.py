@@ -11,7 +11,8 @@ import pytest
 import lyapswitch as ls
 from lyapswitch.cli import main
 from lyapswitch.distributed import pool
-from lyapswitch.results import Folder
+from lyapswitch.distributed.messages import Done, Lost, Ready, SetFunction
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.survey import SURVEY
 from lyapswitch.surveys import survey as module
 from lyapswitch.surveys.grid import parse_axes
@@ -94,18 +95,18 @@ def test_an_error_is_a_row_and_status_3_and_is_tried_again(tmp_path, monkeypatch
 
 
 def test_a_point_that_keeps_killing_its_worker_fails_alone(tmp_path, monkeypatch):
-    news, briefs = [("ready", 0, "node")], []
+    news, functions = [Ready(0, "node")], []
 
     def send(message):
-        if message[0] == "brief":
-            briefs.append(pickle.loads(message[1])())
-        elif (point := pickle.loads(message[2])[0]).values["damping"] == "2":
-            news.extend([("lost", message[1]), ("ready", message[1] + 1, "node")])
+        if isinstance(message, SetFunction):
+            functions.append(pickle.loads(message.factory)())
+        elif (point := pickle.loads(message.arguments)[0]).values["damping"] == "2":
+            news.extend([Lost(message.actor), Ready(message.actor + 1, "node")])
         else:
-            news.append(("answer", message[1], pickle.dumps(briefs[-1](point))))
+            news.append(Done(message.actor, pickle.dumps(functions[-1](point))))
 
-    crew = SimpleNamespace(send=send, receive=lambda seconds: news.pop(0) if news else None, close=news.clear)
-    monkeypatch.setattr(pool, "hire", lambda order: crew)
+    broker = SimpleNamespace(send=send, receive=lambda seconds: news.pop(0) if news else None, close=news.clear)
+    monkeypatch.setattr(pool, "start_broker", lambda start: broker)
     rows = survey(SPRING, tmp_path, {"damping": [1, 2, 3]}, workers=1).to_pydict()
     assert rows["verdict"] == ["certified", "failed", "certified"]
     assert rows["node"] == ["node", None, "node"]

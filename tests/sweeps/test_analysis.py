@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from lyapswitch.cli import main
-from lyapswitch.results import Folder
 from lyapswitch.results import study as tables
+from lyapswitch.results.folder import Folder
 from lyapswitch.sweeps.analysis import Results, drift_by_seed, safety, scores, verdicts
 from lyapswitch.sweeps.analysis.thresholds import radius_crossing
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.study import STEPS
 from lyapswitch.sweeps.config import read_config
 from lyapswitch.sweeps.plan import Plan

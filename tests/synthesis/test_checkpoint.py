@@ -28,7 +28,7 @@ DOOMED = """
 import os, signal, sys
 from lyapswitch.synthesis import checkpoint
 from lyapswitch.cli import main
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 checkpoint.EVERY = checkpoint.THRIFT = 0
 write = Folder.write_bytes
 def write_and_die(folder, name, data):

@@ -15,7 +15,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,6 +25,8 @@ from lyapswitch.core.proof.native import confirm
 
 try:
     import dreal  # noqa: F401
+
+    from lyapswitch.backends.dreal_server import Reply, Request
 except ImportError as error:
     raise InputError(
         f"the verifier 'dreal' needs dReal's Python package, which does not import here ({error}). It is installed by "
@@ -34,8 +35,9 @@ except ImportError as error:
     ) from None
 
 DELTAS = (1e-3, 1e-6, 1e-9, 1e-12, 1e-15)  # a proof costs the same at any δ, so few and long steps restart least
-BOXES_A_SECOND = 10_000  # dReal does not count its boxes, so budgets are kept by the clock
-PATIENCE = 0.7  # seconds for a part of a shared search, which is then cut up; this bounds how late an answer is
+BOXES_PER_SECOND = 10_000  # dReal does not count its boxes, so budgets are kept by the clock
+PART_SECONDS = 0.7  # seconds for a part of a shared search, which is then cut up; this bounds how late an answer is
+FAILED = Reply(status="failed", point=None)
 
 
 class _Server:
@@ -50,7 +52,7 @@ class _Server:
         self._lock = threading.Lock()
         self._link: tuple[subprocess.Popen[bytes], Connection] | None = None
 
-    def ask(self, *request: Any) -> tuple[str, list[float] | None]:
+    def ask(self, request: Request) -> Reply:
         with self._lock:
             try:
                 if not self._link or self._link[0].poll() is not None:
@@ -60,7 +62,7 @@ class _Server:
                 return self._link[1].recv()
             except (EOFError, ConnectionError):
                 self.close()
-                return "failed", None
+                return FAILED
             except BaseException:  # a reply left unread would answer the next request
                 self.close()
                 raise
@@ -110,14 +112,20 @@ class DrealEngine:
 
     def explore(self, boxes: np.ndarray, seconds: float, budget: int) -> Answer:
         start, task, n = time.monotonic(), self._task, len(self._span)
-        deadline = start + min(seconds, budget / BOXES_A_SECOND)
+        deadline = start + min(seconds, budget / BOXES_PER_SECOND)
         stack, closed, findings = list(boxes), 0, list[Finding]()
         while stack and not findings:
             box, delta = stack[-1], DELTAS[task.tightenings]
             parts = list(partition(box[None], self._span, 4)) if box[-2] else [box]
-            wait = PATIENCE if len(parts) > 1 else max(deadline - time.monotonic(), 0.01)
+            wait = PART_SECONDS if len(parts) > 1 else max(deadline - time.monotonic(), 0.01)
             name, sides = (task.name, box.tobytes(), delta), box[:-2].reshape(2, n).T.tolist()
-            status, point = _server.ask(name, *task.script, sides, delta, wait) if task.script else ("failed", None)
+            reply = FAILED
+            if task.script:
+                rows, questions = task.script
+                reply = _server.ask(
+                    Request(name=name, rows=rows, questions=questions, box=sides, delta=delta, seconds=wait)
+                )
+            status, point = reply["status"], reply["point"]
             if status == "unsat":
                 closed += weigh(stack.pop()[None])
             elif status == "paused":
@@ -130,5 +138,5 @@ class DrealEngine:
                 task.tightenings += 1
             if time.monotonic() >= deadline:
                 break
-        seen = 1 + int((time.monotonic() - start) * BOXES_A_SECOND)
+        seen = 1 + int((time.monotonic() - start) * BOXES_PER_SECOND)
         return Answer(closed, np.array(stack).reshape(-1, boxes.shape[1]), findings, seen)

@@ -3,8 +3,7 @@
 dReal holds the interpreter until it has an answer, and cannot hand back a search that is half done. So each solve is a
 forked child, which is suspended when its time is up and continued when it is asked for again.
 
-A request is `(name, rows, questions, box, delta, seconds)`. The reply is `(status, point)`, the status being `unsat`,
-`sat`, `paused` or `failed`. Everything here ends when the other end of the connection closes.
+Everything here ends when the other end of the connection closes.
 """
 
 import ctypes
@@ -15,7 +14,7 @@ import sys
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import dreal
 
@@ -27,14 +26,28 @@ PR_SET_PDEATHSIG = 1
 Job = tuple[int, Connection]
 
 
-def solve(
-    rows: dict[int, tuple[Any, ...]], questions: list[list[tuple[int, str]]], box: list[list[float]], delta: float
-) -> list[float] | None:
+class Request(TypedDict):
+    """Work on the solve called `name` for up to `seconds`. The rows and the questions are a `Script`'s."""
+
+    name: tuple[int, bytes, float]
+    rows: dict[int, tuple[Any, ...]]
+    questions: list[list[tuple[int, str]]]
+    box: list[list[float]]
+    delta: float
+    seconds: float
+
+
+class Reply(TypedDict):
+    status: Literal["unsat", "sat", "paused", "failed"]
+    point: list[float] | None
+
+
+def solve(request: Request) -> list[float] | None:
     """The middle of a δ-solution of one of the questions; None if none has a solution."""
-    states = [dreal.Variable(f"x{i}") for i in range(len(box))]
-    ranges = list(zip(states, box, strict=True))
+    states = [dreal.Variable(f"x{i}") for i in range(len(request["box"]))]
+    ranges = list(zip(states, request["box"], strict=True))
     built: dict[int, Any] = {}
-    for index, (kind, *data) in rows.items():
+    for index, (kind, *data) in request["rows"].items():
         if kind == "variable":
             value = states[data[0]]
         elif kind == "range":
@@ -51,9 +64,9 @@ def solve(
         else:
             value = abs(built[data[0]]) if kind == "abs" else getattr(dreal, kind)(built[data[0]])
         built[index] = dreal.Expression(value) if isinstance(value, dreal.Variable) else value
-    for question in questions:
+    for question in request["questions"]:
         context, config = dreal.Context(), dreal.Config()
-        config.precision = delta
+        config.precision = request["delta"]
         context.config = config
         for variable, (low, high) in ranges:
             context.DeclareVariable(variable)
@@ -65,7 +78,7 @@ def solve(
     return None
 
 
-def start(client: Connection, *task: Any) -> Job:
+def start(client: Connection, request: Request) -> Job:
     answers, sink = Pipe(duplex=False)
     if child := os.fork():
         sink.close()
@@ -74,8 +87,8 @@ def start(client: Connection, *task: Any) -> Job:
         client.close()
         if sys.platform == "linux":  # Ray may kill the server outright
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        point = solve(*task)
-        sink.send(("unsat" if point is None else "sat", point))
+        point = solve(request)
+        sink.send(Reply(status="unsat" if point is None else "sat", point=point))
     except Exception:
         traceback.print_exc()
     finally:
@@ -94,18 +107,19 @@ def serve(client: Connection) -> None:
         while True:
             while jobs and (len(jobs) > MOST_PAUSED or not client.poll(FORGET_AFTER)):
                 end(jobs.pop(next(iter(jobs))))
-            name, *task, seconds = client.recv()
-            child, answers = jobs[name] = jobs.pop(name) if name in jobs else start(client, *task)
+            request: Request = client.recv()
+            name = request["name"]
+            child, answers = jobs[name] = jobs.pop(name) if name in jobs else start(client, request)
             os.kill(child, signal.SIGCONT)
-            if answers.poll(seconds):
+            if answers.poll(request["seconds"]):
                 try:
                     reply = answers.recv()
                 except EOFError:
-                    reply = ("failed", None)
+                    reply = Reply(status="failed", point=None)
                 end(jobs.pop(name))
             else:
                 os.kill(child, signal.SIGSTOP)
-                reply = ("paused", None)
+                reply = Reply(status="paused", point=None)
             client.send(reply)
     finally:
         for job in jobs.values():

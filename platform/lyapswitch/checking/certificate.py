@@ -16,7 +16,7 @@ from lyapswitch.core.questions.stability import Stability
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
 from lyapswitch.reporting.stability import RegionOfAttraction
-from lyapswitch.results.files import read_json, write_text
+from lyapswitch.results.reading import read_json
 
 
 class Certificate(Region):
@@ -32,6 +32,8 @@ class Certificate(Region):
 
     def save(self, path: str | Path) -> None:
         """Write the certificate, whole or not at all, to a file or a URI. Raises OSError if it cannot."""
+        from lyapswitch.results.files import write_text
+
         write_text(path, self.to_json())
 
     @staticmethod

@@ -20,7 +20,7 @@ from lyapswitch.core.proof.prover import UNLIMITED, Outcome, Prover, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof, Question
-from lyapswitch.distributed.cluster import in_job
+from lyapswitch.distributed import in_job
 from lyapswitch.reporting.result import Counterexample, Result, Round, Verdict
 
 DEFAULT_TIMEOUT = 600.0

@@ -17,9 +17,8 @@ def run(args: argparse.Namespace) -> int:
     with proving.live_progress() as progress:
         from lyapswitch.core.questions.problem import load
         from lyapswitch.reporting import output
-        from lyapswitch.results import Folder, warn_if_temporary
         from lyapswitch.results.files import require_writable
-        from lyapswitch.results.folder import folder_name
+        from lyapswitch.results.folder import Folder, folder_name, warn_if_temporary
         from lyapswitch.synthesis.checkpoint import Checkpoint
         from lyapswitch.synthesis.run import certify
 

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     start = time.monotonic()
     with proving.live_progress() as progress:
         from lyapswitch.core.questions.problem import load
-        from lyapswitch.results import Folder, warn_if_temporary
+        from lyapswitch.results.folder import Folder, warn_if_temporary
         from lyapswitch.results.survey import SURVEY
         from lyapswitch.surveys.grid import parse_axes
         from lyapswitch.surveys.survey import survey

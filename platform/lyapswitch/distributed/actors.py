@@ -1,9 +1,4 @@
-"""The Ray side of a pool: the actors, and the broker that keeps them alive and passes their messages on.
-
-The broker is sent `("brief", bytes)`, `("work", actor, bytes)` and `("stop",)`. It sends `("ready", actor, node)`,
-`("answer", actor, bytes)`, `("lost", actor)`, `("error", exception)` for work that raised, and `("ended", exception)`
-if it cannot go on. `lyapswitch.distributed.pool` is the other end.
-"""
+"""The Ray side of a pool: the actors, and the broker that keeps them alive and passes their messages on."""
 
 from __future__ import annotations
 
@@ -17,6 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import ray
@@ -24,14 +20,27 @@ from ray.exceptions import RayActorError, RayTaskError, RuntimeEnvSetupError
 
 from lyapswitch.core.errors import InputError
 from lyapswitch.distributed.cluster import MAX_WORKERS, connect, importing
-from lyapswitch.distributed.messages import Message, Order, pump
+from lyapswitch.distributed.messages import (
+    Done,
+    Failed,
+    Lost,
+    Ready,
+    Reply,
+    Request,
+    SetFunction,
+    Start,
+    Stop,
+    Task,
+    pump,
+)
 
 LOOK_EVERY = 1.0  # seconds between looks at the cluster's size
 GROW_AFTER = 10.0  # seconds of work before the autoscaler is asked for more
+Inbox = queue.SimpleQueue[Request | Callable[[], None]]
 
 
 class Searcher:
-    """An actor. It holds one brief at a time, such as the engine of a query. One that raises is replaced."""
+    """An actor. It holds one function at a time, such as the engine of a query. One that raises is replaced."""
 
     @importing()
     def prepare(self, verifier: str, code: str) -> str:
@@ -45,71 +54,74 @@ class Searcher:
         warm_up(engine_class(verifier))
         return ray.get_runtime_context().get_node_id()
 
-    def work(self, brief: bytes | None, arguments: bytes) -> bytes:
-        if brief is not None:
-            self._function = pickle.loads(brief)()
+    def run(self, factory: bytes | None, arguments: bytes) -> bytes:
+        if factory is not None:
+            self._function = pickle.loads(factory)()
         return pickle.dumps(self._function(*pickle.loads(arguments)))
 
 
 class _Broker:
-    def __init__(self, order: Order, inbox: queue.SimpleQueue[Message], send: Callable[[Message], None]) -> None:
-        self.order, self.inbox, self.send = order, inbox, send
-        self.kind = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Searcher)
+    """`inbox` takes the pool's requests, and the handlers of the actors' finished calls, so one thread runs both."""
+
+    def __init__(self, start: Start, inbox: Inbox, send: Callable[[Reply], None]) -> None:
+        self.start, self.inbox, self.send = start, inbox, send
+        self.actor_class = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Searcher)
         self.actors: dict[int, Any] = {}
         self.results: dict[int, ray.ObjectRef[Any]] = {}
         self.names = itertools.count()
-        self.brief: Any = None
-        self.informed: set[int] = set()  # the actors that hold `brief`
-        self.began = self.lasted = 0.0  # when it came, and for how long there has been work under it
+        self.factory: Any = None
+        self.informed: set[int] = set()  # the actors that have been sent `factory`
+        self.began = self.lasted = 0.0  # when it came, and for how long there have been tasks for it
 
     def run(self) -> None:
         look = 0.0
         try:
             while True:
                 if time.monotonic() >= look:
-                    self.hire()
+                    self.scale_up()
                     look = time.monotonic() + LOOK_EVERY
                 with suppress(queue.Empty):
-                    what, *details = self.inbox.get(timeout=LOOK_EVERY)
-                    if what == "stop":
-                        return
-                    getattr(self, f"on_{what}")(*details)
+                    match self.inbox.get(timeout=LOOK_EVERY):
+                        case Stop():
+                            return
+                        case SetFunction(factory):
+                            self.factory, self.informed, self.began = factory, set(), time.monotonic()
+                        case Task(name, arguments):
+                            self.submit(name, arguments)
+                        case handler:
+                            handler()
         finally:
             for actor in self.actors.values() if ray.is_initialized() else ():
                 ray.kill(actor)
 
-    def hire(self) -> None:
+    def scale_up(self) -> None:
         """An actor that has no CPU waits in Ray for one. That takes on nodes as they join, and tells the autoscaler."""
-        wanted = self.order.workers
+        wanted = self.start.workers
         if wanted is None:
             cpus = int(ray.cluster_resources().get("CPU", 0))
             wanted = min(MAX_WORKERS, max(1, 2 * cpus if self.lasted > GROW_AFTER else cpus))
         while len(self.actors) < wanted:
             name = next(self.names)
-            self.actors[name] = self.kind.remote()
-            self.expect("prepared", name, self.actors[name].prepare.remote(self.order.verifier, self.order.code))
+            self.actors[name] = self.actor_class.remote()
+            self.expect(self.on_prepared, name, self.actors[name].prepare.remote(self.start.verifier, self.start.code))
 
-    def expect(self, what: str, name: int, result: ray.ObjectRef[Any]) -> None:
+    def expect(self, handler: Callable[[int, Future[Any]], None], name: int, result: ray.ObjectRef[Any]) -> None:
         """A callback costs the same however many actors there are, which `ray.wait` does not."""
         self.results[name] = result  # Ray may drop a result that nothing refers to
-        result.future().add_done_callback(lambda future: self.inbox.put((what, name, future)))
+        result.future().add_done_callback(lambda future: self.inbox.put(partial(handler, name, future)))
 
-    def on_brief(self, brief: bytes) -> None:
-        self.brief, self.informed = brief, set()
-        self.began = time.monotonic()
-
-    def on_work(self, name: int, arguments: bytes) -> None:
-        if isinstance(self.brief, bytes) and len(self.informed) > 2:  # many need it, so store it once
-            self.brief = ray.put(self.brief)
-        brief = None if name in self.informed else self.brief
+    def submit(self, name: int, arguments: bytes) -> None:
+        if isinstance(self.factory, bytes) and len(self.informed) > 2:  # many need it, so store it once
+            self.factory = ray.put(self.factory)
+        factory = None if name in self.informed else self.factory
         self.informed.add(name)
         self.lasted = time.monotonic() - self.began
-        self.expect("worked", name, self.actors[name].work.remote(brief, arguments))
+        self.expect(self.on_done, name, self.actors[name].run.remote(factory, arguments))
 
     def on_prepared(self, name: int, future: Future[str]) -> None:
         error = future.exception()
         if error is None:
-            self.send(("ready", name, future.result()))
+            self.send(Ready(name, future.result()))
         elif isinstance(error, RayTaskError | RuntimeEnvSetupError) or (
             isinstance(error, RayActorError) and error.actor_init_failed
         ):
@@ -120,29 +132,30 @@ class _Broker:
         else:
             self.lose(name)
 
-    def on_worked(self, name: int, future: Future[bytes]) -> None:
+    def on_done(self, name: int, future: Future[bytes]) -> None:
         error = future.exception()
         if error is None:
-            self.send(("answer", name, future.result()))
+            self.send(Done(name, future.result()))
             return
         if isinstance(error, RayTaskError):
-            cause = error.cause
-            self.send(("error", cause if isinstance(cause, InputError) else RuntimeError(f"an actor failed: {error}")))
+            cause = error.cause if isinstance(error.cause, InputError) else RuntimeError(f"an actor failed: {error}")
+            self.send(Failed(cause, fatal=False))
         self.lose(name)
 
     def lose(self, name: int) -> None:
         ray.kill(self.actors.pop(name))
         del self.results[name]
-        self.send(("lost", name))
+        self.send(Lost(name))
 
 
-def serve(order: Order, inbox: queue.SimpleQueue[Message], send: Callable[[Message], None]) -> None:
-    """Keep actors for `order` until told to stop."""
+def serve(start: Start, inbox: Inbox, send: Callable[[Reply], None]) -> None:
+    """Keep the actors running until told to stop."""
     try:
-        with connect(order.address, order.workers):
-            _Broker(order, inbox, send).run()
+        with connect(start.address, start.workers):
+            _Broker(start, inbox, send).run()
     except Exception as error:
-        send(("ended", error if isinstance(error, InputError) else RuntimeError(f"{type(error).__name__}: {error}")))
+        cause = error if isinstance(error, InputError) else RuntimeError(f"{type(error).__name__}: {error}")
+        send(Failed(cause, fatal=True))
 
 
 def main() -> None:
@@ -150,13 +163,13 @@ def main() -> None:
     source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(sys.stderr.fileno(), 1)
-    order = pickle.load(source)
-    inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-    threading.Thread(target=pump, args=(source, inbox, ("stop",)), daemon=True).start()
+    start = pickle.load(source)
+    inbox = Inbox()
+    threading.Thread(target=pump, args=(source, inbox, Stop()), daemon=True).start()
 
-    def send(message: Message) -> None:
+    def send(message: Reply) -> None:
         with suppress(BrokenPipeError):
             pickle.dump(message, sink)
             sink.flush()
 
-    serve(order, inbox, send)
+    serve(start, inbox, send)

@@ -15,66 +15,63 @@ import subprocess
 import sys
 import tempfile
 import threading
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 import psutil
 
-from lyapswitch.distributed.messages import Message, Order, pump
+from lyapswitch.distributed.messages import Failed, Reply, Request, Start, Stop, pump
 
-_GONE: Message = ("gone",)
+_GONE = Failed(RuntimeError("Ray's process ended."), fatal=True)
 
 
-class Crew(Protocol):
-    def send(self, message: Message) -> None: ...
+class BrokerClient(ABC):
+    def __init__(self) -> None:
+        self._inbox: queue.SimpleQueue[Reply] = queue.SimpleQueue()
 
-    def receive(self, seconds: float) -> Message | None:
+    @abstractmethod
+    def send(self, message: Request) -> None: ...
+
+    def receive(self, seconds: float) -> Reply | None:
         """The next message, if one comes in that time."""
-        ...
+        with suppress(queue.Empty):
+            return self._inbox.get(timeout=max(0.0, seconds))
+        return None
 
+    @abstractmethod
     def close(self) -> None: ...
 
 
-def hire(order: Order) -> Crew:
+def start_broker(start: Start) -> BrokerClient:
     """Returns at once; the actors report as they become ready."""
-    return _Thread(order) if has_ray() else _Child(order)
+    return _InThread(start) if has_ray() else _InChildProcess(start)
 
 
 def has_ray() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
-def _next(inbox: queue.SimpleQueue[Message], seconds: float) -> Message | None:
-    try:
-        return inbox.get(timeout=max(0.0, seconds))
-    except queue.Empty:
-        return None
+class _InThread(BrokerClient):
+    def __init__(self, start: Start) -> None:
+        from lyapswitch.distributed.actors import Inbox, serve
 
-
-class _Thread:
-    def __init__(self, order: Order) -> None:
-        from lyapswitch.distributed.actors import serve
-
-        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=serve, args=(order, self._outbox, self._inbox.put), daemon=True)
+        super().__init__()
+        self._outbox = Inbox()
+        self._thread = threading.Thread(target=serve, args=(start, self._outbox, self._inbox.put), daemon=True)
         self._thread.start()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Request) -> None:
         self._outbox.put(message)
 
-    def receive(self, seconds: float) -> Message | None:
-        return _next(self._inbox, seconds)
-
     def close(self) -> None:
-        self.send(("stop",))
+        self.send(Stop())
         self._thread.join(0.7)
 
 
-class _Child:
-    def __init__(self, order: Order) -> None:
-        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+class _InChildProcess(BrokerClient):
+    def __init__(self, start: Start) -> None:
+        super().__init__()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
         environment = os.environ.copy()
         if (root := Path(__file__).parents[2]).name not in ("site-packages", "dist-packages"):
@@ -87,29 +84,29 @@ class _Child:
             env=environment,
             start_new_session=True,
         )
-        self._family = psutil.Process(self._process.pid)
-        self.send(order)
+        self._root = psutil.Process(self._process.pid)
+        self.send(start)
         threading.Thread(target=pump, args=(self._process.stdout, self._inbox, _GONE), daemon=True).start()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Start | Request) -> None:
         assert self._process.stdin
         with suppress(OSError):  # `receive` tells of its end
             self._process.stdin.write(pickle.dumps(message))
             self._process.stdin.flush()
 
-    def receive(self, seconds: float) -> Message | None:
-        message = _next(self._inbox, seconds)
+    def receive(self, seconds: float) -> Reply | None:
+        message = super().receive(seconds)
         if message is not _GONE:
             return message
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 600))
-        return "ended", RuntimeError(f"Ray's process ended. {self._log.read().decode(errors='replace')}".strip())
+        return Failed(RuntimeError(f"{_GONE.error} {self._log.read().decode(errors='replace')}".strip()), fatal=True)
 
     def close(self) -> None:
         """A private Ray has nothing to save, and a cluster frees the actors of a driver that is gone."""
         assert self._process.stdin
-        family = [self._family]
+        family = [self._root]
         with suppress(psutil.NoSuchProcess):
-            family += self._family.children(recursive=True)
+            family += self._root.children(recursive=True)
         if hasattr(os, "killpg"):  # this also reaches a process that started just now, or lost its parent
             with suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)

@@ -12,7 +12,7 @@ from lyapswitch.core.deadline import OutOfTimeError
 from lyapswitch.core.errors import say
 from lyapswitch.core.proof.coverage import Engine, Search
 from lyapswitch.core.proof.searcher import TURN
-from lyapswitch.distributed.cluster import in_job
+from lyapswitch.distributed import in_job
 from lyapswitch.distributed.pool import Pool
 from lyapswitch.distributed.sharing import Sharing
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from lyapswitch.distributed.memory import SearchMemory
 
 LONG = 0.1  # seconds after which a search is worth saving, and worth moving to actors that are there
-MOST_BRIEF = 50  # searches too short to gain from actors, after which only long ones go to them
+MOST_SHORT = 50  # searches too short to gain from actors, after which only long ones go to them
 
 
 class Dispatcher:
@@ -28,7 +28,7 @@ class Dispatcher:
 
     `workers` is the number of actors: 0 for none, and None for one a CPU. With None, no `address` and no Ray job,
     searches start in this process and move to actors when they outlast the actors' start-up. `watch` is called with a
-    search now and then while it runs. Long searches are noted in `memory`, and taken up from it. `tally` says what the
+    search now and then while it runs. Long searches are noted in `memory`, and taken up from it. `counts` says what the
     actors did.
     """
 
@@ -44,9 +44,9 @@ class Dispatcher:
         self.engine, self.pool = engine_class(verifier), Pool(verifier, workers, address, deadline - time.monotonic())
         self.deadline, self.watch, self.memory = deadline, watch, memory
         self.sharing = Sharing(self.pool)
-        self.tally = self.sharing.tally
+        self.counts = self.sharing.counts
         self._long = 0.0  # seconds spent on long searches
-        self._brief = 0  # searches that ended before they were long
+        self._short = 0  # searches that ended before they were long
 
     def __enter__(self) -> Dispatcher:
         self.pool.start()  # Ray starts while the first candidate is learned
@@ -54,10 +54,10 @@ class Dispatcher:
 
     def __exit__(self, *error: object) -> None:
         self.pool.close()
-        if (tally := self.tally).chunks and (self.pool.address or in_job()):
+        if (counts := self.counts).chunks and (self.pool.address or in_job()):
             say(
-                f"{self.pool.peak} actor(s) on {len(tally.boxes)} node(s) searched {tally.boxes.total():,} boxes "
-                f"in {tally.chunks:,} chunks; {tally.redone} lost chunk(s) were redone"
+                f"{self.pool.peak} actor(s) on {len(counts.boxes)} node(s) searched {counts.boxes.total():,} boxes "
+                f"in {counts.chunks:,} chunks; {counts.redone} lost chunk(s) were redone"
             )
 
     def advance(self, search: Search, budget: int) -> None:
@@ -72,23 +72,23 @@ class Dispatcher:
                     raise OutOfTimeError
                 self.pool.start(self._long)
                 self.sharing.listen()
-                if self.pool.staffed and (search.seconds > LONG or (self.pool.asked and self._brief < MOST_BRIEF)):
+                if self.pool.has_actors and (search.seconds > LONG or (self.pool.asked and self._short < MOST_SHORT)):
                     self.sharing.turn(search, limit, seconds)
-                elif self.pool.asked and self.pool.awaited and not self.pool.staffed:
+                elif self.pool.asked and self.pool.worth_waiting and not self.pool.has_actors:
                     self.sharing.listen(seconds)
                     continue
                 elif search.open and search.seen < limit:
                     engine, given = engine or self.engine(search.query), search.lend()
                     search.record(given, engine.explore(given, seconds, limit - search.seen))
-                self._account(search, min(time.monotonic() - start, 2 * TURN))  # compilation makes no search long
+                self._record_time(search, min(time.monotonic() - start, 2 * TURN))  # compilation makes no search long
                 self.watch(search)
             self.sharing.settle(self.deadline)
-            self._brief += search.seconds < LONG
+            self._short += search.seconds < LONG
         finally:
             self.sharing.release()
             search.recall()
 
-    def _account(self, search: Search, seconds: float) -> None:
+    def _record_time(self, search: Search, seconds: float) -> None:
         search.seconds += seconds
         if search.seconds > LONG:
             self._long += seconds

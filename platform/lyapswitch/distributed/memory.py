@@ -18,7 +18,7 @@ CAPACITY = 256  # searches; the least recently advanced is forgotten
 
 
 class SearchMemory:
-    """A saved search is taken up only for the same query, verifier and code, and only if its account is exact.
+    """A saved search is taken up only for the same query, verifier and code, and only if no box is missing.
 
     `changed` is called whenever there is more to save. `restored` counts the searches taken up.
     """

@@ -1,22 +1,61 @@
-"""What passes between a pool and its broker."""
+"""The messages between a pool and its broker. Functions, arguments and results stay pickled on their way."""
 
 from __future__ import annotations
 
 import pickle
 import queue
 from contextlib import suppress
-from typing import IO, Any, NamedTuple
-
-Message = tuple[Any, ...]
+from typing import IO, NamedTuple, TypeVar
 
 
-class Order(NamedTuple):
-    """Actors that run `verifier` from the source that `code` names. With `workers` None, one for each CPU."""
+class Start(NamedTuple):
+    """Start actors that run `verifier` from the source that `code` names. With `workers` None, one for each CPU."""
 
     verifier: str
     code: str
     workers: int | None
     address: str | None
+
+
+class SetFunction(NamedTuple):
+    """Each actor calls `factory` once, for the function that runs the tasks from now on."""
+
+    factory: bytes
+
+
+class Task(NamedTuple):
+    actor: int
+    arguments: bytes
+
+
+class Stop(NamedTuple):
+    pass
+
+
+class Ready(NamedTuple):
+    actor: int
+    node: str
+
+
+class Done(NamedTuple):
+    actor: int
+    result: bytes
+
+
+class Lost(NamedTuple):
+    actor: int
+
+
+class Failed(NamedTuple):
+    """A task raised an error or, if `fatal`, the broker cannot go on."""
+
+    error: Exception
+    fatal: bool
+
+
+Request = SetFunction | Task | Stop  # from the pool, after its Start
+Reply = Ready | Done | Lost | Failed
+Message = TypeVar("Message")
 
 
 def pump(source: IO[bytes], inbox: queue.SimpleQueue[Message], last: Message) -> None:

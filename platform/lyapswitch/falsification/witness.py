@@ -105,7 +105,7 @@ class Witness(Evidence):
     @classmethod
     def load(cls, path: str | Path) -> Witness:
         """The witness in a file, read as data. It is not trusted until `replay` confirms it."""
-        from lyapswitch.results.files import read_json
+        from lyapswitch.results.reading import read_json
 
         content = read_json(path, "witness", VERSION, MAX_BYTES)
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))

@@ -7,8 +7,8 @@ from lyapswitch.core.errors import InputError, say
 from lyapswitch.core.questions import certificate_file
 from lyapswitch.reporting.pictures.figure import png
 from lyapswitch.reporting.result import Result
-from lyapswitch.results import Folder
 from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.lock import exclusive
 
 WITNESS, PICTURE = "witness.json", "picture.png"

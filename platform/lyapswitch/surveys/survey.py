@@ -23,8 +23,8 @@ from lyapswitch.core.errors import InputError, say
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.distributed.pool import Pool
 from lyapswitch.falsification import Witness
-from lyapswitch.results import Folder
 from lyapswitch.results.files import require_writable
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.lock import exclusive
 from lyapswitch.results.survey import AS_IN_SUMMARY, SURVEY
 from lyapswitch.results.table import DamagedError
@@ -32,7 +32,7 @@ from lyapswitch.surveys.grid import Point, points
 from lyapswitch.synthesis.run import certify
 
 ROWS, CERTIFICATES, WITNESSES = "rows", "certificates", "witnesses"
-BRIEF = 1.0  # seconds a point, under which this process works on while actors that nobody asked for are starting
+SHORT = 1.0  # seconds a point, under which this process works on while actors that nobody asked for are starting
 ATTEMPTS = 3  # workers that one point may take down
 WARM_UP = 120.0  # seconds allowed beyond a point's time limit, for a new actor to load and compile
 
@@ -92,11 +92,11 @@ def solve(settings: dict[str, Any], point: Point) -> Solution:
 
 def _share(book: _Book, pool: Pool, solver: Callable[[Point], Solution]) -> None:
     waiting, losses = deque(key for key in book.points if key not in book.rows), Counter[str]()
-    times, briefed = list[float](), False  # of the points solved in this process
+    times, solver_sent = list[float](), False  # of the points solved in this process
     while waiting or pool.busy:
         pace = statistics.fmean(times[-20:] or [0.0])
         pool.start(pace * (len(waiting) - 1) / 2)  # what a second core would save
-        patient = pool.awaited and (pool.asked or pace > BRIEF)
+        patient = pool.worth_waiting and (pool.asked or pace > SHORT)
         for key, node, solution in pool.collect(1.0 if patient or pool.busy else 0.0):
             losses[key] += solution is None
             if solution is not None:
@@ -105,13 +105,13 @@ def _share(book: _Book, pool: Pool, solver: Callable[[Point], Solution]) -> None
                 waiting.append(key)
             else:
                 book.add(key, ({"verdict": "failed", "reason": f"{ATTEMPTS} workers were lost on this point"}, "", ""))
-        if pool.idle and not briefed:
-            pool.brief(partial(partial, solver))
-            briefed = True
+        if pool.idle and not solver_sent:
+            pool.set_function(partial(partial, solver))
+            solver_sent = True
         while waiting and pool.idle:
             key = waiting.popleft()
             pool.submit(key, (book.points[key],), book.timeout + WARM_UP)
-        if waiting and not pool.staffed and not patient:
+        if waiting and not pool.has_actors and not patient:
             key = waiting.popleft()
             book.add(key, solver(book.points[key]))
             times.append(book.rows[key].get("seconds", 0.0))

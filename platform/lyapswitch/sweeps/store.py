@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lyapswitch.core.errors import InputError, say
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.study import EVENTS, MODELS, PREDICTIONS, STEPS, STUDY, TABLES, THRESHOLDS, TRIALS, VERDICTS
 from lyapswitch.results.table import DamagedError, Table
 from lyapswitch.sweeps.config import Config

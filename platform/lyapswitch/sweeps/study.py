@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from lyapswitch.core.errors import InputError
 from lyapswitch.distributed.cluster import connect
-from lyapswitch.results import Folder, warn_if_temporary
 from lyapswitch.results.files import require_writable
+from lyapswitch.results.folder import Folder, warn_if_temporary
 from lyapswitch.results.lock import exclusive
 from lyapswitch.results.study import VERDICTS
 from lyapswitch.sweeps.config import read_config

@@ -11,7 +11,7 @@ from typing import Any
 from lyapswitch.core.errors import InputError, say
 from lyapswitch.core.versions import Migrations, migrate
 from lyapswitch.distributed.memory import SearchMemory
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 
 FORMAT, VERSION = "lyapswitch checkpoint", 1
 MIGRATIONS: Migrations[dict[str, Any]] = {}

@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.distributed.cluster import connect, in_job
+from lyapswitch.distributed import in_job
+from lyapswitch.distributed.cluster import connect
 
 survivors = runpy.run_path(str(Path(__file__).parents[2] / "long_searches.py"))["survivors"]
 INSPECT = """
@@ -45,7 +46,7 @@ with connect(cpus=1):
 
 
 def test_importing_and_asking_does_not_load_ray():
-    code = "import sys; from lyapswitch.distributed.cluster import in_job; print(in_job(), 'ray' in sys.modules)"
+    code = "import sys; from lyapswitch.distributed import in_job; print(in_job(), 'ray' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "False"]
 
 

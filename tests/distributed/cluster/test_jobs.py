@@ -13,7 +13,7 @@ from lyapswitch.core.proof.coverage import Search
 from lyapswitch.core.proof.prover import UNLIMITED
 from lyapswitch.distributed import pool
 from lyapswitch.distributed.dispatch import Dispatcher
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 
 SHARED = runpy.run_path(str(Path(__file__).parents[2] / "long_searches.py"))
 NEEDLE, ripple = SHARED["NEEDLE"], SHARED["ripple"]
@@ -64,7 +64,7 @@ def test_a_survey_job_survives_a_lost_actor(cluster, s3):
 @pytest.fixture(scope="class")
 def dispatcher(cluster):
     with pytest.MonkeyPatch.context() as patch, Dispatcher(address=cluster.address) as dispatcher:
-        patch.setattr(pool, "PATIENCE", 600.0)
+        patch.setattr(pool, "MOST_WAIT", 600.0)
         yield dispatcher
 
 
@@ -80,14 +80,14 @@ class TestSearch:
         both_actors(cluster, dispatcher)
         dispatcher.advance(search := Search(ripple(1e-4)), UNLIMITED)
         assert search.proved and search.closed == search.whole and not len(search.undecided)
-        assert len(dispatcher.tally.boxes) == 2
-        assert dispatcher.tally.boxes.total() == search.seen
+        assert len(dispatcher.counts.boxes) == 2
+        assert dispatcher.counts.boxes.total() == search.seen
 
     @pytest.mark.parametrize("needle", [False, True])
     @pytest.mark.parametrize("victim", ["actor", "node"])
     def test_a_loss_in_mid_search_changes_no_verdict(self, cluster, dispatcher, monkeypatch, victim, needle):
         """The actors are frozen while they take their chunks, so that the one with the needle's box is known."""
-        search, redone = Search(ripple(2e-5, needle)), dispatcher.tally.redone
+        search, redone = Search(ripple(2e-5, needle)), dispatcher.counts.redone
         both_actors(cluster, dispatcher)
         dispatcher.advance(search, 20_000)
         assert search.open and search.closed
@@ -106,7 +106,7 @@ class TestSearch:
         search.seconds = 0.0  # the driver then keeps no share back
         monkeypatch.setattr(dispatcher, "watch", strike)
         dispatcher.advance(search, UNLIMITED)
-        assert dispatcher.tally.redone > redone
+        assert dispatcher.counts.redone > redone
         assert search.proved != needle
         assert any(sure and np.abs(point - NEEDLE).max() < 1e-3 for point, sure in search.findings) == needle
         assert len(both_actors(cluster, dispatcher)) == 2  # a new node is taken on

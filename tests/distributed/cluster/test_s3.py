@@ -9,7 +9,7 @@ import pytest
 
 from lyapswitch.cli import main
 from lyapswitch.core.errors import InputError
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.lock import exclusive
 from lyapswitch.surveys import survey
 from lyapswitch.synthesis.checkpoint import Checkpoint

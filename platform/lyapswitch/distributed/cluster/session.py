@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from lyapswitch.core.errors import InputError
+from lyapswitch.distributed import in_job
 
 MAX_WORKERS = 1024
 REACH_SECONDS = 4.0
@@ -18,11 +19,6 @@ QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 def cores() -> int:
     """How many this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def in_job() -> bool:
-    """Whether this process was started by `ray job submit`."""
-    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
 @contextmanager

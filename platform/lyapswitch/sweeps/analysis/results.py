@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.results import Folder
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.study import MODELS, PREDICTIONS, STEPS, STUDY, SWITCHED, THRESHOLDS, TRIALS
 from lyapswitch.results.table import DamagedError, Table
 from lyapswitch.sweeps.store import read_study
