@@ -164,7 +164,7 @@ class Session:
             obligation.mode,
             point[: system.n] + system.centre,
             obligation.target,
-            dict(zip(system.ranges, point[system.n :].tolist(), strict=False)),
+            dict(zip(system.parameters, point[system.n :].tolist(), strict=False)),
             outcome.status is Status.VIOLATED,
             len(self.rounds) + 1,
         )

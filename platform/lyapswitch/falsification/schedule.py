@@ -76,7 +76,7 @@ def find_witness(
 
 def _settings(problem: Problem, random: np.random.Generator) -> np.ndarray:
     """Rows of values for the parameters that have a range: corners, the middle, and some between."""
-    count = len(problem.system.ranges)
+    count = len(problem.system.parameters)
     if not count:
         return np.zeros((1, 0))
     corners = list(itertools.product((0.0, 1.0), repeat=count)) if count <= 5 else random.integers(2, size=(32, count))
@@ -88,7 +88,7 @@ def _settings(problem: Problem, random: np.random.Generator) -> np.ndarray:
 def _exact(problem: Problem, values: np.ndarray) -> dict[str, str]:
     """Short numbers next to those values, and surely within the ranges."""
     texts = {}
-    for (name, (low, high)), value in zip(problem.system.ranges.items(), values.tolist(), strict=True):
+    for (name, (low, high)), value in zip(problem.system.parameters.items(), values.tolist(), strict=True):
         least = Fraction(bounds(low)[1]) if low.rational is None else low.rational
         most = Fraction(bounds(high)[0]) if high.rational is None else high.rational
         short = f"{value:.12g}" if abs(value) > (most - least) * 1e-12 else "0"

@@ -63,9 +63,9 @@ class Witness(Evidence):
 
     def replay(self) -> bool:
         """Prove the witness from scratch, trusting nothing that the search computed."""
-        if self.parameters.keys() != self.problem.system.ranges.keys():
+        if self.parameters.keys() != self.problem.system.parameters.keys():
             return False
-        for name, (low, high) in self.problem.system.ranges.items():
+        for name, (low, high) in self.problem.system.parameters.items():
             value = constant(self.parameters[name])
             if not (bounds(value - low)[0] >= 0 and bounds(high - value)[0] >= 0):
                 return False

@@ -14,6 +14,7 @@ from lyapswitch.core.expressions.graph import Expr, Vector
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.simulation.flow import Flow
+from lyapswitch.simulation.relays import Sides, regime, surface_of
 
 ON_SURFACE = 1e-9  # a point this near a surface, relative to its own size, is on it
 Signs = Mapping[Expr, float]
@@ -39,14 +40,22 @@ class Reading(NamedTuple):
 
 
 class Chart:
-    """One mode, with its `where` and the switches out of it."""
+    """One mode, with its `where` and the switches out of it.
 
-    def __init__(self, system: System, name: str, switches: Iterable[Switch], walls: Vector) -> None:
-        self.system, self.name, self.field, self.walls = system, name, system.modes[name].field, walls
+    Given `sides` for the signs that it reads, it has the field of that `regime`, in which the surfaces `held` stay at
+    zero. Without, `relays` has the surface of each of those signs, and the side of it on which the sign is 1.
+    """
+
+    def __init__(self, system: System, name: str, switches: Iterable[Switch], walls: Vector, sides: Sides = ()) -> None:
+        self.system, self.name, self.walls, self.sides = system, name, walls, sides
+        self.field, lasts, held = regime(system, system.modes[name].field, sides)
+        self.regime, self.held = as_test(lasts), {surface_of(argument)[0] for argument in held}
+        self.relays = {} if sides else {s: surface_of(system.signs[s]) for s in system.signs_in(self.field)}
         self.where = as_test(system.modes[name].where)
         self.switches = {switch: as_test(system.allowed(switch)) for switch in switches}
-        tests = [self.where, *self.switches.values()]
-        self.surfaces = list(dict.fromkeys(atom[0] for test in tests for case in test for atom in case))
+        tests = [self.where, self.regime, *self.switches.values()]
+        surfaces = [atom[0] for test in tests for case in test for atom in case]
+        self.surfaces = list(dict.fromkeys([*surfaces, *(surface for surface, _ in self.relays.values())]))
         self._tape = Tape([*self.surfaces, *jacobian(self.surfaces, system.n), *self.field])
 
     @cached_property
@@ -67,23 +76,31 @@ class Atlas:
 
     def __init__(self, system: System) -> None:
         self.system, self.walls = system, system.domain.walls(system.y)
-        self._charts: dict[str, Chart] = {}
-        self._slides: dict[tuple[str, str, Expr], Flow] = {}
+        self._charts: dict[tuple[str, Sides], Chart] = {}
+        self._slides: dict[tuple[Chart, Chart, Expr], Flow] = {}
+        self._signs = [(system.names[name].data, Tape([argument])) for name, argument in system.signs.items()]
         self._resets: dict[Vector, Tape] = {}
 
     @cached_property
     def rests(self) -> bool:
         return self.system.rests(self.system.motions)
 
-    def chart(self, name: str) -> Chart:
-        if name not in self._charts:
+    def chart(self, name: str, sides: Sides = ()) -> Chart:
+        if (name, sides) not in self._charts:
             switches = (switch for switch in self.system.switches if switch.source == name)
-            self._charts[name] = Chart(self.system, name, switches, self.walls)
-        return self._charts[name]
+            self._charts[name, sides] = Chart(self.system, name, switches, self.walls, sides)
+        return self._charts[name, sides]
+
+    def signed(self, point: np.ndarray) -> np.ndarray:
+        """The full row with each sign at its value there, which at zero is taken as 0."""
+        for column, argument in self._signs:
+            point = point.copy()
+            point[column] = np.sign(argument(point[None]).item())
+        return point
 
     def slide(self, one: Chart, other: Chart, surface: Expr) -> Flow:
         """Filippov's blend of two modes along a surface. After both charts' surfaces it watches each mode's push."""
-        key = (one.name, other.name, surface)
+        key = (one, other, surface)
         if key not in self._slides:
             a, b = (derivative([surface], dict(enumerate(chart.field)))[0] for chart in (one, other))
             field = [(b * f - a * g) / (b - a) for f, g in zip(one.field, other.field, strict=True)]
@@ -97,4 +114,4 @@ class Atlas:
             return point
         if switch.reset not in self._resets:
             self._resets[switch.reset] = Tape(switch.reset)
-        return np.concatenate([self._resets[switch.reset](point[None])[0], point[self.system.n :]])
+        return np.concatenate([self._resets[switch.reset](self.signed(point)[None])[0], point[self.system.n :]])

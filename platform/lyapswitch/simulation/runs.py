@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -67,7 +68,7 @@ class Run:
         self._floor = max(min(1e-10, 1e-6 * self._size(self.point)), 1e-90) if self.atlas.rests else 0.0
         self._on: set[Expr] = set()  # surfaces that the state is known to be on
         self._crossing: dict[Expr, float] = {}  # and the way in which the mode's own flow was crossing some of them
-        self._readings: dict[str, tuple[Reading, dict[Expr, float]]] = {}
+        self._readings: dict[Chart, tuple[Reading, dict[Expr, float]]] = {}
         self._record()
 
     @property
@@ -82,14 +83,16 @@ class Run:
 
     def _read(self, chart: Chart, landing: np.ndarray | None = None) -> tuple[Reading, dict[Expr, float]]:
         """The chart at the state, or at the point where a reset lands, and the sign of each of its surfaces."""
-        if landing is None and chart.name in self._readings:
-            return self._readings[chart.name]
+        if landing is None and chart in self._readings:
+            return self._readings[chart]
         point, on = (self.point, self._on) if landing is None else (landing, set())
-        reading = chart.read(point, max(self._size(point), 100 * self._floor if self.atlas.rests else 1e-4))
+        reading = chart.read(
+            self.atlas.signed(point), max(self._size(point), 100 * self._floor if self.atlas.rests else 1e-4)
+        )
         sides = (np.sign(reading.values) * (np.abs(reading.values) > reading.slack)).tolist()
         result = reading, {g: 0.0 if g in on else side for g, side in zip(chart.surfaces, sides, strict=True)}
         if landing is None:
-            self._readings[chart.name] = result
+            self._readings[chart] = result
         return result
 
     def may_be_in(self, mode: str) -> bool:
@@ -165,9 +168,9 @@ class Run:
             if self.vary is not None and self.time >= change:
                 self._set_parameters()
                 change = self.time + self.pause()
-            chart, allowed, switch = self.atlas.chart(self.mode), self._allowed(), None
+            chart, allowed, switch = self._chart(self.mode), self._allowed(), None
             if (course := self._course(chart)) is None:
-                onward = [s for s in allowed if self._course(self.atlas.chart(s.target), s)]
+                onward = [s for s in allowed if self._course(self._chart(s.target, s), s)]
                 course = None if onward else next(filter(None, map(self._slide, allowed)), None)
                 if course is None and not allowed:
                     return End.STUCK
@@ -196,21 +199,41 @@ class Run:
             ahead = {g: signs[g] or turn for g, turn in turns}
         return ahead
 
-    def _course(self, chart: Chart, switch: Switch | None = None) -> Course | None:
-        """The chart's own flow, now or after a switch, unless that is about to leave its `where`."""
-        reading, signs = self._read(chart, self.atlas.reset(switch, self.point) if switch and switch.reset else None)
+    def _landing(self, switch: Switch | None) -> np.ndarray | None:
+        return self.atlas.reset(switch, self.point) if switch and switch.reset else None
+
+    def _own_course(self, chart: Chart, switch: Switch | None) -> Course:
+        reading, signs = self._read(chart, self._landing(switch))
         ahead = self._ahead(chart, reading, signs, reading.velocity)
         if switch is None:
             ahead |= {g: side for g, side in self._crossing.items() if ahead.get(g) == 0}
-        if not holds(chart.where, ahead):
-            return None
-        return Course(chart.flow, chart.surfaces, reading.values, reading.slack, ahead)
+        return Course(chart.flow, chart.surfaces, reading.values, reading.slack, ahead | dict.fromkeys(chart.held, 0.0))
+
+    def _course(self, chart: Chart, switch: Switch | None = None) -> Course | None:
+        """The chart's own flow, now or after a switch, unless that is about to leave its `where`."""
+        course = self._own_course(chart, switch)
+        return course if holds(chart.where, course.ahead) else None
+
+    def _chart(self, mode: str, switch: Switch | None = None) -> Chart:
+        """The mode's chart, with each sign on the side that the motion takes next, or else sliding."""
+        whole = self.atlas.chart(mode)
+        if not whole.relays:
+            return whole
+        signs = self._read(whole, self._landing(switch))[1]
+        options = [
+            [(name, side * int(signs[g]))] if abs(signs[g]) > 0 else [(name, k) for k in (1, -1, 0)]
+            for name, (g, side) in whole.relays.items()
+        ]
+        choices = sorted(itertools.product(*options), key=lambda sides: sum(not side for _, side in sides))
+        charts = (self.atlas.chart(mode, sides) for sides in choices)
+        lasting = (chart for chart in charts if holds(chart.regime, self._own_course(chart, switch).ahead))
+        return next(lasting, self.atlas.chart(mode, choices[0]))
 
     def _slide(self, switch: Switch) -> Course | None:
         """Sliding between this mode and the switch's target, if each pushes the state into the other."""
         if self.dwell or switch.reset or switch.target == self.mode:
             return None
-        one, other = self.atlas.chart(self.mode), self.atlas.chart(switch.target)
+        one, other = self._chart(self.mode), self._chart(switch.target)
         (here, signs), (there, their_signs) = self._read(one), self._read(other)
         for k, surface in enumerate(one.surfaces):
             a, b = here.gradients[k] @ here.velocity, here.gradients[k] @ there.velocity
@@ -223,7 +246,14 @@ class Run:
                 surfaces = [*one.surfaces, *other.surfaces]
                 slack = np.where([g is surface for g in surfaces], np.inf, np.concatenate([here.slack, there.slack]))
                 values = np.concatenate([here.values, there.values, [a, b]])
-                return Course(self.atlas.slide(one, other, surface), surfaces, values, slack, ahead, other.name)
+                return Course(
+                    self.atlas.slide(one, other, surface),
+                    surfaces,
+                    values,
+                    slack,
+                    ahead | dict.fromkeys(one.held, 0.0),
+                    other.name,
+                )
         return None
 
     def _advance(self, course: Course, stop: float) -> tuple[End | None, bool]:
@@ -248,6 +278,6 @@ class Run:
             self.point = np.concatenate([rows[-1, 1:], self.point[self.n :]])
         passed = ((arc.watched > limits[1]).astype(float) - (arc.watched < limits[0])).tolist()
         crossed = {g: way for g, way in zip(course.surfaces, passed[:m], strict=True) if way}
-        self._on = {g for g in course.surfaces if g in crossed or course.ahead[g] == 0}
+        self._on = {g for g, side in course.ahead.items() if g in crossed or side == 0}
         self._crossing, self._readings = {} if course.partner else crossed, {}
         return End.LEFT_DOMAIN if any(passed[len(values) :]) else _ENDS.get(arc.stop), arc.stop is Stop.EVENT

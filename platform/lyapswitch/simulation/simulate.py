@@ -96,7 +96,7 @@ def simulate(
         return math.inf if switching == "never" and not varies else gap * (random.exponential() if jitter else 1.0)
 
     point = system.points(y)[0]
-    point[system.n : system.n + len(system.ranges)] = vary(0.0)
+    point[system.n : system.n + len(system.parameters)] = vary(0.0)
     choose = chooser(switching, random)
     for name in system.modes if mode is None else [system.mode(mode).name]:
         run = Run(_atlas(system), point, name, dwell, choose, pause, vary if varies else None)
@@ -118,19 +118,19 @@ def _schedule(
     system: System, parameters: Any, random: np.random.Generator
 ) -> tuple[Callable[[float], list[float]], bool]:
     """The values of the parameters that have a range as a function of time, and whether they vary."""
-    low, high = system.box[:, system.n : system.n + len(system.ranges)]
+    low, high = system.box[:, system.n : system.n + len(system.parameters)]
     if isinstance(parameters, str) and parameters == "random":
         return lambda _: (low + (high - low) * random.uniform(-1, 2, len(low)).clip(0, 1)).tolist(), len(low) > 0
     if parameters is not None and not isinstance(parameters, Mapping):
         raise InputError(f'parameters must be "random", or map names to numbers or functions, not {parameters!r}')
     given = dict(parameters or {})
-    for name in given.keys() - system.ranges.keys():
-        hint = suggestion(str(name), system.ranges) if system.ranges else "change one with problem.replace"
+    for name in given.keys() - system.parameters.keys():
+        hint = suggestion(str(name), system.parameters) if system.parameters else "change one with problem.replace"
         raise InputError(f"parameters: '{name}' is not a parameter with a range; {hint}")
 
     def values(time: float) -> list[float]:
         row = []
-        for name, least, most in zip(system.ranges, low.tolist(), high.tolist(), strict=True):
+        for name, least, most in zip(system.parameters, low.tolist(), high.tolist(), strict=True):
             value = given.get(name, (least + most) / 2)
             value, slack = value(time) if callable(value) else value, 1e-12 * (most - least)
             if not isinstance(value, numbers.Real) or not least - slack <= float(value) <= most + slack:

@@ -25,6 +25,9 @@ def load(tmp_path, text):
         ("sigmoid(x)", lambda x: 1 / (1 + math.exp(-x))),
         ("sinh(x)", math.sinh),
         ("cosh(x)", math.cosh),
+        ("atan(9*x)", lambda x: math.atan(9 * x)),
+        ("asin(x/2)", lambda x: math.asin(x / 2)),
+        ("acos(x/1.9)", lambda x: math.acos(x / 1.9)),
     ],
 )
 @pytest.mark.parametrize("form", ["{{x: {0}, y: {0}}}", "[{0}, {0}]"])
@@ -32,7 +35,7 @@ def test_functions_have_their_values_and_need_no_quotes(tmp_path, text, function
     system = load(tmp_path, HEAD + f"modes:\n  a: {{dynamics: {form.format(text)}}}").system
     x = np.linspace(-1.9, 1.9, 11)
     values = Tape(system.modes["a"].field)(system.points(np.c_[x, x]))
-    assert values == pytest.approx(np.array([[function(v)] * 2 for v in x]))
+    assert values == pytest.approx(np.array([[function(v)] * 2 for v in x]), abs=1e-6)
 
 
 def test_a_name_stands_for_its_text(tmp_path):

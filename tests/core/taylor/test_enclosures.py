@@ -108,6 +108,7 @@ FUNCTIONS = {
     "cos({})": mpmath.cos,
     "tan({})": mpmath.tan,
     "tanh({})": mpmath.tanh,
+    "atan({})": mpmath.atan,
     "abs({})": abs,
     "1/({})": lambda x: 1 / x,
     "({})^2": lambda x: x**2,

@@ -3,7 +3,7 @@
 Each takes (c, ρ, lo, hi, p), where p is the exponent of a power.
 The result is (T0, …, T4, error, low, high): for each true argument c + ρt, g lies within `error` of Σ T_k t^k, and in
 [low, high]. `lo` and `hi` are the interval's ends, rounded outward. NaN means "nothing is known". The system's maths
-library is never used: exp, log, sin, cos and erf are series whose errors docs/proofs.md bounds.
+library is never used: exp, log, sin, cos, atan and erf are series whose errors docs/proofs.md bounds.
 """
 
 import math
@@ -21,7 +21,7 @@ from lyapswitch.core.arithmetic.simd import (
     where,
 )
 
-ERROR = 2.0**-42  # sixteen times the error of exp, log, sin or cos, and four times that of erf
+ERROR = 2.0**-42  # sixteen times the error of exp, log, sin, cos or atan, and four times that of erf
 SMALLEST = 1e-290
 
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10  # the first has 32 bits
@@ -30,6 +30,7 @@ _EXP = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _SIN = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 _COS = tuple((-1) ** k / math.factorial(2 * k) for k in range(10, -1, -1))
 _ERF_SLOPE, _ERF_TERMS, _ERF_FLAT = 2 / math.sqrt(math.pi), 96, 5.5
+_ATAN = tuple((-1) ** k / (2 * k + 1) for k in range(21, -1, -1))
 _ATANH = tuple(2 / (2 * k + 1) for k in range(10, -1, -1))
 
 
@@ -180,6 +181,26 @@ def error_function(c: Lanes, rho: Lanes, lo: Lanes, hi: Lanes, p: float) -> Lane
     reach = 1.13 * tail * tail * rho + ERROR * (1.0 + rho)
     low, high = at_least(t0 - reach, -1.0), at_most(t0 + reach, 1.0)
     return t0, t1, t2, t3, t4, where(abs(c) < 1e10, error, math.nan), low, high
+
+
+@compiled
+def _atan(x: Lanes) -> Lanes:
+    """atan a = π/2 − atan(1/a) brings |x| under 1, and atan a = π/4 + atan((a − 1)/(a + 1)) under 0.415."""
+    a = where(abs(x) > 1.0, 1.0 / abs(x), abs(x))
+    z = where(a > 0.4142, (a - 1.0) / (a + 1.0), a)
+    angle = z * _horner(_ATAN, z * z) + where(a > 0.4142, spread(math.pi / 4), 0.0)
+    angle = where(abs(x) > 1.0, math.pi / 2 - angle, angle)
+    return where(x < 0.0, -angle, angle)
+
+
+@compiled
+def arctangent(c: Lanes, rho: Lanes, lo: Lanes, hi: Lanes, p: float) -> Lanes:
+    """The k-th derivative is at most (k − 1)! (1 + x²)^(−k/2) in size."""
+    q, near = rho / (1.0 + c * c), at_least(abs(c) - rho, 0.0)
+    t2, t3, t4 = -c * q * q, (c * c - 1 / 3) * q * q * q, c * (1.0 - c * c) * _fourth(q)
+    square = rho * rho / (1.0 + near * near)
+    error = square * square * (rho / at_least(near, 1.0)) * 0.2 + ERROR * _fourth(1.0 + rho)
+    return _atan(c), q, t2, t3, t4, where(abs(c) < 1e10, error, math.nan), _atan(lo) - ERROR, _atan(hi) + ERROR
 
 
 @inlined

@@ -39,6 +39,7 @@ class Op(IntEnum):
     TANH = 13
     SECH2 = 14  # the derivative of tanh
     ERF = 15  # only in a network with GELU layers
+    ATAN = 16
 
 
 _SUM, _AFFINE = Op.SUM, Op.AFFINE  # looking up an enum's member is slow
@@ -201,7 +202,7 @@ def power(base: Expr, exponent: Fraction) -> Expr:
     return product(product(half, half), base if exponent % 2 else ONE)
 
 
-_AT_ZERO = {Op.EXP: ONE, Op.TANH: ZERO, Op.ERF: ZERO, Op.SECH2: ONE}
+_AT_ZERO = {Op.EXP: ONE, Op.TANH: ZERO, Op.ERF: ZERO, Op.ATAN: ZERO, Op.SECH2: ONE}
 _SINE_OF_QUARTER_TURNS = (ZERO, ONE, ZERO, number(-1))
 
 

@@ -115,6 +115,14 @@ OPERATORS = {
         slope=lambda g, u: 2 * PI ** Fraction(-1, 2) * apply(Op.EXP, -(u * u)),
         enclosure=elementary.error_function,
     ),
+    Op.ATAN: Operator(
+        value=lambda library: lambda u, p: library.atan(u),
+        slope=lambda g, u: ONE / (u * u + 1),
+        enclosure=elementary.arctangent,
+        smtlib="(and (< (- 2.0) @) (< @ 2.0) (> (cos @) 0.0) (= (sin @) (* {u} (cos @))))",
+        dreal="atan",
+        name="atan",
+    ),
 }
 
 

@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, NoReturn
@@ -49,10 +49,12 @@ _FORMULAS: dict[str, Callable[[Expr], Expr]] = {
     "cosh": lambda u: (apply(Op.EXP, u) + apply(Op.EXP, -u)) / 2,
 }
 _NOT_SMOOTH = ("abs", "min", "max", "sat", "relu")
-_FUNCTIONS = tuple(sorted({*_NAMED, *_FORMULAS, *_NOT_SMOOTH, "tan", "sqrt"}))
+_FUNCTIONS = tuple(sorted({*_NAMED, *_FORMULAS, *_NOT_SMOOTH, "tan", "sqrt", "asin", "acos", "sign"}))
 _SPELLINGS = {  # only what means the same: a function with a similar name would be another model
     **{name: f"{name}(...)" for name in _FUNCTIONS},
     **dict.fromkeys(("clip", "clamp", "saturate", "saturation"), "sat(x, low, high)"),
+    **{f"arc{name}": f"a{name}(...)" for name in ("sin", "cos", "tan")},
+    "sgn": "sign(...)",
     "ln": "log(...)",
     "log10": "log(x)/log(10)",
     "log2": "log(x)/log(2)",
@@ -93,6 +95,17 @@ def normal(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\N{MICRO SIGN}", "μ").strip()
 
 
+def calls(text: str, function: str) -> Iterator[str]:
+    """The text of each call of the function, with no spaces, found without parsing."""
+    tokens = _TOKEN.findall(normal(text[:MAX_LENGTH]).translate(_TYPOGRAPHY)) if function in text else []
+    opened = []
+    for k, token in enumerate(tokens):
+        if token == "(":
+            opened.append(k)
+        elif token == ")" and opened and (start := opened.pop()) and tokens[start - 1] == function:
+            yield "".join(tokens[start - 1 : k + 1]) if len(opened) < MAX_DEPTH else ""
+
+
 class Parser:
     """Reads texts over `names`, which may grow meanwhile, and gathers what they need in order to be defined."""
 
@@ -101,6 +114,7 @@ class Parser:
         self.smooth = smooth
         self._needs: list[Requirement] = []
         self._terms = 0
+        self.sign: Callable[[str, Expr], Expr] | None = None  # what stands for a call of sign, where one is allowed
         self.definitions: dict[str, tuple[Expr, tuple[Requirement, ...]]] = {}
 
     def define(self, name: str, node: Node) -> None:
@@ -301,6 +315,17 @@ class Parser:
             return _extreme([arg, ZERO], 1)
         if name == "sqrt":
             return self._power(arg, number(0.5), start)
+        if name in ("asin", "acos"):
+            self._require("nonnegative", 1 - arg, start)
+            self._require("nonnegative", arg + 1, start)
+            angle = 2 * apply(Op.ATAN, arg / ((1 - arg * arg) ** Fraction(1, 2) + 1))
+            return angle if name == "asin" else PI / 2 - angle
+        if name == "sign":
+            if arg.rational:
+                return number(1 if arg.rational > 0 else -1)
+            if self.sign is None:
+                raise InputError("sign may stand only in dynamics, `let`, controllers and resets")
+            return self.sign("".join(self.tokens[start : self.position]), arg)
         if name == "tan":
             self._require("nonzero", apply(Op.COS, arg), start)
             return apply(Op.SIN, arg) / apply(Op.COS, arg)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.graph import ZERO, Expr, Vector
@@ -47,7 +47,7 @@ def close_loop(system: System, keys: Mapping[str, Node], parser: Parser) -> Syst
     _only_in_dynamics(system, keys)
     if not given:
         return system
-    read = {key: _controller(system, node, parser.definitions) for key, node in given.items()}
+    read = {key: _controller(system, node, parser) for key, node in given.items()}
     controllers = {name: read[id(node)] for name, node in nodes.items()}
     for name in system.modes.keys() - nodes.keys():
         if any(_reads_input(system, part) for part in system.modes[name].field):
@@ -74,7 +74,7 @@ def _only_in_dynamics(system: System, keys: Mapping[str, Node]) -> None:
             need.node.fail(f"`{need.text}` reads an input, and inputs may appear only in the dynamics")
 
 
-def _controller(system: System, node: Node, definitions: dict[str, Any]) -> Controller:
+def _controller(system: System, node: Node, outer: Parser) -> Controller:
     keys = {normal(key): child for key, child in node.mapping().items()}
     for key, child in keys.items():
         if key not in system.inputs and key not in NETWORK_KEYS:
@@ -85,10 +85,11 @@ def _controller(system: System, node: Node, definitions: dict[str, Any]) -> Cont
             child.fail("goes only with a network")
     names = dict(system.names)
     parser = Parser(names)
-    parser.definitions = definitions
+    parser.definitions, parser.sign = outer.definitions, outer.sign
+    signs = sum(value.free for name, value in system.names.items() if name.startswith("sign("))
 
     def measured(text: Node) -> Expr:
-        if (value := parser.expression(text)).free >> system.n:
+        if ((value := parser.expression(text)).free & ~signs) >> system.n:
             text.fail("a controller reads only the states, and not an input or a parameter with a range")
         return value
 
@@ -107,7 +108,7 @@ def _controller(system: System, node: Node, definitions: dict[str, Any]) -> Cont
                 keys["network"].fail(f"the network has {len(values)} outputs for {len(system.inputs)} inputs")
             return Controller(values, parser.requirements())
         for k, value in enumerate(values, 1):
-            if f"output{k}" in names | definitions:
+            if f"output{k}" in names | parser.definitions:
                 keys["network"].fail(f"'output{k}' is the name of the network's output; rename the problem's own")
             names[f"output{k}"] = value
     for name in system.inputs:

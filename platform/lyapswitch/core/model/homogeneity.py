@@ -42,6 +42,9 @@ def inhomogeneity(system: System) -> str | None:
             return f"the reset from '{switch.source}' to '{switch.target}' is not of degree one"
         if None in degrees(atom.expr for case in switch.guard for atom in case):
             return f"the guard from '{switch.source}' to '{switch.target}' is not a cone"
+    for name, argument in system.signs.items():
+        if degree(system, argument) is None:
+            return f"the argument of `{name}` is not homogeneous"
     for need in system.requirements:
         if degree(system, need.expr) is None:
             return f"`{need.text}` is not homogeneous"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from lyapswitch.core.documents import Node, suggestion
@@ -15,6 +16,7 @@ from lyapswitch.core.expressions.parser import NAME, Parser, Requirement, normal
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, Limits, close_loop, input_limits
 from lyapswitch.core.model.homogeneity import inhomogeneity
+from lyapswitch.core.model.signs import SignReader
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.taylor.tape import approximate, bounds
 
@@ -59,6 +61,9 @@ class Reader:
         dwell = self._dwell(keys["dwell"]) if "dwell" in keys else ZERO
         self.position = tuple(map(variable, range(len(self.states))))
         self.names |= dict(zip(self.states, self.position, strict=True))
+        self._signs = self._parser.sign = SignReader(document, len(self.states) + len(self.ranges))
+        self.names |= self._signs.variables
+        self.ranges |= dict.fromkeys(self._signs.variables, (-ONE, ONE))
         inputs = self._inputs(keys["inputs"]) if "inputs" in keys else {}
         if "let" in keys and keys["let"].value is not None:
             self._definitions(keys["let"])
@@ -81,7 +86,8 @@ class Reader:
             is_global="domain" not in keys,
             inputs=inputs,
         )
-        self.system = close_loop(self.system, keys, self._parser)
+        self.system = replace(close_loop(self.system, keys, self._parser), signs=self._signs.finished())
+        self._parser.sign = None
         for name in inputs:  # a question cannot read an input
             del self.names[name]
         definitions = self._parser.definitions.items()
@@ -227,6 +233,8 @@ class Reader:
 
     def _formula(self, node: Node) -> Formula:
         condition = self._parser.condition(node)
+        if any(atom.expr.free & self._signs.mask for case in condition for atom in case):
+            node.fail("a condition cannot read sign; compare its argument with 0, or write abs(x) for x*sign(x)")
         if all(map(contradictory, condition)) and not self._held:
             node.fail("the condition is empty: no point satisfies it; are its bounds the wrong way round?")
         self.requirements += self._parser.requirements()

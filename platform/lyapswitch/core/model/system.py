@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,9 +14,10 @@ import numpy as np
 
 from lyapswitch.core.documents import suggestion
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
-from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure
-from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, clipped, substitute, variable
+from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure, compare
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, apply, clipped, substitute, variable
 from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.taylor.tape import approximate, bounds
@@ -55,7 +58,9 @@ class System:
 
     Attributes:
         ranges: the low and the high end of each parameter that has a range.
-        inputs: the same for each input, or None if it is free.
+        signs: the argument of each call of `sign`, by its text. Each has a variable among `ranges`, in [−1, 1], so
+            what holds for all values of the parameters holds for it. `pieces` ties it to its argument.
+        inputs: the range for each input, or None if it is free.
         controls: once the loop is closed, the value applied to each input in each mode, in the user's coordinates.
         names: the expression that each name of the problem file stands for.
         arbitrary: whether `switches` holds every switch between two modes, with no guard.
@@ -78,10 +83,11 @@ class System:
     inputs: Mapping[str, tuple[Expr, Expr] | None] = field(default_factory=dict)
     is_global: bool = False
     controls: Mapping[str, Mapping[str, Expr]] = field(default_factory=dict)
+    signs: Mapping[str, Expr] = field(default_factory=dict)
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("ranges", "names", "modes", "inputs", "controls"):
+        for name in ("ranges", "names", "modes", "inputs", "controls", "signs"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     @cached_property
@@ -141,6 +147,7 @@ class System:
             self,
             origin=tuple(a + b for a, b in zip(self.origin, point, strict=True)),
             names=dict(zip(self.names, substitute(list(self.names.values()), values), strict=True)),
+            signs=dict(zip(self.signs, substitute(list(self.signs.values()), values), strict=True)),
             domain=self.domain.about(point),
             modes=modes,
             switches=tuple(switches),
@@ -197,6 +204,53 @@ class System:
             landing = at(landing, switch.reset) if switch.reset else landing
             self._allowed[switch] = both([closure(switch.guard), landing])
         return self._allowed[switch]
+
+    @property
+    def parameters(self) -> dict[str, tuple[Expr, Expr]]:
+        """The `ranges` that are the user's parameters, free to take any of their values. They come before the signs."""
+        return {name: ends for name, ends in self.ranges.items() if name not in self.signs}
+
+    def signs_in(self, vector: Vector) -> list[str]:
+        """The signs that the vector reads, itself or through their arguments, the innermost first."""
+        free, found = functools.reduce(operator.or_, (part.free for part in vector), 0), list[str]()
+        for name, argument in reversed(list(self.signs.items())):
+            if free & self.names[name].free:
+                free, found = free | argument.free, [name, *found]
+        return found
+
+    def pieces(self, vector: Vector, where: Formula = ALWAYS, convex: bool = False) -> list[tuple[Formula, Vector]]:
+        """Closed sets that cover `where`, each with the vector as it is there: with 1 or −1 for each sign it reads.
+
+        Where an argument is zero, its sign remains a variable. If `convex`, the caller needs only the convex hull of
+        the values, so that piece is left out when the vector is affine in the sign: the two sides then span it.
+        """
+        found = [(where, vector)]
+        for name in reversed(self.signs_in(vector)):
+            sign, argument, parts = self.names[name], self.signs[name], []
+            for condition, image in found:
+                nested = any(atom.expr.free & sign.free for case in condition for atom in case)
+                if not nested and not any(part.free & sign.free for part in image):
+                    parts.append((condition, image))
+                    continue
+                for side in (ONE, -ONE):
+                    there = both([at(condition, {sign.data: side}), compare(-side * argument, "<=")])
+                    parts.append((there, tuple(substitute(image, {sign.data: side}))))
+                if not convex or nested or any(rate.free & sign.free for rate in derivative(image, {sign.data: ONE})):
+                    parts.append((both([condition, compare(argument, "==")]), image))
+            found = [part for part in parts if part[0]]
+        return found
+
+    def off_surfaces(self) -> System:
+        """The system with u/|u| for each sign(u): the same away from the zeros of u, and undefined on them."""
+        values: dict[int, Expr] = {}
+        for name, argument in self.signs.items():
+            (u,) = substitute([argument], values)
+            values[self.names[name].data] = ZERO if u is ZERO else u / apply(Op.ABS, u)
+        if not values:
+            return self
+        modes = {name: replace(mode, field=tuple(substitute(mode.field, values))) for name, mode in self.modes.items()}
+        switches = tuple(replace(s, reset=s.reset and tuple(substitute(s.reset, values))) for s in self.switches)
+        return replace(self, modes=modes, switches=switches)
 
     @property
     def motions(self) -> Vector:

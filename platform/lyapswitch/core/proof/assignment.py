@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import ALWAYS, Formula, both, closure
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, substitute
+from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, substitute, unknown
 from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.model.system import System
+from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.proof.conditions import Condition, Term
 
 
@@ -88,7 +88,7 @@ class FunctionAssignment:
     @cached_property
     def sites(self) -> list[Site]:
         """Every state in which a motion can be, at any reading of the clock."""
-        return [Site(at.mode, self._active(at.mode), self._term(at, self.system.clock)) for at in self.serves]
+        return [Site(own.mode, self._active(own.mode), self._term(own, self.system.clock)) for own in self.serves]
 
     @cached_property
     def flows(self) -> list[Flow]:
@@ -97,9 +97,9 @@ class FunctionAssignment:
         flows = []
         for location in () if self.system.discrete else self.serves:
             for clock, speed in clocks:
-                present, field = self._term(location, clock), self.system.modes[location.mode].field
-                rate = present._replace(direction=(*field, speed))
-                flows.append(Flow(location.mode, self._where[location.mode], present, rate))
+                present, mode = self._term(location, clock), self.system.modes[location.mode]
+                for there, field in self.system.pieces(mode.field, self._where[mode.name], convex=True):
+                    flows.append(Flow(mode.name, there, present, present._replace(direction=(*field, speed))))
         return flows
 
     @cached_property
@@ -110,8 +110,9 @@ class FunctionAssignment:
     def _steps(self) -> Iterator[Move]:
         for location in self.serves if self.system.discrete else ():
             mode = self.system.modes[location.mode]
-            landing = self._term(Location(mode.name, max(location.wait - 1, 0)), y=mode.field)
-            yield Move(mode.name, self._where[mode.name], self._term(location), landing, (mode.field,))
+            for there, image in self.system.pieces(mode.field, self._where[mode.name]):
+                landing = self._term(Location(mode.name, max(location.wait - 1, 0)), y=image)
+                yield Move(mode.name, there, self._term(location), landing, (image,))
 
     def _switches(self) -> Iterator[Move]:
         system, longest = self.system, max(location.wait for location in self.serves)
@@ -121,12 +122,25 @@ class FunctionAssignment:
             if switch.reset is None and len(functions) == 1 and not self.clocked:
                 continue  # V does not change, and in discrete time the step that follows is the target's own
             check_time()
-            images = [switch.reset] if switch.reset else []
-            if system.discrete:
-                images.append(tuple(substitute(system.modes[switch.target].field, dict(enumerate(switch.reset or ())))))
-            allowed = both([system.allowed(switch), self._active(switch.source)])
-            landing = self._term(target, ZERO, images[-1] if images else None)
-            yield Move(switch.source, allowed, self._term(source), landing, tuple(images), switch.target)
+            for allowed, images in self._passages(switch):
+                landing = self._term(target, ZERO, images[-1] if images else None)
+                yield Move(switch.source, allowed, self._term(source), landing, images, switch.target)
+
+    def _passages(self, switch: Switch) -> Iterator[tuple[Formula, tuple[Vector, ...]]]:
+        """Where a switch may be taken, and the values that the state then passes through."""
+        system = self.system
+        for allowed, reset in system.pieces(
+            switch.reset or (), both([system.allowed(switch), self._active(switch.source)])
+        ):
+            first = (reset,) if reset else ()
+            if not system.discrete:
+                yield allowed, first
+                continue
+            values = dict(enumerate(reset))
+            for sign in system.signs_in(switch.reset or ()):  # the step reads it at another point than the reset does
+                values[system.names[sign].data] = 2 * unknown() - 1
+            for there, image in system.pieces(system.modes[switch.target].field):
+                yield both([allowed, at(there, values)]), (*first, tuple(substitute(image, values)))
 
 
 def conditions_at(

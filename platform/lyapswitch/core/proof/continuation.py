@@ -65,9 +65,10 @@ def _steps_out(system: System, mode: Mode, switches: Sequence[Switch]) -> Iterat
     """No step lands in the domain where the mode cannot step again and no switch is allowed."""
     where = closure(mode.where)
     ways = [case for switch in switches for case in _sure(system, system.allowed(switch))]
-    start = ClosedSet(inside(system, mode.field), inner=ZERO if system.rests(mode.field) else None)
-    for part in start.cases(both([where, at(_complement(frozenset([*where, *ways])), mode.field)])):
-        yield Obligation("exit", mode.name, ONE, part)
+    for there, image in system.pieces(mode.field, where):
+        start = ClosedSet(inside(system, image), inner=ZERO if system.rests(mode.field) else None)
+        for part in start.cases(both([there, at(_complement(frozenset([*where, *ways])), image)])):
+            yield Obligation("exit", mode.name, ONE, part)
 
 
 class _UnknownSignError(Exception):
@@ -202,7 +203,10 @@ class _Boundary:
         blocked = [either(compare(-rate, "<=") for rate in way) for way in others]
         stays = system.rests(mode.field) and system.rests(tuple(g for g, sign in cell.items() if not sign))
         parts = ClosedSet(inner=ZERO if stays else None).cases(both([(_atoms(cell),), *blocked]))
-        return [Obligation("exit", mode.name, rate, where) for where in parts for rate in first]
+        pieces = [piece for rate in first for piece in system.pieces((rate,))]
+        return [
+            Obligation("exit", mode.name, rate, w) for p in parts for there, (rate,) in pieces for w in p.cases(there)
+        ]
 
 
 @functools.lru_cache(maxsize=1024)

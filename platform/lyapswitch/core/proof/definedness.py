@@ -23,13 +23,21 @@ def defined(system: System, needs: Iterable[Requirement], where: Formula = ALWAY
     return obligations
 
 
+def _in_pieces(system: System, needs: Iterable[Requirement], where: Formula) -> dict[Obligation, Requirement]:
+    obligations: dict[Obligation, Requirement] = {}
+    for need in needs:
+        for there, (value,) in system.pieces((need.expr,), where):
+            obligations |= defined(system, [need._replace(expr=value)], there)
+    return obligations
+
+
 def definedness(system: System) -> dict[Obligation, Requirement]:
     """Conditions are defined all over the domain, dynamics in their mode's `where`, and resets in their guard."""
     obligations = defined(system, system.requirements)
     for mode in system.modes.values():
-        obligations |= defined(system, mode.requirements, closure(mode.where))
+        obligations |= _in_pieces(system, mode.requirements, closure(mode.where))
     for switch in system.switches:
-        obligations |= defined(system, switch.requirements, closure(switch.guard))
+        obligations |= _in_pieces(system, switch.requirements, closure(switch.guard))
     return obligations
 
 

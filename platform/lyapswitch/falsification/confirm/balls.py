@@ -66,7 +66,7 @@ def _of_one_argument(function: Callable[[Any, Any], Any]) -> Callable[[Any], Any
 
 
 _LIBRARY = SimpleNamespace(
-    log=_log, tanh=_tanh, **{name: operator.methodcaller(name) for name in ("exp", "sin", "cos", "erf")}
+    log=_log, tanh=_tanh, **{name: operator.methodcaller(name) for name in ("exp", "sin", "cos", "atan", "erf")}
 )
 _OPERATORS: dict[Op, Callable[..., Any]] = {
     **{op: _of_one_argument(entry.value(_LIBRARY)) for op, entry in OPERATORS.items()},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -68,7 +69,8 @@ def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
         if any(fixed.system.names[name] is not constant(text) for name, text in parameters.items()):
             raise InputError("a parameter's value uses a name that the problem has taken")
     assert isinstance(fixed.question, Stability)
-    return Tangent(fixed.question, problem.question.system.rests(problem.question.system.motions))
+    question = replace(fixed.question, system=fixed.question.system.off_surfaces())
+    return Tangent(question, problem.question.system.rests(problem.question.system.motions))
 
 
 def is_defined(system: System) -> bool:

@@ -1,0 +1,58 @@
+"""Reading `sign`. Each sign is a variable with the range [−1, 1], which `System.pieces` ties to its argument."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lyapswitch.core.documents import Node
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.graph import ONE, Expr, linear_form, number, variable
+from lyapswitch.core.expressions.parser import calls
+from lyapswitch.core.taylor.tape import sign_of
+
+MAX_SIGNS = 8
+
+
+class SignReader:
+    """The signs of one document, whose variables are numbered from `first`.
+
+    They are counted before anything is parsed, since the clock and the inputs are numbered after them. Arguments that
+    differ by a constant factor share a variable.
+    """
+
+    def __init__(self, document: Node, first: int) -> None:
+        nodes = [node for key, node in document.mapping().items() if key != "parameters"]
+        names = list(dict.fromkeys(name for node in nodes for name in _names(node)))
+        if len(names) > MAX_SIGNS:
+            document.fail(f"the limit is {MAX_SIGNS} different calls of sign")
+        self.variables = {name: variable(first + k) for k, name in enumerate(names)}
+        self.mask = ((1 << len(names)) - 1) << first
+        self.arguments: dict[str, Expr] = {}  # each after the signs that it reads
+        self._end = first + len(names)
+        self._known: dict[Expr, Expr] = {}
+
+    def __call__(self, name: str, argument: Expr) -> Expr:
+        """What stands for the call with that text."""
+        if not argument.free and sign_of(argument):
+            return number(sign_of(argument))
+        if argument.free >> self._end:
+            raise InputError("the argument of sign cannot read an input; put the sign in the `controller`")
+        lead = next(iter(linear_form(argument)[1].values()), 1)
+        side, key = (1 if lead > 0 else -1), argument / lead
+        if key not in self._known:
+            if name in self.arguments:
+                raise InputError(f"`{name}` means something else in another mode; write its argument differently")
+            self.arguments[name], self._known[key] = argument, side * self.variables[name]
+        return side * self._known[key]
+
+    def finished(self) -> dict[str, Expr]:
+        """The argument of each sign. One whose variable was never needed gets a constant."""
+        return self.arguments | {name: ONE for name in self.variables if name not in self.arguments}
+
+
+def _names(node: Node) -> Iterator[str]:
+    if isinstance(node.value, str):
+        yield from calls(node.value, "sign")
+    elif node.value:
+        for child in node.value.values() if isinstance(node.value, dict) else node.value:
+            yield from _names(child)
