@@ -17,7 +17,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "platform/lyapswitch"
 SHARED = {"core", "results", "distributed"}
-ORDER = """core results backends distributed importers simulation falsification reporting checking synthesis surveys"""
+ORDER = """core results backends distributed importers exporters
+    simulation falsification reporting checking synthesis surveys"""
 BELOW = {name: set(ORDER.split()[:i]) for i, name in enumerate(ORDER.split())} | {
     "optim": {"core"},
     "sweeps": SHARED | {"optim"},

@@ -61,7 +61,7 @@ def export(module, path):
 
 
 def applied(controller):
-    return Tape([ls.Problem(**PLANT, controller=controller).system.controls["plant"]["u"]])(POINTS)
+    return Tape([ls.Problem(**PLANT, controller=controller).system.laws["plant"]["u"][0]])(POINTS)
 
 
 @pytest.mark.parametrize("name", POLICIES)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.exporters.functions import Controller, LyapunovFunction
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
 from lyapswitch.reporting.stability import RegionOfAttraction
@@ -25,6 +27,33 @@ class Certificate(Region):
     def check(self, **settings: Any) -> Result[Certificate]:
         """Prove the certificate again from scratch. It takes the keywords of `lyapswitch.check`."""
         return check(self, **settings)
+
+    def function(self, mode: str | None = None) -> LyapunovFunction:
+        """The function V of that mode, once any dwell time has passed. The region is where it is at most `level`.
+
+        It is callable on rows of states, and has `to_sympy`, `to_latex`, `to_torch`, `to_onnx` and `to_c`.
+
+        Raises:
+            InputError: for an unknown mode, or for none if the modes have different functions.
+        """
+        mode = self._mode(mode, self._value)
+        return LyapunovFunction(self.system, self._value(mode), mode, self.level)
+
+    def controller(self, mode: str | None = None) -> Controller:
+        """The controller of that mode, from rows of states to rows of inputs, with the exports that `function` has.
+
+        Raises:
+            InputError: if the problem has no inputs, for an unknown mode, or for none if the modes' controllers differ.
+        """
+        system = self.question.statement.system
+        return Controller(system, self._mode(mode, lambda name: tuple(system.laws.get(name, {}).values())))
+
+    def _mode(self, mode: str | None, part: Callable[[str], Hashable]) -> str:
+        if mode is not None:
+            return self.system.mode(mode).name
+        if len(set(map(part, self.system.modes))) > 1:
+            raise InputError(f"the modes differ, so name one of them: {list(self.system.modes)[:30]}")
+        return next(iter(self.system.modes))
 
     def to_json(self) -> str:
         """The text of the certificate's file."""

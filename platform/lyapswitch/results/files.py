@@ -24,15 +24,19 @@ def _stream(path: str | os.PathLike[str]) -> Path | None:
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: str | os.PathLike[str], content: bytes) -> None:
     """Write a file whole or not at all, or write into a pipe or a device."""
     if stream := _stream(path):
         with stream.open("ab") as sink:
-            sink.write(text.encode())
+            sink.write(content)
         return
     file = Folder(local_path(path) or path)
     if file.is_folder():
         raise InputError(f"{path}: is a folder; name a file in it")
-    file.write_bytes("", text.encode())
+    file.write_bytes("", content)
 
 
 def is_result(path: str | os.PathLike[str]) -> bool:

@@ -6,6 +6,7 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.questions.problem import Problem, asked_by
 from lyapswitch.core.taylor.tape import approximate
+from lyapswitch.exporters.functions import Controller
 from lyapswitch.simulation.charts import Atlas
 from lyapswitch.simulation.runs import Run
 from lyapswitch.simulation.trajectory import Trajectory
@@ -102,8 +104,20 @@ def simulate(
         run = Run(_atlas(system), point, name, dwell, choose, pause, vary if varies else None)
         if run.may_be_in(name) or (system.discrete and mode is not None):
             ended = run.until(duration)
-            return Trajectory.join(system, run.pieces, ended)
+            return _with_inputs(problem.system, Trajectory.join(system, run.pieces, ended))
     raise InputError("x0 is outside the `where` of " + ("every mode" if mode is None else f"mode '{mode}'"))
+
+
+def _with_inputs(system: System, trajectory: Trajectory) -> Trajectory:
+    if not system.laws:
+        return trajectory
+    modes = np.append(trajectory.modes[1:], trajectory.modes[-1]) if system.discrete else trajectory.modes
+    inputs = {name: np.zeros(len(modes)) for name in system.laws[modes[0]]}
+    for mode in set(modes.tolist()):
+        applied = Controller(system, mode)(trajectory.states[modes == mode])
+        for column, values in zip(inputs.values(), applied.T, strict=True):
+            column[modes == mode] = values
+    return replace(trajectory, inputs=inputs)
 
 
 def _time(system: System, name: str, value: Any) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,6 +38,7 @@ class Trajectory:
     """Row k is the state `states[k]` at `times[k]` in mode `modes[k]`. A switch in continuous time repeats its time.
 
     `sliding[k]` names the mode across the boundary along which the state slides, and is otherwise empty.
+    `inputs` has, for each input of a plant, the value that its controller applies from each row on.
     """
 
     names: tuple[str, ...]
@@ -46,6 +47,7 @@ class Trajectory:
     modes: np.ndarray
     sliding: np.ndarray
     ended: End
+    inputs: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def join(cls, system: System, pieces: Sequence[Piece], ended: End) -> Trajectory:
@@ -58,12 +60,12 @@ class Trajectory:
         return f"<Trajectory of {len(self.times)} rows to time {self.times[-1]:.6g}, ended: {self.ended}>"
 
     def to_pandas(self) -> pd.DataFrame:
-        """Columns `time`, `mode`, `sliding` and the states. The first three gain a `_` if a state has their name."""
+        """Columns `time`, `mode`, `sliding`, the states and the inputs. The first three gain a `_` if they must."""
         import pandas as pd
 
         columns = {}
         for name, values in (("time", self.times), ("mode", self.modes), ("sliding", self.sliding)):
-            while name in self.names:
+            while name in self.names or name in self.inputs:
                 name += "_"
             columns[name] = values
-        return pd.DataFrame(columns | dict(zip(self.names, self.states.T, strict=True)))
+        return pd.DataFrame(columns | dict(zip(self.names, self.states.T, strict=True)) | self.inputs)

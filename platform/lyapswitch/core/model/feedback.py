@@ -10,13 +10,12 @@ from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.graph import ZERO, Expr, Vector
 from lyapswitch.core.expressions.parser import Parser, Requirement, normal
 from lyapswitch.core.model.layers import outputs, read_layers
-from lyapswitch.core.model.system import System
+from lyapswitch.core.model.system import Limits, System
 
 MAX_INPUTS = 32
 MAX_READS = 256
 LOOP_KEYS = ("inputs", "controller")
 NETWORK_KEYS = ("network", "reads", "centred", "onnx")
-Limits = tuple[Expr, Expr] | None
 
 
 class Controller(NamedTuple):

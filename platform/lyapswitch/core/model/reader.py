@@ -14,10 +14,10 @@ from lyapswitch.core.expressions.formulas import ALWAYS, Formula, contradictory
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, variable, walk
 from lyapswitch.core.expressions.parser import NAME, Parser, Requirement, normal
 from lyapswitch.core.model.domain import Domain
-from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, Limits, close_loop, input_limits
+from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, close_loop, input_limits
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.signs import SignReader
-from lyapswitch.core.model.system import Mode, Switch, System
+from lyapswitch.core.model.system import Limits, Mode, Switch, System
 from lyapswitch.core.taylor.tape import approximate, bounds
 
 KEYS = ("states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell", *LOOP_KEYS)

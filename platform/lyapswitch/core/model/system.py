@@ -22,6 +22,8 @@ from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.taylor.tape import approximate, bounds
 
+Limits = tuple[Expr, Expr] | None  # of an input
+
 
 @dataclass(frozen=True, eq=False)
 class Mode:
@@ -61,7 +63,7 @@ class System:
         signs: the argument of each call of `sign`, by its text. Each has a variable among `ranges`, in [−1, 1], so
             what holds for all values of the parameters holds for it. `pieces` ties it to its argument.
         inputs: the range for each input, or None if it is free.
-        controls: once the loop is closed, the value applied to each input in each mode, in the user's coordinates.
+        laws: once the loop is closed, each mode's law for each input, in the user's coordinates, with its range.
         names: the expression that each name of the problem file stands for.
         arbitrary: whether `switches` holds every switch between two modes, with no guard.
         dwell: the least time between switches, or None if the least that can be proved is to be found.
@@ -80,14 +82,14 @@ class System:
     arbitrary: bool = False
     dwell: Expr | None = ZERO
     requirements: tuple[Requirement, ...] = ()
-    inputs: Mapping[str, tuple[Expr, Expr] | None] = field(default_factory=dict)
+    inputs: Mapping[str, Limits] = field(default_factory=dict)
     is_global: bool = False
-    controls: Mapping[str, Mapping[str, Expr]] = field(default_factory=dict)
+    laws: Mapping[str, Mapping[str, tuple[Expr, Limits]]] = field(default_factory=dict)
     signs: Mapping[str, Expr] = field(default_factory=dict)
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("ranges", "names", "modes", "inputs", "controls", "signs"):
+        for name in ("ranges", "names", "modes", "inputs", "laws", "signs"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     @cached_property
@@ -156,16 +158,17 @@ class System:
 
     def closed(self, controllers: Mapping[str, Vector]) -> System:
         """The closed loop, given each mode's expressions in y for the inputs. Each is clipped to its input's range."""
-        modes, controls = {}, {}
+        modes, stated = {}, {}
         shift = {i: y - part for i, (y, part) in enumerate(zip(self.y, self.origin, strict=True))}
         for name, mode in self.modes.items():
             laws = zip(controllers[name], self.inputs.values(), strict=True)
             values = {self.width + k: clipped(law, *limits) if limits else law for k, (law, limits) in enumerate(laws)}
             needs = tuple(need.at(values) for need in mode.requirements)
             modes[name] = replace(mode, field=tuple(substitute(mode.field, values)), requirements=needs)
-            controls[name] = dict(zip(self.inputs, substitute(list(values.values()), shift), strict=True))
+            laws = zip(substitute(controllers[name], shift), self.inputs.values(), strict=True)
+            stated[name] = dict(zip(self.inputs, laws, strict=True))
         names = {name: value for name, value in self.names.items() if not value.free >> self.width}
-        return replace(self, modes=modes, names=names, inputs={}, controls=controls)
+        return replace(self, modes=modes, names=names, inputs={}, laws=stated)
 
     def require_closed(self) -> None:
         """Raise InputError if an input has no controller, since the system's motions are then not defined."""

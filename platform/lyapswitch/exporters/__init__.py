@@ -1,0 +1,1 @@
+"""A certificate's functions, controllers and switching laws, in the forms that other tools take."""
