@@ -28,6 +28,16 @@ LONG_ROW = 32
 MAX_NESTING = 20
 MAX_NAME = 255
 QUOTED = 60  # characters of the user's text that a message repeats
+_BINARY = {  # by their first bytes
+    rb"MATLAB \d\.\d MAT-file": "a MATLAB file",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"PK\x03\x04": "a zip archive, as .npz, .pt, .slx and .xlsx files are",
+    rb"\x08[\x03-\x1f][\x12\x3a]": "an ONNX network",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"PAR1\x15": "a Parquet table",
+    rb"\x89PNG|\xff\xd8\xff|%PDF-": "a picture or a PDF",
+}
 _LIMITS = (
     f"the limit of {MAX_VALUES:,} values, {MAX_ENTRIES:,} entries of matrices, 50 MB of text or {MAX_NESTING} levels"
 )
@@ -134,6 +144,9 @@ def read(path: str | Path) -> Node:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    for pattern, kind in _BINARY.items():
+        if re.match(pattern, content):
+            raise InputError(f"{path}: is {kind}, not a problem. Write one in YAML; docs/models.md shows how")
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
     try:

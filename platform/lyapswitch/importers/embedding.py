@@ -8,10 +8,12 @@ from pathlib import Path
 
 from lyapswitch.core import documents
 from lyapswitch.core.documents import Node
+from lyapswitch.importers.models import embed_models
 
 
 def embed(document: Node, folder: Path) -> Node:
-    """The document with each controller's ONNX file or torch module replaced by its layers."""
+    """The document with other tools' models as text, and each controller's ONNX file or torch module as its layers."""
+    document = embed_models(document, folder)
     if not isinstance(keys := document.value, dict) or not isinstance(keys.get("states", document).value, list):
         return document  # the reader says what is wrong with it
     states = len(keys["states"].items())
