@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.core.errors import InputError
@@ -14,11 +14,13 @@ from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.exporters.functions import Controller, LyapunovFunction
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
 from lyapswitch.reporting.stability import RegionOfAttraction
 from lyapswitch.results.reading import read_json
+
+if TYPE_CHECKING:
+    from lyapswitch.exporters.functions import Controller, LyapunovFunction
 
 
 class Certificate(Region):
@@ -36,6 +38,8 @@ class Certificate(Region):
         Raises:
             InputError: for an unknown mode, or for none if the modes have different functions.
         """
+        from lyapswitch.exporters.functions import LyapunovFunction
+
         mode = self._mode(mode, self._value)
         return LyapunovFunction(self.system, self._value(mode), mode, self.level)
 
@@ -45,6 +49,8 @@ class Certificate(Region):
         Raises:
             InputError: if the problem has no inputs, for an unknown mode, or for none if the modes' controllers differ.
         """
+        from lyapswitch.exporters.functions import Controller
+
         system = self.question.statement.system
         return Controller(system, self._mode(mode, lambda name: tuple(system.laws.get(name, {}).values())))
 
