@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from lyapswitch.core.expressions.formulas import ALWAYS
-from lyapswitch.core.expressions.graph import ZERO, Expr
+from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof
-from lyapswitch.core.rounding import upward
-from lyapswitch.core.taylor.tape import Tape, approximate, bounds
+from lyapswitch.core.taylor.tape import Tape, approximate
 
 SHARE_SAMPLES = 50_000
 MOST_LISTED = 8  # modes in a summary
@@ -50,10 +49,9 @@ class Region(Proof):
 
     def assumptions(self) -> list[str]:
         """What the claim assumes of the switching, if anything."""
-        if (dwell := self.family.assignment.dwell) is ZERO:
-            return []
-        least = upward(bounds(dwell)[1] if dwell.rational is None else dwell.rational, 6)
-        return [f"This holds when switches are at least {least}{' steps' if self.system.discrete else ''} apart."]
+        from lyapswitch.reporting.timing import timing
+
+        return timing(self.system, self.family.assignment.dwell)
 
     @cached_property
     def problem(self) -> Problem:
@@ -67,7 +65,8 @@ class Region(Proof):
     @property
     def dwell(self) -> float | None:
         """The least time between switches that the proof assumes; None if the problem sets none."""
-        return approximate(self.family.assignment.dwell) if "dwell" in self.question.statement.source else None
+        stated = "dwell" in self.question.statement.source and not (self.system.timed and self.system.dwell)
+        return approximate(self.family.assignment.dwell) if stated else None
 
     def _value(self, mode: str) -> Expr:
         return self.family.assignment.starts[self.system.mode(mode).name].present.value(self.family.functions)
@@ -77,11 +76,11 @@ class Region(Proof):
         return (values[:, 0] + errors[:, 0] <= self.level) & self.system.domain.contains(y)
 
     def value(self, mode: str, x: Any) -> np.ndarray:
-        """V at the rows of an (N, n) array, once any dwell time has passed. Raises InputError for a bad argument."""
+        """V at the rows of an (N, n) array, as a motion starts in that mode. Raises InputError for a bad argument."""
         return Tape([self._value(mode)])(self.system.deviations(x))[:, 0]
 
     def contains(self, mode: str, x: Any) -> np.ndarray:
-        """Which rows, started in that mode, lie in the region. A switch at time zero is allowed for."""
+        """Which rows, started in that mode, lie in the region. If it has a `dwell`, a stay starts then."""
         y = self.system.deviations(x)
         return self._under_level(self._value(mode), y) & satisfied(self.system.mode(mode).where, y)
 

@@ -14,6 +14,7 @@ from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.system import Switch
 from lyapswitch.simulation.charts import ON_SURFACE, Atlas, Chart, Reading, Signs, holds
 from lyapswitch.simulation.flow import TOLERANCE, Flow, Stop
+from lyapswitch.simulation.timers import Timer
 from lyapswitch.simulation.trajectory import End, Piece
 
 ZENO_EVENTS, ZENO_SHARE = 50, 1e-6  # that many events, within that share of the time so far
@@ -59,12 +60,12 @@ class Run:
     events: int = 200_000
     steps: int = 2_000_000
     time: float = 0.0
-    switched: float = -np.inf
     jumps: list[Jump] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.system, self.n = self.atlas.system, self.atlas.system.n
         self.pieces: list[Piece] = []
+        self.timer = Timer(self.system, self.dwell, self.mode)
         self._floor = max(min(1e-10, 1e-6 * self._size(self.point)), 1e-90) if self.atlas.rests else 0.0
         self._on: set[Expr] = set()  # surfaces that the state is known to be on
         self._crossing: dict[Expr, float] = {}  # and the way in which the mode's own flow was crossing some of them
@@ -107,7 +108,7 @@ class Run:
         return velocity if self.system.discrete else point[: self.n] + time * velocity
 
     def _allowed(self) -> list[Switch]:
-        if self.time < self.switched + self.dwell:
+        if self.time < self.timer.ready:
             return []
         chart = self.atlas.chart(self.mode)
         signs = self._read(chart)[1]
@@ -120,7 +121,8 @@ class Run:
 
     def _switch(self, switch: Switch, surface: bool) -> End | None:
         self.jumps.append(Jump(self.time, self.y, switch, surface))
-        self.point, self.mode, self.switched = self.atlas.reset(switch, self.point), switch.target, self.time
+        self.point, self.mode = self.atlas.reset(switch, self.point), switch.target
+        self.timer.enter(self.mode, self.time)
         self._crossing = {}
         if switch.reset is not None:
             self._on, self._readings = set(), {}
@@ -142,7 +144,7 @@ class Run:
     def _iterate(self, duration: float) -> End:
         for _ in range(min(int(duration), self.events)):
             self._set_parameters()
-            allowed, forced = self._allowed(), not self.may_be_in(self.mode)
+            allowed, forced = self._allowed(), self.time >= self.timer.due or not self.may_be_in(self.mode)
             if forced and not allowed:
                 return End.STUCK
             if allowed and (switch := self.choose(self, allowed, forced)) and (end := self._switch(switch, False)):
@@ -169,9 +171,10 @@ class Run:
                 self._set_parameters()
                 change = self.time + self.pause()
             chart, allowed, switch = self._chart(self.mode), self._allowed(), None
-            if (course := self._course(chart)) is None:
+            expired = self.time >= self.timer.due
+            if (course := None if expired else self._course(chart)) is None:
                 onward = [s for s in allowed if self._course(self._chart(s.target, s), s)]
-                course = None if onward else next(filter(None, map(self._slide, allowed)), None)
+                course = None if onward or expired else next(filter(None, map(self._slide, allowed)), None)
                 if course is None and not allowed:
                     return End.STUCK
                 switch = None if course else self.choose(self, onward or allowed, True)
@@ -181,9 +184,9 @@ class Run:
                 assert switch is not None
                 end, asked = self._switch(switch, met), self.time
             else:
-                ready = self.switched + self.dwell
+                ready = self.timer.ready
                 stop = ready if ready > self.time else self.time + self.pause() if allowed else duration
-                end, met = self._advance(course, min(stop, duration, change if self.vary else duration))
+                end, met = self._advance(course, min(stop, duration, self.timer.due, change if self.vary else duration))
             if end:
                 return end
             if met or switch:
@@ -231,7 +234,7 @@ class Run:
 
     def _slide(self, switch: Switch) -> Course | None:
         """Sliding between this mode and the switch's target, if each pushes the state into the other."""
-        if self.dwell or switch.reset or switch.target == self.mode:
+        if not self.timer.chatters(self.mode, switch.target) or switch.reset or switch.target == self.mode:
             return None
         one, other = self._chart(self.mode), self._chart(switch.target)
         (here, signs), (there, their_signs) = self._read(one), self._read(other)

@@ -65,7 +65,7 @@ def simulate(
         mode: the mode to start in; by default the first whose `where` holds.
         switching: "never" takes only forced switches, "eager" every allowed one, and "random" half of them. A function
             is given a `Moment`, and returns one of its options, that option's mode, or None to stay.
-        dwell: the least time between switches, in place of the problem's.
+        dwell: the least time between switches, in place of the problem's. A mode's own limits still hold.
         parameters: for those with a range, a number or a function of time each; the rest stay in mid-range. "random"
             makes all of them jump about their ranges.
         interval: in continuous time, how often a switch that stays allowed is offered again and varying parameters are
@@ -168,7 +168,7 @@ def chooser(policy: str | Policy, random: np.random.Generator) -> Chooser:
     def ask(run: Run, switches: list[Switch], forced: bool) -> Switch | None:
         centre = run.system.centre
         options = tuple(Option(s.target, run.atlas.reset(s, run.point)[: run.n] + centre) for s in switches)
-        answer = policy(Moment(run.time, run.y + centre, run.mode, run.time - run.switched, options, forced))
+        answer = policy(Moment(run.time, run.y + centre, run.mode, run.time - run.timer.switched, options, forced))
         for switch, option in zip(switches, options, strict=True):
             if answer is option or (isinstance(answer, str) and answer == option.mode):
                 return switch

@@ -1,5 +1,7 @@
 """Choosing which modes share a function."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from lyapswitch.core.expressions.formulas import both, closure
@@ -18,7 +20,7 @@ def assignments(
     """From a common Lyapunov function to the most general assignment that can work within the radius `outer`."""
     all_locations = locations(system, dwell)
     own = {mode: i for i, mode in enumerate(system.modes)}
-    groups = own if system.discrete else _chattering(system, random, outer)
+    groups = own if system.discrete else _chattering(system, system.modes, random, outer)
     choices = [(0,) * len(all_locations), tuple(groups[location.mode] for location in all_locations)]
     if system.discrete and system.switches:
         choices.append(tuple(range(len(all_locations))))
@@ -26,21 +28,25 @@ def assignments(
         FunctionAssignment(system, dwell, dict(zip(all_locations, choice, strict=True)))
         for choice in dict.fromkeys(choices)
     ]
-    if not system.discrete and dwell is not ZERO and system.switches:
-        found.append(
-            FunctionAssignment(
-                system, dwell, {location: own[location.mode] for location in all_locations}, clocked=True
-            )
-        )
+    if not system.discrete and (dwell is not ZERO or system.timed) and system.switches:
+        brief = [mode for mode in system.modes if system.stay(mode, dwell).least is ZERO and not system.average]
+        groups = _chattering(system, brief, random, outer)
+        found.append(FunctionAssignment(system, dwell, {at: groups[at.mode] for at in all_locations}, clocked=True))
     return found
 
 
-def _chattering(system: System, random: np.random.Generator, outer: Expr | None) -> dict[str, int]:
+def _chattering(
+    system: System, among: Collection[str], random: np.random.Generator, outer: Expr | None
+) -> dict[str, int]:
     """Modes that can switch round a cycle at one point must share: V cannot fall at every switch of the cycle."""
     index = {mode: i for i, mode in enumerate(system.modes)}
-    switches = [switch for switch in system.switches if switch.reset is None]
-    if system.arbitrary or not switches:
-        return dict.fromkeys(index, 0) if system.arbitrary else index
+    switches = [switch for switch in system.switches if switch.reset is None and switch.source != switch.target]
+    switches = [switch for switch in switches if switch.source in among and switch.target in among]
+    if system.arbitrary and switches:
+        others = [mode for mode in index if mode not in among]
+        return {mode: 0 if mode in among else 1 + others.index(mode) for mode in index}
+    if not switches:
+        return index
     allowed = [both([system.allowed(switch), closure(system.modes[switch.source].where)]) for switch in switches]
     sites = list(zip(switches, allowed, strict=True))
     if not any(both([here, there]) for a, here in sites for b, there in sites if a.target == b.source):

@@ -31,7 +31,10 @@ class Linearisation:
         return [
             name
             for name, matrix in self.jacobians.items()
-            if self.system.modes[name].where == ALWAYS and np.abs(matrix).max() > 1e-8 and self._decay(matrix) < 1e-9
+            if self.system.modes[name].where == ALWAYS
+            and self.system.stay(name).most is None
+            and np.abs(matrix).max() > 1e-8
+            and self._decay(matrix) < 1e-9
         ]
 
     def basis(self, modes: Iterable[str] = (), flattest: float = 1e-4) -> np.ndarray:

@@ -28,7 +28,7 @@ def inhomogeneity(system: System) -> str | None:
     def degrees(parts: Iterable[Expr]) -> set[Fraction | None]:
         return {degree(system, part) for part in parts if part is not ZERO}
 
-    counted = system.discrete or system.dwell is not ZERO
+    counted = system.discrete or system.timed or system.dwell is not ZERO
     for name, mode in system.modes.items():
         found = degrees(mode.field)
         if None in found or len(found) > 1 or None in degrees(need.expr for need in mode.requirements):

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from fractions import Fraction
 
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.exact import is_zero
@@ -18,6 +17,7 @@ from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, 
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.signs import SignReader
 from lyapswitch.core.model.system import Limits, Mode, Switch, System
+from lyapswitch.core.model.timing import TimingReader
 from lyapswitch.core.taylor.tape import approximate, bounds
 
 KEYS = ("states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell", *LOOP_KEYS)
@@ -27,7 +27,6 @@ MAX_PARAMETER_NODES = 300
 MAX_RANGES = 16
 MAX_MODES = 200
 MAX_SWITCHES = 5000
-MAX_DWELL_STEPS = 200
 SIZES = (1e-12, 1e12)
 _COMMA = "write a decimal point and not a comma, and put quotes round an expression that holds a comma"
 
@@ -58,7 +57,6 @@ class Reader:
         origin = (ZERO,) * len(self.states)
         self.equilibrium = self._vector(keys["equilibrium"], self.constant, origin) if "equilibrium" in keys else origin
         domain = self._domain(keys["domain"]) if "domain" in keys else self._ball(ONE)
-        dwell = self._dwell(keys["dwell"]) if "dwell" in keys else ZERO
         self.position = tuple(map(variable, range(len(self.states))))
         self.names |= dict(zip(self.states, self.position, strict=True))
         self._signs = self._parser.sign = SignReader(document, len(self.states) + len(self.ranges))
@@ -81,13 +79,13 @@ class Reader:
             modes=self.modes,
             switches=self._switches(keys["switching"]) if "switching" in keys else (),
             arbitrary=self.arbitrary,
-            dwell=dwell,
             requirements=tuple(self.requirements),
             is_global="domain" not in keys,
             inputs=inputs,
         )
         self.system = replace(close_loop(self.system, keys, self._parser), signs=self._signs.finished())
         self._parser.sign = None
+        self.system = TimingReader(self.discrete, self.names, self.constant, self.require_size).timed(self.system, keys)
         for name in inputs:  # a question cannot read an input
             del self.names[name]
         definitions = self._parser.definitions.items()
@@ -217,20 +215,6 @@ class Reader:
         lows, highs = (tuple(centre + side for centre in self.equilibrium) for side in (-radius, radius))
         return Domain(lows, highs, radius)
 
-    def _dwell(self, node: Node) -> Expr | None:
-        word = normal(node.text())
-        if NAME.fullmatch(word) and word not in self._parser.names:
-            if word.lower() not in ("minimize", "minimise"):
-                node.fail(f"unknown name '{word}'; {suggestion(word, ['minimize', *self.names])}")
-            return None
-        dwell = self.constant(node)
-        if dwell is not ZERO:
-            self.require_size(dwell, node, "the dwell time cannot be negative")
-        steps = dwell.rational if dwell.rational is not None else Fraction(1, 2)
-        if self.discrete and (steps.denominator != 1 or steps > MAX_DWELL_STEPS):
-            node.fail(f"in discrete time this is a whole number of steps, and the limit is {MAX_DWELL_STEPS}")
-        return dwell
-
     def _formula(self, node: Node) -> Formula:
         condition = self._parser.condition(node)
         if any(atom.expr.free & self._signs.mask for case in condition for atom in case):
@@ -245,7 +229,7 @@ class Reader:
             node.fail(f"there must be at least one mode, and the limit is {MAX_MODES}")
         modes = {}
         for name, child in node.mapping().items():
-            keys = child.mapping(("dynamics", "A", "controller", "where"))
+            keys = child.mapping(("dynamics", "A", "controller", "where", "dwell"))
             if not name.isprintable():
                 child.fail("a mode's name must be printable text")
             if ("A" in keys) == ("dynamics" in keys):
@@ -281,7 +265,7 @@ class Reader:
             return tuple(itertools.starmap(Switch, itertools.permutations(self.modes, 2)))
         if len(node.items()) > MAX_SWITCHES:
             node.fail(f"the limit is {MAX_SWITCHES:,} switches")
-        switches = []
+        switches, timed = [], [name for name, mode in self.keys["modes"].mapping().items() if "dwell" in mode.mapping()]
         for item in node.items():
             keys = item.mapping(("from", "to", "when", "reset"), required=("from", "to"))
             source, target = keys["from"].text().strip(), keys["to"].text().strip()
@@ -293,6 +277,6 @@ class Reader:
             if "reset" in keys:
                 image = self._vector(keys["reset"], self._parser.expression, self.position)
             reset, needs = None if image == self.position else image, self._parser.requirements()
-            if reset or source != target or needs:
+            if reset or source != target or needs or source in timed:
                 switches.append(Switch(source, target, guard, reset, needs))
         return tuple(switches)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,26 @@ from lyapswitch.core.taylor.tape import approximate, bounds
 Limits = tuple[Expr, Expr] | None  # of an input
 
 
+class Stay(NamedTuple):
+    """The least and the most time, or steps, of each stay in a mode. `most` is None for no limit."""
+
+    least: Expr
+    most: Expr | None
+
+
+class Average(NamedTuple):
+    """An average dwell time: there are at most `burst` + t/`time` switches in any time t."""
+
+    time: Expr
+    burst: Expr
+
+
 @dataclass(frozen=True, eq=False)
 class Mode:
     """`field` is dy/dt, or the next y in discrete time. The mode may be active only in its invariant, `where`.
 
     `requirements` are what the field needs in order to be defined, and `where_requirements` what `where` needs.
+    `stay` is the mode's own `dwell`, if it has one.
     """
 
     name: str
@@ -37,6 +52,7 @@ class Mode:
     where: Formula = ALWAYS
     requirements: tuple[Requirement, ...] = ()
     where_requirements: tuple[Requirement, ...] = ()
+    stay: Stay | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +70,8 @@ class Switch:
 class System:
     """A switched system, in the coordinates y = x − `origin`. As it is read from a file, y is the user's x.
 
-    Variables are numbered: the states, the parameters that have a range, the clock (the time since the last switch,
-    over the dwell time), the radius of the polar form, and the inputs. A point is a row with a column for each but the
+    Variables are numbered: the states, the parameters that have a range, the clock (as `core.proof.timers`
+    describes it), the radius of the polar form, and the inputs. A point is a row with a column for each but the
     inputs, which a controller must replace before anything is evaluated.
 
     Attributes:
@@ -66,7 +82,9 @@ class System:
         laws: once the loop is closed, each mode's law for each input, in the user's coordinates, with its range.
         names: the expression that each name of the problem file stands for.
         arbitrary: whether `switches` holds every switch between two modes, with no guard.
-        dwell: the least time between switches, or None if the least that can be proved is to be found.
+        dwell: the least time between switches, or None if the least that can be proved is to be found. It is
+            zero if the system is `timed`, unless it is to be found for the modes that have no `stay`.
+        average: the average dwell time, if there is one.
         requirements: what the parameters and the formulas need in order to be defined.
         is_global: whether the problem has no domain. The system is then homogeneous, and `domain` is a unit ball.
     """
@@ -86,6 +104,7 @@ class System:
     is_global: bool = False
     laws: Mapping[str, Mapping[str, tuple[Expr, Limits]]] = field(default_factory=dict)
     signs: Mapping[str, Expr] = field(default_factory=dict)
+    average: Average | None = None
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -118,6 +137,15 @@ class System:
         if str(name) not in self.modes:
             raise InputError(f"unknown mode '{name}'; {suggestion(str(name), self.modes)}")
         return self.modes[str(name)]
+
+    @cached_property
+    def timed(self) -> bool:
+        """Whether more than `dwell` limits the times of switches: a mode's own dwell times, or an average one."""
+        return self.average is not None or any(mode.stay for mode in self.modes.values())
+
+    def stay(self, mode: str, dwell: Expr | None = None) -> Stay:
+        """The mode's own limits or, if it has none, that least time. By default it is the system's."""
+        return self.modes[mode].stay or Stay(dwell or self.dwell or ZERO, None)
 
     def about(self, point: Vector) -> System:
         """The same system in coordinates whose origin is `point`."""

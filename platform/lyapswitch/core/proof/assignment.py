@@ -17,10 +17,11 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, substitut
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.proof.conditions import Condition, Term
+from lyapswitch.core.proof.timers import Clock, clock, counter
 
 
 class Location(NamedTuple):
-    """A mode and, with a dwell time in discrete time, the steps still to be made before the next switch."""
+    """A mode and, with dwell times in discrete time, the count of its `Counter`."""
 
     mode: str
     wait: int = 0
@@ -58,23 +59,32 @@ class Move(NamedTuple):
 
 
 def locations(system: System, dwell: Expr) -> list[Location]:
-    steps = max(1, int(dwell.rational or 0)) if system.discrete else 1
-    return [Location(mode, wait) for mode in system.modes for wait in range(steps)]
+    return [Location(mode, wait) for mode in system.modes for wait in range(counter(system, dwell, mode).size)]
 
 
 class FunctionAssignment:
-    """`serves` has the number of each location's function. If `clocked`, they read the time since the last switch."""
+    """`serves` has the number of each location's function; by default that of its mode at a wait of 0.
+
+    If `clocked`, the functions of the modes in `clocks` read them. The others are read at 1, and their conditions
+    allow a stay of any length.
+    """
 
     def __init__(self, system: System, dwell: Expr, serves: Mapping[Location, int], clocked: bool = False) -> None:
-        if clocked and (system.discrete or dwell is ZERO):
+        if clocked and (system.discrete or (dwell is ZERO and not system.timed)):
             raise InputError("a function has a clock, but there is no dwell time in continuous time")
         self.system, self.dwell, self.clocked = system, dwell, clocked
-        self.serves = {location: serves[location] for location in locations(system, dwell)}
+        self.serves = {own: serves.get(own, serves[Location(own.mode)]) for own in locations(system, dwell)}
         self.count = max(self.serves.values()) + 1
         self._where = {name: closure(mode.where) for name, mode in system.modes.items()}
+        self._counters = {mode: counter(system, dwell, mode) for mode in system.modes}
+        self.clocks: dict[str, Clock] = {}
+        for (mode, _), function in self.serves.items() if clocked else ():
+            shared = list(self.serves.values()).count(function) > 1  # modes that can chatter gain nothing from a clock
+            if (own := clock(system, dwell, mode)) and not (shared and own.opens is ZERO):
+                self.clocks[mode] = own
 
-    def _term(self, location: Location, clock: Expr = ONE, y: Vector | None = None) -> Term:
-        return Term(self.serves[location], (*(y or self.system.y), clock if self.clocked else ONE))
+    def _term(self, location: Location, reading: Expr = ONE, y: Vector | None = None) -> Term:
+        return Term(self.serves[location], (*(y or self.system.y), reading if location.mode in self.clocks else ONE))
 
     def _active(self, mode: str) -> Formula:
         """Where the state can be. A discrete step may land outside `where`, which is tested only before the next."""
@@ -82,8 +92,12 @@ class FunctionAssignment:
 
     @cached_property
     def starts(self) -> dict[str, Site]:
-        """For each mode, where a motion may start in it. It may then switch at once, whatever the dwell time."""
-        return {mode: Site(mode, where, self._term(Location(mode))) for mode, where in self._where.items()}
+        """For each mode, where a motion may start in it: as a stay begins if it has limits, else free to switch."""
+        starts = {}
+        for mode, where in self._where.items():
+            reading = self.clocks[mode].start if mode in self.clocks else ONE
+            starts[mode] = Site(mode, where, self._term(Location(mode, self._counters[mode].start), reading))
+        return starts
 
     @cached_property
     def sites(self) -> list[Site]:
@@ -92,12 +106,14 @@ class FunctionAssignment:
 
     @cached_property
     def flows(self) -> list[Flow]:
-        """In continuous time: each mode once its dwell time is over and, with a clock, before that."""
-        clocks = [(ONE, ZERO), (self.system.clock, ONE / self.dwell)] if self.clocked else [(ONE, ZERO)]
+        """In continuous time: each mode with its clock standing still, unless that expires, and with it running."""
         flows = []
         for location in () if self.system.discrete else self.serves:
-            for clock, speed in clocks:
-                present, mode = self._term(location, clock), self.system.modes[location.mode]
+            mode, own = self.system.modes[location.mode], self.clocks.get(location.mode)
+            readings = [] if own and own.expires else [(ONE, ZERO)]
+            readings += [(self.system.clock, ONE / own.span)] if own else []
+            for reading, speed in readings:
+                present = self._term(location, reading)
                 for there, field in self.system.pieces(mode.field, self._where[mode.name], convex=True):
                     flows.append(Flow(mode.name, there, present, present._replace(direction=(*field, speed))))
         return flows
@@ -109,22 +125,34 @@ class FunctionAssignment:
 
     def _steps(self) -> Iterator[Move]:
         for location in self.serves if self.system.discrete else ():
-            mode = self.system.modes[location.mode]
-            for there, image in self.system.pieces(mode.field, self._where[mode.name]):
-                landing = self._term(Location(mode.name, max(location.wait - 1, 0)), y=image)
-                yield Move(mode.name, there, self._term(location), landing, (image,))
+            mode, wait = self.system.modes[location.mode], self._counters[location.mode].stepped(location.wait)
+            if wait is not None:
+                for there, image in self.system.pieces(mode.field, self._where[mode.name]):
+                    landing = self._term(Location(mode.name, wait), y=image)
+                    yield Move(mode.name, there, self._term(location), landing, (image,))
 
     def _switches(self) -> Iterator[Move]:
-        system, longest = self.system, max(location.wait for location in self.serves)
-        for switch in filter(system.allowed, system.switches):
-            source, target = Location(switch.source), Location(switch.target, longest)
-            functions = {self.serves[location] for location in (source, target, Location(switch.target))}
-            if switch.reset is None and len(functions) == 1 and not self.clocked:
-                continue  # V does not change, and in discrete time the step that follows is the target's own
-            check_time()
-            for allowed, images in self._passages(switch):
-                landing = self._term(target, ZERO, images[-1] if images else None)
-                yield Move(switch.source, allowed, self._term(source), landing, images, switch.target)
+        for switch in filter(self.system.allowed, self.system.switches):
+            own = self.clocks.get(switch.source)
+            before = own.opens + (1 - own.opens) * self.system.clock if own else ONE
+            after = before - own.cost if own and own.cost else ZERO
+            for wait in range(self._counters[switch.source].opens + 1):
+                source = Location(switch.source, wait)
+                target = Location(switch.target, self._counters[switch.target].entered(wait))
+                if switch.reset is None and self._changes_nothing(source, target):
+                    continue
+                check_time()
+                for allowed, images in self._passages(switch):
+                    landing = self._term(target, after, images[-1] if images else None)
+                    yield Move(switch.source, allowed, self._term(source, before), landing, images, switch.target)
+
+    def _changes_nothing(self, source: Location, target: Location) -> bool:
+        """Whether V stays as it is at a switch. In discrete time, the step that follows must be among the target's."""
+        if source.mode in self.clocks or target.mode in self.clocks or self.serves[source] != self.serves[target]:
+            return False
+        own = self._counters[target.mode]
+        wait = int(own.expires)
+        return all(self.serves[Location(target.mode, k)] == self.serves[source] for k in (wait, own.stepped(wait) or 0))
 
     def _passages(self, switch: Switch) -> Iterator[tuple[Formula, tuple[Vector, ...]]]:
         """Where a switch may be taken, and the values that the state then passes through."""

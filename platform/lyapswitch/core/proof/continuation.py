@@ -34,13 +34,16 @@ Cell = Mapping[Expr, int]  # the points at which each of these surfaces has that
 
 
 def continuation(system: System, dwell: Expr) -> list[Obligation]:
-    """The obligations under which every motion goes on. A dwell time may forbid any switch, so then none counts."""
-    waits = dwell is not ZERO and not (system.discrete and dwell is ONE)
+    """The obligations under which every motion goes on. At a wall, no switch counts that a timer may forbid."""
+    brief = (ZERO, ONE) if system.discrete else (ZERO,)
     walled = [mode for mode in system.modes.values() if mode.where != ALWAYS]
     switches: dict[str, list[Switch]] = {name: [] for name in system.modes}
-    for switch in () if waits or not walled else system.switches:
-        switches[switch.source].append(switch)
-    obligations: list[Obligation] = []
+    for switch in system.switches if walled and not system.average else ():
+        if system.stay(switch.source, dwell).least in brief:
+            switches[switch.source].append(switch)
+    obligations = [
+        item for mode in system.modes.values() if mode.stay and mode.stay.most for item in _expiry(system, mode)
+    ]
     if system.discrete:
         for mode in walled:
             obligations += _steps_out(system, mode, switches[mode.name])
@@ -69,6 +72,15 @@ def _steps_out(system: System, mode: Mode, switches: Sequence[Switch]) -> Iterat
         start = ClosedSet(inside(system, image), inner=ZERO if system.rests(mode.field) else None)
         for part in start.cases(both([there, at(_complement(frozenset([*where, *ways])), image)])):
             yield Obligation("exit", mode.name, ONE, part)
+
+
+def _expiry(system: System, mode: Mode) -> Iterator[Obligation]:
+    """Wherever the state can be when the mode's time is up, some switch is allowed."""
+    ways = [case for s in system.switches if s.source == mode.name for case in _sure(system, system.allowed(s))]
+    barred, where = _complement(frozenset(ways)), closure(mode.where)
+    for there, image in system.pieces(mode.field, where) if system.discrete else [(where, system.y)]:
+        for part in ClosedSet(inside(system, image) if system.discrete else ()).cases(both([there, at(barred, image)])):
+            yield Obligation("expiry", mode.name, ONE, part)
 
 
 class _UnknownSignError(Exception):
@@ -125,7 +137,7 @@ class _Boundary:
         self.where = {name: closure(mode.where) for name, mode in system.modes.items()}
 
     def obligations(self, mode: Mode) -> Iterator[Obligation]:
-        if self.system.arbitrary and self.switches[mode.name] and self._all_covered:
+        if self.system.arbitrary and all(self.switches.values()) and self._all_covered:
             return
         walls = dict.fromkeys(oriented(atom.expr)[0] for case in self.where[mode.name] for atom in case)
         cells: list[Cell] = [{wall: 0} for wall in walls]

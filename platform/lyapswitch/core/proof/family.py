@@ -11,8 +11,8 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import Expr, number
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.function import Function
-from lyapswitch.core.model.reader import MAX_DWELL_STEPS
 from lyapswitch.core.model.system import System
+from lyapswitch.core.model.timing import MAX_DWELL_STEPS
 from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.taylor.tape import approximate

@@ -86,8 +86,18 @@ def is_defined(system: System) -> bool:
     )
 
 
+def _overlooks_timers(system: System, claim: Claim) -> bool:
+    """Whether the claim's proof chooses its own times for switches, or for staying, and a timer may forbid them."""
+    if claim.kind.startswith("sliding") or (claim.kind == "escape" and system.discrete):
+        return system.timed
+    stays = claim.kind in ("ray", "repeller", "weak instability", "centre") or claim.legs[0].switch is None
+    return stays and system.stay(claim.legs[0].mode).most is not None
+
+
 def confirmed(tangent: Tangent, claim: Claim) -> bool:
     if tangent.question.regional and claim.kind not in UNSTABLE:
+        return False
+    if _overlooks_timers(tangent.system, claim):
         return False
     try:
         with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lyapswitch.falsification.confirm.tangent import Tangent, floats
-from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, exact_duration, lawful
 
 
 def confirm_linearisation(tangent: Tangent, claim: Claim) -> bool:
@@ -22,16 +22,19 @@ def confirm_cycle(tangent: Tangent, claim: Claim) -> bool:
     from lyapswitch.falsification.confirm import balls
 
     system = tangent.system
-    if not lawful(system, claim.legs) or any(
+    durations = [exact_duration(system, leg) for leg in claim.legs]
+    if not lawful(system, claim.legs, durations) or any(
         leg.surface or leg.mode not in tangent.free_modes or leg.switch not in (None, *tangent.free_switches)
         for leg in claim.legs
     ):
         return False
     with balls.precision(2048):
         product = balls.identity(system.n)
-        for leg in claim.legs:
+        for leg, duration in zip(claim.legs, durations, strict=True):
             field = balls.matrix(tangent.fields[leg.mode])
-            product = (field ** int(leg.duration) if system.discrete else (field * leg.duration).exp()) * product
+            product = (
+                field ** int(leg.duration) if system.discrete else (field * balls.value(duration)).exp()
+            ) * product
             if leg.switch is not None:
                 product = balls.matrix(tangent.resets[leg.switch]) * product
         return balls.expands(product)

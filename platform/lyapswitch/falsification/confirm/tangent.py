@@ -147,7 +147,7 @@ class Tangent:
         domain, modes, indices = self.system.domain, {}, {}
         for name, mode in self.system.modes.items():
             if (where := self.cone(mode.where)) and (field := self.first_order(mode.field)):
-                modes[name] = Mode(name, field, where)
+                modes[name] = Mode(name, field, where, stay=mode.stay)
         for index, switch in enumerate(self.system.switches):
             if switch.source in modes and switch.target in modes and (guard := self.cone(switch.guard)):
                 reset = self.first_order(switch.reset) if switch.reset else None

@@ -82,7 +82,12 @@ def returns(run: Run, indices: Mapping[Switch, int], projective: bool) -> list[R
     for k in np.argsort((gaps[first, last] + 1e-4) * (last - first) ** 2)[:12]:
         i, j = first[k], last[k]
         legs = tuple(
-            Leg(jump.switch.source, max(jump.time - before.time, run.dwell), indices[jump.switch], jump.surface)
+            Leg(
+                jump.switch.source,
+                max(jump.time - before.time, run.timer.stay(jump.switch.source)[0]),
+                indices[jump.switch],
+                jump.surface,
+            )
             for before, jump in zip(jumps[i:j], jumps[i + 1 : j + 1], strict=True)
         )
         start = run.atlas.reset(jumps[i].switch, run.system.points(jumps[i].y[None])[0])[: run.n]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -29,14 +30,23 @@ def radii(matrices: np.ndarray) -> np.ndarray:
 
 
 class Products:
-    """The linearised modes and resets, in floating point."""
+    """The linearised modes and resets, in floating point.
 
-    def __init__(self, tangent: Tangent) -> None:
+    Under an average dwell time each stay lasts that long or, with `bursts`, only their `mean` over a cycle does.
+    """
+
+    def __init__(self, tangent: Tangent, bursts: bool = False) -> None:
         self.system = tangent.system
         self.fields = {name: floats(matrix) for name, matrix in tangent.fields.items()}
         self._resets = {i: floats(matrix) for i, matrix in tangent.resets.items() if self.system.switches[i].reset}
         self._identity = np.eye(self.system.n)
-        self.dwell = bounds(self.system.dwell)[1] if self.system.dwell else 0.0
+        self.mean = bounds(self.system.average.time)[1] if self.system.average else 0.0
+        self.limits: dict[str, tuple[float, float]] = {}
+        for name in self.fields:
+            least, most = self.system.stay(name)
+            low = max(bounds(least)[1], 0.0 if bursts else self.mean)
+            low = max(math.ceil(low), 1) if self.system.discrete else low
+            self.limits[name] = low, max(low, bounds(most)[0]) if most else math.inf
 
     def reset(self, index: int | None) -> np.ndarray:
         return self._identity if index is None else self._resets.get(index, self._identity)
@@ -60,13 +70,16 @@ class Products:
         speeds = np.abs(np.log(values + 1e-9) if self.system.discrete else values)
         fast = speeds.max() or max(np.abs(field).max() for field in self.fields.values()) or 1.0
         slow = max(speeds.min(), 1e-4 * fast)
+        least, most = self.limits[mode]
+        slow = min(slow, 1 / self.mean) if self.mean > least else slow
         if self.system.discrete:
-            extra = np.geomspace(1, min(max(4 / slow, 4), 2000), GRID).round() - 1
-            return np.unique(max(self.dwell, 1) + extra)
+            extra = np.geomspace(1, min(max(4 / slow, 4), 2000, most), GRID).round() - 1
+            return np.unique((least + extra).clip(max=most))
         short = np.geomspace(0.03 / fast, 4 / slow, GRID // 2 + 1)[:-1]
         spread = np.concatenate([short, np.linspace(0.5, 3.5, GRID // 2) / np.sqrt(fast * slow)])
         spread *= np.exp(random.uniform(-0.1, 0.1, GRID))
-        return self.dwell + spread * (np.arange(GRID) > 0 if self.dwell else 1)
+        times = least + spread * (np.arange(GRID) > 0 if least else 1)
+        return np.unique(np.where(times > most, np.linspace(least, most, GRID + 1)[1:], times))
 
 
 def cycles(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
@@ -74,8 +87,13 @@ def cycles(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
     system = tangent.system
     if system.dwell is None or not tangent.free_switches:
         return
-    products = Products(tangent)
-    for walks in _beam(products, tangent.free_switches, effort):
+    for bursts in (False, True) if system.average else (False,):
+        yield from _cycles(Products(tangent, bursts), tangent.free_switches, effort)
+
+
+def _cycles(products: Products, indices: list[int], effort: Effort) -> Iterator[Claim]:
+    system = products.system
+    for walks in _beam(products, indices, effort):
         for walk in walks:
             if effort.over:
                 return
@@ -104,6 +122,7 @@ def _beam(products: Products, indices: list[int], effort: Effort) -> Iterator[li
         last, total = closers[owner[stayed[:, -1]], owner[stayed[:, 0]]], times[stayed].sum(axis=1)
         rates = np.full(len(last), -np.inf)
         rates[last >= 0] = np.log(radii(resets[last[last >= 0]] @ matrices[last >= 0])) / total[last >= 0]
+        rates[total < products.mean * (depth + 1)] = -np.inf
         # A walk that hardly switches decays as its slowest mode does, and would crowd out those that nearly grow.
         shares = np.abs(times[stayed].max(axis=1) / total - (depth == 0))
         ranks = [np.argsort(-score) for score in (rates, np.where(shares < 0.8, rates, -np.inf), rates * total)]
@@ -138,13 +157,17 @@ def _tuned(products: Products, walk: Walk) -> Walk:
         return products.reset(walk.switches[k]) @ products.stays(modes[k], times)
 
     factors = [legs(k, durations[k : k + 1])[0] for k in range(len(modes))]
-    least = max(products.dwell, 1.0 if system.discrete else durations.min() / 10)
+    shortest = durations.min() / 10
     for span in (0.5, 0.3, 0.15, 0.1, 0.04, 0.015, 0.005, 0.001):
         for k in range(len(modes)):
             others = products.reset(None)
             for factor in factors[k + 1 :] + factors[:k]:
                 others = factor @ others
-            trials = np.maximum(durations[k] * np.exp(span * np.linspace(-1, 1, 7)), least)
+            least, most = products.limits[modes[k]]
+            owed = (
+                products.mean * len(modes) * (1 + 1e-9) - durations.sum() + durations[k] if products.mean > least else 0
+            )
+            trials = (durations[k] * np.exp(span * np.linspace(-1, 1, 7))).clip(max(least or shortest, owed), most)
             trials = np.unique(trials.round().clip(max=5000) if system.discrete else trials)
             options = legs(k, trials)
             rates = np.log(radii(options @ others)) / (durations.sum() - durations[k] + trials)

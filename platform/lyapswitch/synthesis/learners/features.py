@@ -12,10 +12,12 @@ from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.polynomial import CARRIED, LOPSIDED, Polynomial, Quadratic
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.taylor.tape import Tape, approximate
+from lyapswitch.synthesis.average_dwell import decay_rate
 from lyapswitch.synthesis.learners.examples import Rows
 from lyapswitch.synthesis.linearisation import Linearisation
 
 CLOCK_TERMS = ((0, CARRIED), (1, CARRIED), (2, CARRIED), (1, 0), (2, 0))  # the power of the time left, and the flags
+MOST_WEIGHTING = 100.0  # the logarithm of the factor between |z| with no switches in hand and with all
 LATER = 0.01  # how much V counts towards its size at times when no trajectory starts
 
 
@@ -34,8 +36,9 @@ def _powers(assignment: FunctionAssignment, degrees: Sequence[int]) -> Iterator[
 class Features:
     """Monomials of those degrees in z = basis · y. A degree below the first is made up to it by the factor |z|³.
 
-    `unknowns` is the number of weights of all the functions together, and `ready` the functions in which a trajectory
-    starts. With a clock, each mode has its own coordinates, and `gauges` measure a state by where it will be carried.
+    `unknowns` is the number of weights of all the functions together, and `ready` has the functions in which a
+    trajectory starts, with the clock's reading then. With a clock, each mode has its own coordinates, and `gauges`
+    measure a state by where it will be carried.
     """
 
     def __init__(
@@ -46,15 +49,19 @@ class Features:
         zoom = 1.0 if outer is None else 1 / (np.linalg.norm(basis, 2) * approximate(outer))
         self.basis, powers = zoom * basis, np.array(list(_powers(assignment, degrees)))
         self.size, self.unknowns = len(powers), len(powers) * assignment.count
-        self.ready = {index for location, index in assignment.serves.items() if not location.wait}
+        self.ready = {site.present.function: approximate(site.present.point[-1]) for site in assignment.starts.values()}
         self._shapes = (
             [] if assignment.clocked else [Polynomial(np.eye(self.n), powers, 0 * basis, np.zeros(self.size))]
         )
         self.gauges: list[Function] = []
         squares = np.hstack([2 * np.eye(self.n, dtype=int), np.tile([0, CARRIED], (self.n, 1))])
-        for location in assignment.serves if assignment.clocked else ():
-            own = zoom * linearisation.basis([location.mode])
-            flow = linearisation.flow(location.mode, own, approximate(assignment.dwell))
+        for function in range(assignment.count) if assignment.clocked else ():
+            modes = [location.mode for location, index in assignment.serves.items() if index == function]
+            own, clock = zoom * linearisation.basis(modes), assignment.clocks.get(modes[0])
+            span = approximate(clock.span) if clock else 0.0
+            flow = linearisation.flow(modes[0], own, span)
+            if clock and clock.cost:  # V is an exponential of the switches in hand, times a function of the state
+                flow = -min(decay_rate(linearisation) * span, MOST_WEIGHTING) * np.eye(self.n)
             self._shapes.append(Polynomial(own @ np.linalg.inv(self.basis), powers, flow, np.zeros(self.size)))
             self.gauges.append(Polynomial(own, squares, flow, np.ones(self.n)))
         self._tapes = list(map(self._tape, self._shapes))

@@ -47,7 +47,7 @@ class PolynomialLearner(Learner):
             if is_static(condition):
                 points = examples.sampler.draw(64)
                 sizes.append(-LATER * self.features.matrix(examples.rows(points)))
-                points[:, system.clock.data] = 1.0
+                points[:, system.clock.data] = features.ready.get(condition.present.function, 1.0)
                 sizes += [-self.features.matrix(examples.rows(points))] * (condition.present.function in features.ready)
         mean = np.vstack(sizes).sum(axis=0, keepdims=True) / (64 * len(features.ready))
         self.solver = highspy.Highs()

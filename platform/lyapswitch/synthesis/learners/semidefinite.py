@@ -155,9 +155,9 @@ class SemidefiniteLearner(Learner):
                 spread = features.basis * system.domain.scale**2 @ features.basis.T
                 spread = ((2 - np.eye(system.n)) * spread)[item.rows, item.columns] / np.trace(spread)
                 traces = -spread @ item.kept[:, :, :-2] / len(features.ready)
-                self.size[item.unknowns[:-2]] += traces[0] * (
-                    condition.present.function in features.ready
-                ) + LATER * traces.mean(axis=0)
+                self.size[item.unknowns[:-2]] += LATER * traces.mean(axis=0)
+                if (start := features.ready.get(condition.present.function)) is not None:
+                    self.size[item.unknowns[:-2]] += traces[0 if start else -1]
         self.pool: list[tuple[np.ndarray, np.ndarray]] = []  # rows at sample points, and the unknowns that they read
         _require_room(assignment, {}, 40 * system.n * len(self.examples))
         for condition, examples in self.examples.items():

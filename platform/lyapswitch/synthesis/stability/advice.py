@@ -16,7 +16,7 @@ from lyapswitch.synthesis.learners.sampling import Sampler
 def idle_reset(question: Stability, random: np.random.Generator) -> str:
     """If a reset within a mode leaves some state where it is, no V falls at it, and no candidate is worth trying."""
     system = question.system
-    if system.discrete or system.dwell is not ZERO or question.regional:
+    if system.discrete or system.timed or system.dwell is not ZERO or question.regional:
         return ""
     for switch in system.switches:
         if switch.reset and switch.source == switch.target:
@@ -37,8 +37,10 @@ def explain(question: Stability, session: Session, outcome: Outcome | None) -> s
     system, condition = session.system, outcome and outcome.obligation.condition
     if condition == "exit":
         advice = "A motion may get stuck there: allow a switch to a mode that can flow on from that point."
-        if system.dwell is not ZERO:
+        if system.dwell is not ZERO or system.timed:
             advice += " A dwell time may forbid that switch."
+    elif condition == "expiry":
+        advice = "The mode's time may be up there, and no switch is allowed: widen a guard."
     elif condition == "defined":
         advice = "A root's argument touches zero there; write it inside abs(...) or max(0, ...)."
     else:
