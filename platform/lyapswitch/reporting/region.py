@@ -15,6 +15,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof
 from lyapswitch.core.taylor.tape import Tape, approximate
+from lyapswitch.reporting.timing import timing
 
 SHARE_SAMPLES = 50_000
 MOST_LISTED = 8  # modes in a summary
@@ -49,8 +50,6 @@ class Region(Proof):
 
     def assumptions(self) -> list[str]:
         """What the claim assumes of the switching, if anything."""
-        from lyapswitch.reporting.timing import timing
-
         return timing(self.system, self.family.assignment.dwell)
 
     @cached_property
