@@ -27,6 +27,8 @@ available_node_types:
     resources: {CPU: 0} # its cores are for Ray and for the jobs' drivers
     node_config:
       InstanceType: m6i.xlarge
+      # Amazon's current Ubuntu image with Docker, in any region. The head needs leave to read it: see docs/clusters.md.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-ubuntu-22.04/latest/ami-id
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}
   worker:
@@ -35,6 +37,7 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: c6i.4xlarge
+      ImageId: *image
       BlockDeviceMappings: *disk
       InstanceMarketOptions: {MarketType: spot} # a lost node's work is redone
 
@@ -45,6 +48,7 @@ file_mounts:
 rsync_exclude: ["**/__pycache__", "**/*.egg-info"]
 
 setup_commands:
+  - pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu # PyPI's build brings 5 GB of CUDA
   - pip install --editable ~/lyapswitch
   - lyapswitch certify pendulum --workers 0 --out /tmp/lyapswitch-warm-up # compiles the kernels for this node
 head_setup_commands:

@@ -141,3 +141,8 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     environment["XDG_CACHE_HOME"] = str(site / "lyapswitch/__pycache__")  # now nothing can be cached anywhere
     third = subprocess.run([site / "bin/lyapswitch", "check", "results/pendulum"], **settings)
     assert "certified" in third.stdout and "NUMBA_CACHE_DIR" in third.stderr
+
+
+def test_rays_private_parts_are_used_in_one_module():
+    users = {module for module, file in MODULES.items() if re.search(r"\bray(\.\w+)*\._", file.read_text("utf-8"))}
+    assert users == {"lyapswitch.distributed.cluster.internals"}

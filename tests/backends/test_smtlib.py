@@ -175,5 +175,9 @@ def test_the_command(tmp_path, capsys):
     text = capsys.readouterr().out
     assert (tmp_path / "proof.smt2").read_text() == text
     assert answers(text) == ["unsat"] * len(certificate.obligations())
+    assert main(["export", str(tmp_path), "--split", "--out", str(tmp_path / "parts")]) == 0
+    parts = [file.read_text() for file in (tmp_path / "parts").glob("*.smt2")]
+    assert [answers(part) for part in parts if "(reset)" not in part] == [["unsat"]] * len(certificate.obligations())
+    assert main(["export", str(tmp_path), "--split"]) == 2
     assert main(["export", str(tmp_path / "missing.json")]) == 2
     assert main(["export", str(tmp_path), "--out", str(tmp_path)]) == 2

@@ -41,3 +41,31 @@ def test_only_a_jobs_working_folder_draws_the_warning(tmp_path, monkeypatch, cap
     assert capsys.readouterr().err == ""
     assert warn_if_temporary(Folder("out"))
     assert "LOST" in capsys.readouterr().err
+
+
+def test_a_store_that_cannot_move_files(tmp_path):
+    from pyarrow import ArrowNotImplementedError, fs
+
+    class FlatAzure:
+        type_name, local = "abfs", fs.LocalFileSystem()
+
+        def __getattr__(self, name):
+            return getattr(self.local, name)
+
+        def move(self, source, target):
+            raise ArrowNotImplementedError("no hierarchical namespace")
+
+        def open_output_stream(self, path, compression):
+            self.local.create_dir(path.rpartition("/")[0])
+            return self.local.open_output_stream(path, compression)
+
+        def copy_file(self, source, target):
+            self.local.create_dir(target.rpartition("/")[0])
+            self.local.copy_file(source, target)
+
+    folder = Folder(tmp_path)
+    folder.filesystem = FlatAzure()
+    folder.write_bytes("a", b"old")
+    earlier = folder.replace(["a"], {"a": b"new"})
+    assert (folder.read_bytes("a"), earlier.read_bytes("a")) == (b"new", b"old")
+    assert sorted(folder.times()) == ["a", "earlier"]

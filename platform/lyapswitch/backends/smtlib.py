@@ -22,6 +22,12 @@ def export(system: System, obligations: Sequence[Obligation], name: str) -> str:
 
     The user's names appear only in comments, escaped.
     """
+    header, scripts = header_and_scripts(system, obligations, name)
+    return header + "(reset)\n".join(scripts)
+
+
+def header_and_scripts(system: System, obligations: Sequence[Obligation], name: str) -> tuple[str, list[str]]:
+    """The comments that say what the variables are, and the script of each obligation."""
     meanings = [f"{_quoted(state)} less its value at the equilibrium" for state in system.states]
     meanings += [f"the parameter {_quoted(name)}" for name in system.ranges]
     meanings.append("the time since the last switch, over the dwell time")
@@ -34,7 +40,7 @@ def export(system: System, obligations: Sequence[Obligation], name: str) -> str:
         f"\n; {count}: {_quoted(str(obligation))}\n{_script(system, obligation)}"
         for count, obligation in enumerate(obligations, 1)
     ]
-    return "\n".join(header) + "\n" + "(reset)\n".join(scripts)
+    return "\n".join(header) + "\n", scripts
 
 
 def _quoted(text: str) -> str:

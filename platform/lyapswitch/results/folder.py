@@ -19,6 +19,7 @@ from lyapswitch.core.documents import user_path
 from lyapswitch.core.errors import InputError
 
 OBJECT_STORES = ("s3", "gcs", "abfs")
+WHOLE_OR_NOTHING = ("s3", "gcs")  # where a file is unchanged until its stream closes
 
 
 class Folder:
@@ -93,7 +94,7 @@ class Folder:
         """Whoever reads the file, even after Ctrl-C or a kill, finds the old content or the new."""
         target, content = self._at(name), memoryview(data)
         self._prepare(target)
-        if self.filesystem.type_name in OBJECT_STORES:
+        if self.filesystem.type_name in WHOLE_OR_NOTHING:
             # An object appears when its stream closes, however little was written. Ctrl-C cannot reach a thread.
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(self._put, target, content).result()
@@ -104,7 +105,7 @@ class Folder:
             if self.is_local:
                 with suppress(OSError):  # a private file stays private
                     shutil.copymode(target, draft)
-            self.filesystem.move(draft, target)
+            self._move(draft, target)
         except BaseException:
             self._delete(draft)
             raise
@@ -117,7 +118,7 @@ class Folder:
     def move(self, name: str, new: str) -> None:
         """Rename a file, replacing any of the new name."""
         self._prepare(self._at(new))
-        self.filesystem.move(self._at(name), self._at(new))
+        self._move(self._at(name), self._at(new))
 
     def set_aside(self, *names: str) -> Folder | None:
         """Move those of the files that exist, in order, to a new folder under `earlier`, and return it."""
@@ -173,6 +174,13 @@ class Folder:
     def _put(self, path: str, data: bytes | memoryview) -> None:
         with self.filesystem.open_output_stream(path, compression=None) as stream:
             stream.write(data)
+
+    def _move(self, source: str, target: str) -> None:
+        try:
+            self.filesystem.move(source, target)
+        except NotImplementedError:  # Azure storage without a hierarchical namespace
+            self.filesystem.copy_file(source, target)
+            self.filesystem.delete_file(source)
 
     def _delete(self, path: str) -> None:
         kind = self._kind(path)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import threadpoolctl
 
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
@@ -24,12 +22,12 @@ from lyapswitch.synthesis.learners import passes
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.solver import StabilitySolver
+from lyapswitch.synthesis.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from lyapswitch.synthesis.checkpoint import Checkpoint
 
 SOLVERS: dict[type[Question], type[Solver]] = {Stability: StabilitySolver}
-_threads: Callable[[], Any] = functools.cache(threadpoolctl.ThreadpoolController)
 
 
 @functools.cache
@@ -86,8 +84,7 @@ def certify(
     session = Session(question, timeout, verifier, workers, address, progress, memory)
     solver = SOLVERS[type(question)](question, session, Options(int(seed), candidate, learner, checkpoint))
     try:
-        # The matrices are small: threads would only fight one another, and the actors.
-        with session, _threads().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        with session, one_blas_thread(), np.errstate(all="ignore"):
             reason = solver.solve()
     except OutOfTimeError:
         reason = session.out_of_time()

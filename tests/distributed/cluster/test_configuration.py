@@ -20,6 +20,7 @@ def test_cluster_yaml_meets_rays_schema_and_opens_no_port():
     validate_config(config)
     assert config["auth_mode"] == "token"
     assert "security_group" not in config["provider"]
+    assert all(kind["node_config"]["ImageId"] for kind in config["available_node_types"].values())
     worker = config["available_node_types"]["worker"]
     assert worker["min_workers"] < worker["max_workers"]
     assert all((ROOT / source).exists() for source in config["file_mounts"].values())
@@ -36,5 +37,7 @@ def test_the_runtime_environment_brings_the_package_and_its_dependencies():
 
     environment = RuntimeEnv(**yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text()))
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert set(environment["pip"]["packages"]) == {need for need in needs if not need.startswith("ray[")}
+    index, *packages = environment["pip"]["packages"]
+    assert index.startswith("--extra-index-url") and index.endswith("/cpu")
+    assert set(packages) == {need for need in needs if not need.startswith("ray[")}
     assert [(ROOT / module / "__init__.py").exists() for module in environment["py_modules"]] == [True]

@@ -19,6 +19,8 @@ survivors = runpy.run_path(str(Path(__file__).parents[2] / "long_searches.py"))[
 INSPECT = """
 import json, os, psutil, ray
 from lyapswitch.distributed.cluster import connect
+from ray._private.runtime_env import uv_runtime_env_hook as uv
+uv._get_uv_run_cmdline, uv.hook = lambda: ["uv", "run"], None  # as under `uv run`, whose hook must not be called
 before = dict(os.environ)
 with connect(cpus=3):
     with connect(address="ignored:1"):
@@ -31,6 +33,7 @@ with connect(cpus=3):
         "commands": [" ".join(p.cmdline()[:3]) for p in family[1:]],
         "hosts": [c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"],
     }
+del os.environ["RAY_AUTH_TOKEN"]
 print(json.dumps(seen | {"same_environment": before == dict(os.environ), "running": ray.is_initialized()}))
 """
 BUSY = """
@@ -57,8 +60,12 @@ def test_a_job_is_known_by_the_variable_that_ray_sets(monkeypatch):
     assert in_job()
 
 
-def test_a_private_ray_stays_on_loopback_and_leaves_no_trace():
-    environment = {key: value for key, value in os.environ.items() if key != "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"}
+def test_a_private_ray_stays_on_loopback_and_leaves_no_trace(tmp_path):
+    unset = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_AUTH_TOKEN", "RAY_TMPDIR")
+    (long := tmp_path / ("job" * 30)).mkdir()
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    environment = {key: value for key, value in os.environ.items() if key not in unset}
+    environment |= {"HOME": str(tmp_path), "TMPDIR": str(long)}
     seen = json.loads(subprocess.check_output([sys.executable, "-c", INSPECT], env=environment, timeout=120))
     assert (seen["cpus"], seen["niceness"]) == (3, 0)
     assert {host.removeprefix("::ffff:") for host in seen["hosts"]} == {"127.0.0.1"}
@@ -66,6 +73,7 @@ def test_a_private_ray_stays_on_loopback_and_leaves_no_trace():
     assert not any("dashboard.py" in command for command in seen["commands"])  # the one that asks for cloud metadata
     assert seen["same_environment"]
     assert not seen["running"]
+    assert not (tmp_path / ".ray").exists()
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])

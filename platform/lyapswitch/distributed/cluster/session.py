@@ -45,11 +45,12 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
     if ray.is_initialized():
         yield
     elif not address and not in_job():
-        from lyapswitch.distributed.cluster.local import private_ray, quota
+        from lyapswitch.distributed.cluster.internals import cpu_quota
+        from lyapswitch.distributed.cluster.local import private_ray
 
         if cpus is not None and not 1 <= cpus <= MAX_WORKERS:
             raise InputError(f"the number of workers must be between 1 and {MAX_WORKERS}, not {cpus}")
-        with private_ray(cpus or min(cores(), quota()), **QUIET):
+        with private_ray(cpus or min(cores(), cpu_quota()), **QUIET):
             yield
     else:
         try:
@@ -60,23 +61,16 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
 
 
 def _join(address: str) -> None:
-    import grpc
     import ray
-    from ray._private.grpc_utils import init_grpc_channel
-    from ray._private.services import canonicalize_bootstrap_address
+
+    from lyapswitch.distributed.cluster.internals import reachable_head
 
     advice = "give the HOST:PORT that `ray start --head` printed (port 6379 by default), or use `ray job submit`"
     if "://" in address:
         raise InputError(f"'{address}' is not the address of a Ray head; {advice}")
     try:
-        head = canonicalize_bootstrap_address(address)
-        if head is None:
-            raise ConnectionError("it names no running cluster")
-        # Ray itself retries a dead address for many minutes.
-        with init_grpc_channel(head, options=[("grpc.enable_http_proxy", 0)]) as channel:
-            grpc.channel_ready_future(channel).result(timeout=REACH_SECONDS)
-        ray.init(head, **QUIET)
-    except grpc.FutureTimeoutError:
+        ray.init(reachable_head(address, REACH_SECONDS), **QUIET)
+    except TimeoutError:
         raise InputError(f"no Ray cluster answers at '{address}'; {advice}") from None
     except (ConnectionError, ValueError) as error:
         raise InputError(f"cannot join the Ray cluster at '{address}' ({error}); {advice}") from None
