@@ -13,8 +13,10 @@ from lyapswitch.core.expressions.operators import OPERATORS
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.parts import unpacked
 
 MAX_ALGEBRAIC = 16  # a power whose numerator and denominator are no larger is stated by a polynomial equation
+LOCAL = ", in variables of its own: see docs/large-systems.md"
 
 
 def export(system: System, obligations: Sequence[Obligation], name: str) -> str:
@@ -28,17 +30,18 @@ def export(system: System, obligations: Sequence[Obligation], name: str) -> str:
 
 def header_and_scripts(system: System, obligations: Sequence[Obligation], name: str) -> tuple[str, list[str]]:
     """The comments that say what the variables are, and the script of each obligation."""
+    stated = [pair for obligation in obligations for pair in unpacked(system, obligation)]
     meanings = [f"{_quoted(state)} less its value at the equilibrium" for state in system.states]
     meanings += [f"the parameter {_quoted(name)}" for name in system.ranges]
     meanings.append("the time since the last switch, over the dwell time")
     header = [
-        f"; The {len(obligations)} obligations of a certificate for {_quoted(name)}.",
+        f"; The {len(stated)} obligations of a certificate for {_quoted(name)}.",
         "; Each check asks for a point at which one fails, so the certificate holds if every answer is unsat.",
         *(f"; x{index} is {meaning}." for index, meaning in enumerate(meanings)),
     ]
     scripts = [
-        f"\n; {count}: {_quoted(str(obligation))}\n{_script(system, obligation)}"
-        for count, obligation in enumerate(obligations, 1)
+        f"\n; {count}: {_quoted(str(obligation))}{'' if own is system else LOCAL}\n{_script(own, obligation)}"
+        for count, (own, obligation) in enumerate(stated, 1)
     ]
     return "\n".join(header) + "\n", scripts
 

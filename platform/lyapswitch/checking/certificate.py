@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
+from lyapswitch.core.documents import Node
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.reporting.large import Ellipsoids, Product
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
 from lyapswitch.reporting.stability import RegionOfAttraction
@@ -82,6 +84,8 @@ class Certificate(Region):
         data = read_json(path, "certificate", file.VERSION, file.MAX_BYTES, file.MIGRATIONS)
         try:
             question = certificate_file.question_of(data)
+            if "method" in data and isinstance(question, Stability):
+                return METHODS[Node(str(data["method"]), "method").choice(METHODS)].decode(question, data)
             return CERTIFICATES[type(question)].decode(question, data)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -91,6 +95,15 @@ class StabilityCertificate(Certificate, RegionOfAttraction):
     """A certificate of stability."""
 
 
+class MatrixCertificate(Certificate, Ellipsoids):
+    """A certificate of stability by matrix inequalities."""
+
+
+class CompositeCertificate(Certificate, Product):
+    """A certificate of stability with one function for each subsystem."""
+
+
+METHODS: dict[str, type[Certificate]] = {kind.method: kind for kind in (MatrixCertificate, CompositeCertificate)}
 CERTIFICATES: dict[type[Question], type[Certificate]] = {Stability: StabilityCertificate}
 
 

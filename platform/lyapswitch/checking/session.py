@@ -16,7 +16,8 @@ from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Search
 from lyapswitch.core.proof.native import NativeEngine, warm_up
-from lyapswitch.core.proof.prover import UNLIMITED, Outcome, Prover, Status
+from lyapswitch.core.proof.parts import PartsProver
+from lyapswitch.core.proof.prover import UNLIMITED, Outcome, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof, Question
@@ -59,7 +60,7 @@ class Session:
         warm_up(NativeEngine)  # compiling or loading the kernels is not part of any time or limit
         self.start = self._round_start = time.monotonic()
         self.deadline = self.start + (timeout or math.inf)
-        self.prover = Prover(self.system, self)
+        self.prover = PartsProver(self.system, self)
         self.rounds: list[Round] = []
         self.counterexamples: list[Counterexample] = []
         self.resisted: Outcome | None = None

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     if args.out is not None and is_result(args.out):
         raise InputError(f"{args.out}: holds a result, which the export would destroy; choose another --out")
     certificate = Certificate.load(args.certificate)
-    parts = certificate.system, certificate.obligations(), certificate.problem.name
+    parts = certificate.system, certificate.exported(), certificate.problem.name
     if args.split:
         folder, (header, scripts) = Folder(args.out), smtlib.header_and_scripts(*parts)
         files = {f"obligation-{k:04}.smt2": (header + script).encode() for k, script in enumerate(scripts, 1)}

@@ -27,7 +27,7 @@ from lyapswitch.synthesis.threads import one_blas_thread
 if TYPE_CHECKING:
     from lyapswitch.synthesis.checkpoint import Checkpoint
 
-SOLVERS: dict[type[Question], type[Solver]] = {Stability: StabilitySolver}
+SOLVERS: dict[type[Question], type[Solver]] = {Stability: LargeSolver}
 
 
 @functools.cache

@@ -28,7 +28,7 @@ def encode(function: Function) -> dict[str, Any]:
     raise TypeError("only learned functions are stored")
 
 
-def _array(value: Any, name: str, *shape: int | None) -> np.ndarray:
+def stored_array(value: Any, name: str, *shape: int | None) -> np.ndarray:
     """A finite array of that shape, in which None is any length."""
     try:
         array = np.array(value)
@@ -44,24 +44,26 @@ def decode(data: Any, n: int) -> Function:
     """The function over `n` states."""
     match data:
         case {"kind": "quadratic", "weights": weights}:
-            return Quadratic(_array(weights, "weights", n, n))
+            return Quadratic(stored_array(weights, "weights", n, n))
         case {"kind": "polynomial", "basis": basis, "powers": powers, "flow": flow, "weights": weights}:
-            powers, flow = _array(powers, "powers", None, n + 2), _array(flow, "flow", n, n)
+            powers, flow = stored_array(powers, "powers", None, n + 2), stored_array(flow, "flow", n, n)
             degrees = powers[:, :n].sum(axis=1)
             if (powers % 1).any() or powers.min() < 0 or powers[:, -1].max() > 3 or degrees.min() < 1:
                 raise InputError("'powers' must be whole numbers, of monomials that vanish at the equilibrium")
             if powers.sum(axis=1).max() > MAX_DEGREE or len(powers) > MAX_MONOMIALS or np.abs(flow).max() > 1e4:
                 raise InputError(f"a polynomial is past the limit of degree {MAX_DEGREE} or {MAX_MONOMIALS:,} terms")
-            basis, weights = _array(basis, "basis", n, n), _array(weights, "weights", len(powers))
+            basis, weights = stored_array(basis, "basis", n, n), stored_array(weights, "weights", len(powers))
             if type(terms := data.get("flow_terms")) is not int or not 1 <= terms <= MAX_DEGREE:
                 raise InputError(f"'flow_terms' must be a whole number from 1 to {MAX_DEGREE}")
             return Polynomial(basis, powers.astype(int), flow, weights, terms)
         case {"kind": "network", "weights": list(weights), "biases": list(biases)} if len(weights) == len(biases) > 1:
-            layers = [_array(layer, "weights", None, None) for layer in weights[:MAX_LAYERS]]
+            layers = [stored_array(layer, "weights", None, None) for layer in weights[:MAX_LAYERS]]
             if len(weights) > MAX_LAYERS or sum(layer.size for layer in layers) > MAX_WEIGHTS:
                 raise InputError(f"a network is past the limit of {MAX_LAYERS} layers or {MAX_WEIGHTS:,} weights")
             inputs, outputs = [layer.shape[1] for layer in layers], [len(layer) for layer in layers]
             if inputs[0] not in (n, n + 1) or [*inputs[1:], 1] != outputs:
                 raise InputError("a network's layers do not fit one another, the states and one output")
-            return Network(layers, [_array(b, "biases", size) for b, size in zip(biases, outputs, strict=True)], n)
+            return Network(
+                layers, [stored_array(b, "biases", size) for b, size in zip(biases, outputs, strict=True)], n
+            )
     raise InputError("a function must be a quadratic, a polynomial or a network, with all its parts")

@@ -16,11 +16,24 @@ from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, close_loop, input_limits
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.signs import SignReader
+from lyapswitch.core.model.subsystems import read_split
 from lyapswitch.core.model.system import Limits, Mode, Switch, System
 from lyapswitch.core.model.timing import TimingReader
 from lyapswitch.core.taylor.tape import approximate, bounds
 
-KEYS = ("states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell", *LOOP_KEYS)
+KEYS = (
+    "states",
+    "time",
+    "parameters",
+    "let",
+    "equilibrium",
+    "domain",
+    "modes",
+    "switching",
+    "dwell",
+    "subsystems",
+    *LOOP_KEYS,
+)
 MAX_STATES = 1000
 MAX_PARAMETERS = 2000
 MAX_PARAMETER_NODES = 300
@@ -79,6 +92,7 @@ class Reader:
             modes=self.modes,
             switches=self._switches(keys["switching"]) if "switching" in keys else (),
             arbitrary=self.arbitrary,
+            subsystems=read_split(keys["subsystems"], self.states) if "subsystems" in keys else (),
             requirements=tuple(self.requirements),
             is_global="domain" not in keys,
             inputs=inputs,

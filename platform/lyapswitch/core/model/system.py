@@ -86,6 +86,7 @@ class System:
             zero if the system is `timed`, unless it is to be found for the modes that have no `stay`.
         average: the average dwell time, if there is one.
         requirements: what the parameters and the formulas need in order to be defined.
+        subsystems: the states of each subsystem, if the user has split the system.
         is_global: whether the problem has no domain. The system is then homogeneous, and `domain` is a unit ball.
     """
 
@@ -105,6 +106,7 @@ class System:
     laws: Mapping[str, Mapping[str, tuple[Expr, Limits]]] = field(default_factory=dict)
     signs: Mapping[str, Expr] = field(default_factory=dict)
     average: Average | None = None
+    subsystems: tuple[tuple[int, ...], ...] = ()
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -56,6 +56,10 @@ class Proof(ABC):
     def obligations(self) -> list[Obligation]:
         """All that must hold for the claim to be true."""
 
+    def exported(self) -> list[Obligation]:
+        """The obligations for another solver. Raises InputError if they cannot be stated as formulas."""
+        return self.obligations()
+
     @abstractmethod
     def emptiness(self) -> list[Obligation] | None:
         """Obligations that all hold only if the region is empty, so one must fail. None if it plainly is not empty."""

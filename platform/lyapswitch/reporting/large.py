@@ -1,0 +1,145 @@
+"""What the certificates for systems of many states say to their reader. Their volumes come from their shapes."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lyapswitch.core.expressions.formulas import ALWAYS
+from lyapswitch.core.expressions.graph import ONE, variable
+from lyapswitch.core.model.sets import satisfied
+from lyapswitch.core.questions.large.composition import CompositeProof
+from lyapswitch.core.questions.large.ellipsoids import MatrixProof
+from lyapswitch.core.questions.large.structured import StructuredProof
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.reporting.region import Region
+
+SAMPLES = 4096
+INWARD = 1 - 1e-9  # on the level, for the rounding of V
+
+
+def log_ball(n: int) -> float:
+    """The logarithm of the volume of a unit ball."""
+    return n / 2 * math.log(math.pi) - math.lgamma(n / 2 + 1)
+
+
+def _rays(count: int, n: int) -> np.ndarray:
+    rays = np.random.default_rng(0).standard_normal((count, n))
+    return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+
+class StructuredRegion(Region, StructuredProof):
+    """A region of attraction that lies wholly in the domain, and from which every motion converges."""
+
+    bound = hole = 0.0
+
+    @abstractmethod
+    def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
+        """V at those rows."""
+
+    @abstractmethod
+    def _log_volume(self, mode: str) -> float:
+        """Of the set where V is under the level."""
+
+    @abstractmethod
+    def _reaches(self) -> np.ndarray:
+        """How far the region reaches along each state."""
+
+    @abstractmethod
+    def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
+        """Rows drawn uniformly from the set where V is under the level."""
+
+    def claim(self) -> str:
+        return "Every trajectory that starts in the region stays in the domain and converges to the equilibrium."
+
+    def columns(self) -> dict[str, Any]:
+        return {"bound": self.bound} | super().columns()
+
+    def value(self, mode: str, x: Any) -> np.ndarray:
+        return self._values(self.system.mode(mode).name, self.system.deviations(x))
+
+    def contains(self, mode: str, x: Any) -> np.ndarray:
+        active = satisfied(self.system.mode(mode).where, self.system.deviations(x))
+        return active & (self.system.is_global | (self.value(mode, x) <= self.level * INWARD))
+
+    @cached_property
+    def log_shares(self) -> dict[str, float]:
+        """The natural logarithm of each of `shares`, which in hundreds of states may be too small for a double."""
+        domain, found = self.system.domain, {}
+        whole = np.log(domain.scale).sum() + (log_ball(self.system.n) if domain.radius else self.system.n * math.log(2))
+        for name, mode in self.system.modes.items():
+            found[name] = 0.0 if self.system.is_global else self._log_volume(name) - float(whole)
+            if mode.where != ALWAYS and not self.system.is_global:
+                random = np.random.default_rng(0)
+                samples = self._sample(name, random), domain.sample(SAMPLES, random)
+                inside, everywhere = (satisfied(mode.where, y).mean() + 0.5 / SAMPLES for y in samples)
+                found[name] = min(0.0, found[name] + math.log(inside / everywhere))
+        return found
+
+    @property
+    def log_share(self) -> float:
+        return min(self.log_shares.values())
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        return {name: math.exp(value) for name, value in self.log_shares.items()}
+
+
+class Ellipsoids(StructuredRegion, MatrixProof):
+    def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
+        return ((y @ self.matrices[self.serves[mode]]) * y).sum(axis=1)
+
+    def _log_volume(self, mode: str) -> float:
+        return log_ball(self.system.n) - np.linalg.slogdet(self.matrices[self.serves[mode]] / self.level)[1] / 2
+
+    def _reaches(self) -> np.ndarray:
+        return np.sqrt(self.level * np.max([np.diag(np.linalg.inv(P)) for P in self.matrices], axis=0))
+
+    def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
+        n, factor = self.system.n, np.linalg.cholesky(self.matrices[self.serves[mode]] / self.level)
+        return _rays(SAMPLES, n) * random.random((SAMPLES, 1)) ** (1 / n) @ np.linalg.inv(factor)
+
+
+class Product(StructuredRegion, CompositeProof):
+    """The region is the product of one set for each subsystem."""
+
+    @cached_property
+    def _tapes(self) -> list[Tape]:
+        return [Tape([form.value((*map(variable, range(len(form.basis))), ONE))]) for form in self.forms]
+
+    def _own(self, index: int, y: np.ndarray) -> np.ndarray:
+        return np.abs(self._tapes[index](y)[:, 0]) ** (2 / self.forms[index].degrees[0])
+
+    def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
+        return np.max([self._own(index, y[:, states]) for index, states in enumerate(self.split)], axis=0)
+
+    @cached_property
+    def slices(self) -> dict[tuple[str, ...], float]:
+        """For each subsystem, by the names of its states, the volume of its own set."""
+        found = {}
+        for index, (states, form) in enumerate(zip(self.split, self.forms, strict=True)):
+            k, basis = len(states), np.linalg.inv(form.basis)
+            mean = np.mean((self.level / self._own(index, _rays(SAMPLES * k, k) @ basis.T)) ** (k / 2))
+            found[tuple(self.system.states[i] for i in states)] = float(
+                mean * abs(np.linalg.det(basis)) * math.exp(log_ball(k))
+            )
+        return found
+
+    def _log_volume(self, mode: str) -> float:
+        return sum(map(math.log, self.slices.values()))
+
+    def _reaches(self) -> np.ndarray:
+        return self.reaches * math.sqrt(self.level)
+
+    def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
+        y = np.zeros((SAMPLES, self.system.n))
+        for index, (states, form) in enumerate(zip(self.split, self.forms, strict=True)):
+            k, rays = len(states), _rays(SAMPLES, len(states)) @ np.linalg.inv(form.basis).T
+            radii = np.sqrt(self.level / self._own(index, rays))
+            picks = random.choice(SAMPLES, SAMPLES, p=radii**k / (radii**k).sum())
+            y[:, states] = (rays * radii[:, None])[picks] * random.random((SAMPLES, 1)) ** (1 / k)
+        return y

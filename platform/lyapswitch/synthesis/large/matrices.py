@@ -1,0 +1,159 @@
+"""The search for a proof by matrix inequalities: over the functions, the dwell time and the sectors' reach."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from lyapswitch.checking.session import Session
+from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.model.timing import MAX_DWELL_STEPS
+from lyapswitch.core.proof.parts import Computed
+from lyapswitch.core.questions.large.ellipsoids import MatrixProof, matrices_of
+from lyapswitch.core.questions.large.sectors import Sectors
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.synthesis.large.quadratics import Quadratics, Solution
+from lyapswitch.synthesis.large.slopes import estimate
+from lyapswitch.synthesis.large.splits import decay_rate
+
+# Reaches that are tried, as shares of those of the linearisation's ellipsoid.
+REACHES = (1.0, 0.7, 0.5, 0.35, 0.25, 0.17, 0.12, 0.08, 0.05, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
+PADDINGS = (1.02, 1.2, 2.0)  # by which sampled sectors are widened, until the verifier proves them
+BUDGET = 300_000  # boxes for one sector
+DWELL_PRECISION = 0.01
+CLEAR_MARGIN = 1e-5
+
+
+class MatrixSearch:
+    """`confined` says that the nonlinear terms, and not the domain, limit the last region found."""
+
+    def __init__(self, question: Stability, session: Session, make: Callable[..., MatrixProof]) -> None:
+        self.question, self.system, self.session, self.make = question, question.system, session, make
+        self.lures, self.jumps = matrices_of(self.system)
+        self.linear = not any(lure.channels for lure in self.lures.values())
+        self.confined = False
+        self._near = self._sectors(np.diag(self.system.domain.scale**-2.0), 1e-5, PADDINGS[0])
+        self._near = {  # their reaches are to be no limit
+            name: sectors._replace(reaches=np.abs(self.lures[name].C.middle) @ self.system.domain.scale)
+            for name, sectors in self._near.items()
+        }
+
+    def proofs(self) -> Iterator[MatrixProof]:
+        """Ever larger regions, each with its sectors and its matrix inequalities proved."""
+        if any(not np.isfinite(sectors.spreads).all() for sectors in self._near.values()):
+            return
+        ranged = any(self.system.stay(name).most for name in self.lures)
+        for first in self._plans():
+            self.session.say("solving matrix inequalities")
+            for plan in (first, replace(first, grid=17)) if ranged else (first,):
+                if not (solution := plan.solve()):
+                    break
+                found = False
+                for proof in self._grown(plan, solution):
+                    found = True
+                    yield proof
+                if found:
+                    return
+            self.session.record("matrix inequalities", f"{first.count} × quadratic", "no candidate")
+
+    def _plans(self) -> Iterator[Quadratics]:
+        """One function for all modes, and then one each, at the problem's dwell time or the least that seems to do."""
+        system, wait = self.system, self.system.dwell or ZERO
+        each = Quadratics(system, {name: k for k, name in enumerate(system.modes)}, wait, self._near)
+        yield replace(each, serves=dict.fromkeys(system.modes, 0))
+        if system.average:
+            slowest = self._slowest(each)
+            for share in (0.8, 0.5, 0.95, 0.25) if slowest > 0 else ():
+                yield replace(each, rate=share * (-math.log1p(-min(slowest, 0.99)) if system.discrete else slowest))
+        elif each.count > 1 and (system.timed or system.discrete or wait is not ZERO or not system.arbitrary):
+            yield each
+        if system.dwell is None and self.jumps and (least := self._least_dwell(each)):
+            for allowance in (1.0, 1.02, 1.1, 1.5) if self.linear else (1.05, 1.2, 1.5):
+                yield replace(each, wait=self._rounded(least * allowance))
+
+    def _slowest(self, plan: Quadratics) -> float:
+        """The least rate of decay among the modes that have no `dwell` of their own."""
+        fields = [field for name, field in plan.fields.items() if not self.system.modes[name].stay]
+        return min((decay_rate(field, self.system.discrete) for field in fields), default=0.0)
+
+    def _rounded(self, time: float) -> Expr:
+        return number(min(math.ceil(time), MAX_DWELL_STEPS) if self.system.discrete else Fraction(f"{time:.4g}"))
+
+    def _least_dwell(self, plan: Quadratics) -> float | None:
+        def feasible(time: float) -> bool:
+            self.session.say(f"trying a dwell time of {time:.4g}")
+            return bool(replace(plan, wait=self._rounded(time)).solve(False, CLEAR_MARGIN))
+
+        if not (slowest := self._slowest(plan)) > 0:
+            return None
+        trials = [2.0**k / slowest for k in range(8)]
+        trials = [min(math.ceil(time), MAX_DWELL_STEPS) for time in trials] if self.system.discrete else trials
+        if (high := next(filter(feasible, trials), None)) is None:
+            return None
+        low = 0.0
+        for _ in range(12):  # until the precision is relative to the answer
+            if high - low <= (1 if self.system.discrete else DWELL_PRECISION * high):
+                break
+            middle = (low + high) // 2 if self.system.discrete else (low + high) / 2
+            low, high = (low, middle) if feasible(middle) else (middle, high)
+        return high
+
+    def _sectors(self, P: np.ndarray | Mapping[str, np.ndarray], share: float, padding: float) -> dict[str, Sectors]:
+        """Over that share of the ellipsoid yᵀPy ≤ 1, or of each mode's."""
+        found = {}
+        for name, lure in self.lures.items():
+            C, own = lure.C.middle, P if isinstance(P, np.ndarray) else P[name]
+            reaches = np.sqrt((C.T * np.linalg.solve(own, C.T)).sum(axis=0)) if len(C) else np.zeros(0)
+            found[name] = estimate(self.system, lure, share * reaches, padding)
+        return found
+
+    def _grown(self, plan: Quadratics, linear: Solution) -> Iterator[MatrixProof]:
+        """From the linearisation's solution: the widest sectors that can be met, and narrower while they gain."""
+        if self.linear:
+            yield from filter(None, [self._proof(plan, linear)])
+            return
+        shapes, best = {name: linear[0][k] / 1.05 for name, k in plan.serves.items()}, -math.inf
+        paddings = list(PADDINGS)
+        for share in REACHES:
+            proof = None
+            while paddings:
+                sectors = self._sectors(shapes, share, paddings[0])
+                if not all(np.isfinite(part.spreads).all() for part in sectors.values()):
+                    break
+                solution = replace(plan, sectors=sectors).solve()
+                proof = solution and self._proof(plan, solution)
+                if not proof or _size(proof) <= best or self._sectors_hold(proof):
+                    break
+                proof, paddings = None, paddings[1:]
+            if not paddings or (best > -math.inf and (not proof or _size(proof) <= best)):
+                return
+            if proof:
+                best, self.confined = _size(proof), share < 1
+                yield proof
+                if best > self.system.n * math.log(0.7 * share) - np.linalg.slogdet(linear[0][0])[1] / 2:
+                    return  # the next reach could not hold a larger region
+
+    def _proof(self, plan: Quadratics, solution: Solution) -> MatrixProof | None:
+        """The proof at the highest level, if its matrix inequalities hold."""
+        proof = self.make(self.question, plan.wait, 1.0, solution[0], plan.serves, solution[1])
+        facts, highest = proof.analysis()
+        if any(isinstance(fact, Computed) and fact.failure for fact in facts) or not min(highest.values()) > 1e-200:
+            return None
+        return replace(proof, level=min(highest.values()) * (1 - 1e-6))
+
+    def _sectors_hold(self, proof: MatrixProof) -> bool:
+        parts = [
+            part
+            for name, lure in self.lures.items()
+            for part in proof.sectors[name].obligations(self.system, lure, name)
+        ]
+        return not self.session.prove("the sectors", proof.family, parts, BUDGET)
+
+
+def _size(proof: MatrixProof) -> float:
+    """The logarithm of the first ellipsoid's volume, over that of a unit ball."""
+    return float(-np.linalg.slogdet(proof.matrices[0] / proof.level)[1] / 2)

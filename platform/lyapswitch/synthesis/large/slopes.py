@@ -1,0 +1,53 @@
+"""Sector bounds of a mode's nonlinear terms, estimated from samples. The verifier proves them later."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from lyapswitch.core.expressions.graph import Expr
+from lyapswitch.core.model.lure import Lure
+from lyapswitch.core.model.system import System
+from lyapswitch.core.questions.large.sectors import Sectors
+from lyapswitch.core.taylor.tape import Tape
+
+SAMPLES = 1024  # for each argument of a term
+
+
+@functools.lru_cache(maxsize=32)
+def _samples(arguments: int, parameters: int) -> np.ndarray:
+    """Points of a cube, at all distances from its middle, and with many on its faces and corners."""
+    random, count = np.random.default_rng(0), SAMPLES * arguments
+    points = random.uniform(-1.6, 1.6, (count, arguments + parameters)).clip(-1, 1)
+    radii = np.concatenate([np.ones(count // 4), np.geomspace(1e-4, 1, count // 4), np.linspace(0.01, 1, count // 2)])
+    points[:, :arguments] *= (radii / np.abs(points[:, :arguments]).max(axis=1))[:, None]
+    return points
+
+
+@functools.lru_cache(maxsize=4096)
+def _tape(function: Expr) -> Tape:
+    return Tape([function])
+
+
+def estimate(system: System, lure: Lure, reaches: np.ndarray, padding: float) -> Sectors:
+    """Sectors within those reaches, widened by the factor `padding`. A spread is NaN if its term is not defined.
+
+    The multipliers are left at 1.
+    """
+    slopes, spreads = np.zeros((2, len(reaches)))
+    low, high = system.box[:, system.n : system.n + len(system.ranges)]
+    for function, ports in lure.channels:
+        k = len(ports)
+        v, settings = np.split(_samples(k, len(low)), [k], axis=1)
+        parameters = (low + high) / 2 + settings * (high - low) / 2
+        values, starts = (_tape(function)(np.hstack([z, parameters]))[:, 0] for z in (v * reaches[ports], 0 * v))
+        values, lengths = values - starts, np.linalg.norm(v, axis=1)
+        if k == 1:
+            slope = np.array([(np.max(values / v[:, 0]) + np.min(values / v[:, 0])) / 2])
+        else:  # the samples' mirror images would fit the even part with no slope
+            mirrored = _tape(function)(np.hstack([-v * reaches[ports], parameters]))[:, 0] - starts
+            slope = np.linalg.lstsq(v / lengths[:, None], np.nan_to_num((values - mirrored) / 2 / lengths))[0]
+        spread = padding * np.max(np.abs(values - v @ slope) / lengths) + 1e-7 * np.abs(slope).sum() + 1e-30
+        slopes[ports], spreads[ports] = slope / reaches[ports], spread / reaches[ports]
+    return Sectors(reaches, slopes, spreads, np.ones(len(lure.channels)))

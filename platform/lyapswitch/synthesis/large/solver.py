@@ -1,0 +1,168 @@
+"""Which way a stability question is tried: by boxes in all its states, by its structure, or both."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from functools import cached_property
+
+import numpy as np
+
+from lyapswitch.checking.certificate import Certificate, CompositeCertificate, MatrixCertificate
+from lyapswitch.checking.session import Session
+from lyapswitch.core.deadline import OutOfTimeError, check_time, until
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.graph import ZERO, Op, linear_form
+from lyapswitch.core.model.reader import MAX_STATES
+from lyapswitch.core.proof.continuation import continuation
+from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.questions.large.structured import require_covered
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.falsification import Depth
+from lyapswitch.reporting.large import log_ball
+from lyapswitch.simulation.jacobians import linearised
+from lyapswitch.synthesis.loop import Options
+from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.stability.solver import StabilitySolver
+
+FEWEST = 4  # states for which structure is tried
+FEW = 8  # states up to which boxes come first
+RIVALS = 12  # states up to which boxes may still find a larger region
+BOTH_STRUCTURES = 40  # states up to which matrices are tried although subsystems gave a certificate
+QUICK = 2.0  # seconds within which a proof of convergence by boxes is returned as it is
+RIVAL_SECONDS = 15.0  # given to the second way, when the first has a certificate or has used up the rest
+MOST_SPLITS = 3
+
+
+class LargeSolver(StabilitySolver):
+    """Adds the proofs by structure to those by boxes, and keeps the certificate that claims more."""
+
+    most_states = MAX_STATES
+
+    def __init__(self, question: Stability, session: Session, options: Options) -> None:
+        super().__init__(question, session, options)
+        self._structured: MatrixCertificate | CompositeCertificate | None = None
+        self._obstacles: list[str] = []
+        self._settled = False  # whether no quadratic or network could prove much more
+
+    @property
+    def certificate(self) -> Certificate | None:
+        boxed, structured = super().certificate, self._structured
+        if boxed is None or structured is None:
+            return boxed or structured
+        return max(
+            structured, boxed, key=lambda found: (not found.columns()["bound"], -(found.dwell or 0), found.share)
+        )
+
+    def solve(self) -> str:
+        system, session, n = self.system, self.session, self.system.n
+        if self.options.candidate not in ("auto", "quadratic") or self.options.learner != "fast":
+            if n > Solver.most_states:
+                raise InputError(f"past {Solver.most_states} states, use the candidate 'auto' and the learner 'fast'")
+            return super().solve()
+        if n < FEWEST and not system.subsystems:
+            return super().solve()
+        if n <= FEW and not system.subsystems:
+            return self._boxes_first()
+        session.require(definedness(system))
+        if not self._modes_stable and system.rests(system.motions) and self._refuted(Depth.LINEARISATIONS):
+            return ""
+        self._by_structure()
+        if self._structured:
+            if n <= RIVALS and not self._settled and not system.subsystems:
+                self._by_boxes(RIVAL_SECONDS)
+            return ""
+        if n <= Solver.most_states:
+            return super().solve()
+        if self._refuted(Depth.THOROUGH):
+            return ""
+        check_time()
+        return " ".join([f"With {n} states, only a proof by the system's structure is tried.", *self._obstacles])
+
+    def _boxes_first(self) -> str:
+        left = check_time()
+        reason = self._by_boxes(left - min(RIVAL_SECONDS, left / 5))
+        boxed = self.certificate
+        converges = boxed and not boxed.columns()["bound"]
+        if not self.witness and not (converges and time.monotonic() < self.session.start + QUICK):
+            self._by_structure()
+        return "" if self._structured and self.certificate is self._structured else reason
+
+    def _by_boxes(self, seconds: float) -> str:
+        deadline = self.session.deadline
+        self.session.deadline = min(deadline, time.monotonic() + seconds)
+        try:
+            with until(self.session.deadline):
+                return super().solve()
+        except OutOfTimeError:
+            return self.session.out_of_time()
+        finally:
+            self.session.deadline = deadline
+
+    @cached_property
+    def _jacobians(self) -> np.ndarray:
+        return linearised(self.system, self.system.box[:, self.system.n : -2].mean(axis=0, keepdims=True))[0]
+
+    @property
+    def _modes_stable(self) -> bool:
+        values = np.linalg.eigvals(self._jacobians)
+        return bool((np.abs(values) < 1 if self.system.discrete else values.real < 0).all())
+
+    def _by_structure(self) -> None:
+        try:
+            require_covered(self.question)
+        except InputError as error:
+            self._obstacles.append(f"That does not apply here: {error}.")
+            return
+        obligations = [*definedness(self.system), *continuation(self.system, self.system.dwell or ZERO)]
+        for failure in self.session.prove("the system", "none", obligations) if obligations else ():
+            self._obstacles.append(self.session.describe(failure))
+            return
+        for name, method in (("Subsystems", self._by_subsystems), ("Matrix inequalities", self._by_matrices)):
+            if self._structured and (self._settled or self.system.n > BOTH_STRUCTURES or self.system.subsystems):
+                return
+            try:
+                method()
+            except InputError as error:
+                self._obstacles.append(f"{name} do not apply: {error}.")
+
+    def _offer(self, found: MatrixCertificate | CompositeCertificate) -> None:
+        best = self._structured
+        if (not best or found.log_share > best.log_share) and self.session.accepts(found):
+            self._structured = found
+
+    def _by_subsystems(self) -> None:
+        from lyapswitch.synthesis.large.networks import Network
+        from lyapswitch.synthesis.large.splits import splits
+
+        system = self.system
+        linear = all(term.op is Op.VARIABLE for part in system.motions for term in linear_form(part)[1])
+        if not system.subsystems and (self.options.candidate != "auto" or (linear and not self.question.regional)):
+            return
+        found = (
+            [system.subsystems] if system.subsystems else splits(self._jacobians, system.domain.scale, system.discrete)
+        )
+        for split in itertools.islice(found, MOST_SPLITS):
+            network = Network(self.question, split, self._jacobians, np.random.default_rng(self.options.seed))
+            if isinstance(
+                proof := network.prove(self.session, system.dwell or ZERO, CompositeCertificate), CompositeCertificate
+            ):
+                self._offer(proof)
+                self._settled = proof.log_share > log_ball(system.n) - system.n * math.log(2)
+                return
+        self._obstacles.append(
+            "No split into subsystems was found in which each is stable and outweighs its neighbours; "
+            "`subsystems` can name one."
+        )
+
+    def _by_matrices(self) -> None:
+        from lyapswitch.synthesis.large.matrices import MatrixSearch
+
+        search = MatrixSearch(self.question, self.session, MatrixCertificate)
+        for proof in search.proofs():
+            assert isinstance(proof, MatrixCertificate)
+            self._offer(proof)
+            self.session.record("matrix inequalities", proof.family, "proved")
+        self._settled = bool(self._structured) and not search.confined
+        self._obstacles.append("No quadratics were found that meet the matrix inequalities.")
