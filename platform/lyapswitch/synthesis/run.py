@@ -18,10 +18,10 @@ from lyapswitch.core.questions.stability import Stability
 from lyapswitch.reporting.result import Result, Verdict
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
+from lyapswitch.synthesis.large.solver import LargeSolver
 from lyapswitch.synthesis.learners import passes
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.solver import Solver
-from lyapswitch.synthesis.stability.solver import StabilitySolver
 from lyapswitch.synthesis.threads import one_blas_thread
 
 if TYPE_CHECKING:

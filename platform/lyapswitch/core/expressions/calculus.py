@@ -1,8 +1,10 @@
 """Symbolic derivatives."""
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, dot, fold, rebuild
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, dot, fold, linear_form, number, rebuild
 from lyapswitch.core.expressions.operators import slope
 
 
@@ -25,5 +27,10 @@ def derivative(roots: Sequence[Expr], direction: Mapping[int, Expr]) -> list[Exp
 
 def jacobian(roots: Sequence[Expr], count: int) -> list[Expr]:
     """The partial derivatives by the first `count` variables, row after row."""
-    columns = [derivative(roots, {i: ONE}) for i in range(count)]
+    forms = [linear_form(root)[1] for root in roots]
+    if all(term.op is Op.VARIABLE for form in forms for term in form):  # a large matrix is only read off
+        rows = [{term.data: weight for term, weight in form.items()} for form in forms]
+        return [number(row[i]) if i in row else ZERO for row in rows for i in range(count)]
+    free = functools.reduce(operator.or_, (root.free for root in roots))
+    columns = [derivative(roots, {i: ONE}) if free >> i & 1 else [ZERO] * len(roots) for i in range(count)]
     return [column[row] for row in range(len(roots)) for column in columns]

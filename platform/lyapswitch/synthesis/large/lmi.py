@@ -156,7 +156,7 @@ class Programme:
 
         def inverse(residual: np.ndarray) -> np.ndarray:
             matrices, rest = self.unpack(residual)
-            matrices[:, *np.diag_indices(self.n)] /= 2
+            matrices /= 1 + np.eye(self.n)
             solved = [T @ (T.T @ G @ T / d) @ T.T for G, T, d in zip(matrices, bases, diagonals, strict=True)]
             return self.point(solved, rest / scalars)
 

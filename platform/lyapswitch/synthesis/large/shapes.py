@@ -63,7 +63,8 @@ class Shape:
         rays = np.column_stack([np.cos(angles), np.sin(angles)]) if k == 2 else random.standard_normal((self.even, k))
         self.rays, self.monomials = np.zeros((0, k)), np.zeros((0, len(self.powers)))
         self.slopes = np.zeros((0, k, len(self.powers)))
-        self.samples = Samples(*np.zeros((4, 0), int), np.zeros((0, len(system.ranges) + len(self.heard))))
+        none = np.zeros(0, int)
+        self.samples = Samples(none, none, none, none, np.zeros((0, len(system.ranges) + len(self.heard))))
         self.add(rays)
         self.weights = np.linalg.lstsq(self.monomials, np.ones(self.even))[0]
 

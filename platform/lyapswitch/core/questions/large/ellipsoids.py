@@ -13,6 +13,7 @@ import numpy as np
 from lyapswitch.core.arithmetic.matrices import Enclosure, ceiling, inverse_root
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ZERO, number
+from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.polynomial import Quadratic
 from lyapswitch.core.model.lure import Lure, lure_form
 from lyapswitch.core.model.sets import ClosedSet, edge
@@ -143,19 +144,22 @@ class MatrixProof(StructuredProof):
 
     def encode(self) -> dict[str, Any]:
         return super().encode() | {
-            **self.family.encode(),
+            "modes": dict(self.serves),
+            "functions": [storage.encode(Quadratic(matrix)) for matrix in self.matrices],
             "sectors": {name: sectors.encode() for name, sectors in self.sectors.items() if len(sectors.reaches)},
         }
 
     @classmethod
     def decode(cls, question: Stability, data: dict[str, Any]) -> Self:
-        system, stored = question.system, data.get("sectors")
+        system, (listed, modes, stored) = question.system, map(data.get, ("functions", "modes", "sectors"))
+        if not (isinstance(listed, list) and isinstance(modes, dict) and isinstance(stored, dict)):
+            raise InputError("'functions' must be a list, and 'modes' and 'sectors' must be mappings")
+        functions = [storage.decode(function, system.n) for function in listed]
+        matrices = tuple(function.matrix for function in functions if isinstance(function, Quadratic))
+        serves = {name: modes.get(name, -1) for name in system.modes}
+        if len(matrices) < len(functions) or not all(type(k) is int and 0 <= k < len(listed) for k in serves.values()):
+            raise InputError("'functions' must all be quadratics, and 'modes' must give each mode the number of one")
         wait = stored_dwell(system, data)
-        family = Family.decode(system, wait, data)
-        matrices = tuple(function.matrix for function in family.functions if isinstance(function, Quadratic))
-        if len(matrices) < len(family.functions) or not isinstance(stored, dict):
-            raise InputError("'functions' must all be quadratics, and 'sectors' must be a mapping")
-        serves = {location.mode: k for location, k in family.assignment.serves.items()}
         sectors = {name: Sectors.decode(lure, stored.get(name)) for name, lure in matrices_of(system)[0].items()}
         return cls(question, wait, stored_number(data, "level"), matrices, serves, sectors)
 

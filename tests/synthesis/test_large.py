@@ -1,0 +1,245 @@
+"""Systems of many states: either side of known limits, and against simulation."""
+
+import json
+
+import numpy as np
+import pytest
+import z3
+from scipy import linalg
+
+import lyapswitch as ls
+from lyapswitch.backends import smtlib
+from lyapswitch.checking.certificate import Certificate, CompositeCertificate, MatrixCertificate
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.model.lure import lure_form
+from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.core.taylor.tape import Tape
+
+N = 34  # past what boxes are tried on
+NAMES = [f"x{i}" for i in range(N)]
+TURN = np.linalg.qr(np.random.default_rng(0).standard_normal((N, N)))[0]
+
+
+def certify(problem):
+    return ls.certify(problem, workers=0, timeout=120)
+
+
+def dense(block, rest=-1.0):
+    """The block beside plainly stable states, in coordinates that mix them all."""
+    return TURN @ linalg.block_diag(block, rest * np.eye(N - len(block))) @ TURN.T
+
+
+def linear(*blocks, rest=-1.0, **keys):
+    modes = {f"m{k}": {"A": dense(block, rest)} for k, block in enumerate(blocks)}
+    return ls.Problem(**{"states": NAMES, "domain": {"ball": 1}, "modes": modes, "switching": "arbitrary"} | keys)
+
+
+def ring(row, n=N, **keys):
+    """Each state has that rate, in which `me` is itself and `next` its neighbour."""
+    names = [f"x{i}" for i in range(n)]
+    rows = [row.replace("me", names[i]).replace("next", names[(i + 1) % n]) for i in range(n)]
+    domain = {"box": {name: [-2, 2] for name in names}}
+    return ls.Problem(**{"states": names, "domain": domain, "modes": {"m": {"dynamics": rows}}} | keys)
+
+
+def reloaded(certificate, folder, change=lambda data: None):
+    data = json.loads(certificate.to_json())
+    change(data)
+    (folder / "certificate.json").write_text(json.dumps(data))
+    return Certificate.load(folder)
+
+
+def assert_motions_converge(certificate, duration, **options):
+    problem, random = certificate.problem, np.random.default_rng(0)
+    mode = next(iter(problem.modes))
+    for seed, ray in enumerate(random.choice([-1.0, 1.0], (3, len(problem.states)))):
+        start = 0.999 * ray * np.sqrt(certificate.level / certificate.value(mode, ray))
+        assert certificate.contains(mode, [start, 1.01 * start]).tolist() == [True, False]
+        run = ls.simulate(problem, start, mode, duration=duration, seed=seed, dwell=certificate.dwell, **options)
+        assert problem.system.domain.contains(run.states).all()
+        assert np.abs(run.states[-1]).max() < 0.05 * np.abs(start).max()
+
+
+@pytest.mark.parametrize("time", ["continuous", "discrete"])
+def test_one_mode_either_side_of_neutral(time):
+    turn, step = np.array([[0.6, 0.8], [-0.8, 0.6]]), time == "discrete"
+    for rate, verdict in ((-1e-6, "certified"), (1e-6, "refuted")):
+        block = turn * (1 + rate) if step else turn + (rate - 0.6) * np.eye(2)
+        result = certify(linear(block, rest=0.5 if step else -1, time=time))
+        assert result.verdict == verdict
+        assert result.witness.replay() if result.witness else result.certificate.check().verdict == "certified"
+
+
+def test_a_common_quadratic_either_side_of_its_limit():
+    """[[-1, -a], [1/a, -1]] and the pure spiral have one exactly while a < 3 + √8."""
+    for a, found in ((5.8, True), (5.86, False)):
+        result = certify(linear([[-1, -1], [1, -1]], [[-1, -a], [1 / a, -1]]))
+        assert (result.verdict == "certified") == found and result.verdict != "refuted"
+
+
+def test_a_dwell_time_either_side_of_its_limit(tmp_path):
+    """The pair is unstable below 2.7078, and quadratics prove 2.7508."""
+    pair = [[0, 1], [-10, -1]], [[0, 1], [-0.1, -0.5]]
+    certificate = certify(linear(*pair, dwell=2.8)).certificate
+    assert_motions_converge(certificate, 120)
+    assert reloaded(certificate, tmp_path).check().verdict == "certified"
+
+    def hurry(data):
+        data["dwell"], data["problem"]["dwell"] = 2.7, "2.7"
+
+    assert reloaded(certificate, tmp_path, hurry).check().verdict != "certified"
+    assert certify(linear(*pair, dwell=2.6)).verdict == "refuted"
+    with pytest.raises(InputError, match="SMT-LIB has no term"):
+        certificate.exported()
+
+
+def embedded(block, n=10):
+    return linalg.block_diag(block, -np.eye(n - len(block)))
+
+
+def test_the_least_dwell_time_and_an_average_one():
+    modes = {"a": {"A": embedded([[0, 1], [-10, -1]])}, "b": {"A": embedded([[0, 1], [-0.1, -0.5]])}}
+    problem = ls.Problem(states=NAMES[:10], domain={"ball": 1}, modes=modes, switching="arbitrary", dwell="minimize")
+    assert 2.7508 <= certify(problem).certificate.dwell < 2.8
+    certificate = certify(problem.replace(dwell={"average": 12, "burst": 2})).certificate
+    assert isinstance(certificate, MatrixCertificate)
+    rushed = problem.replace(dwell={"average": 2.7, "burst": 2}).question
+    assert MatrixCertificate.decode(rushed, certificate.encode()).check().verdict != "certified"
+
+
+def test_sampled_feedback_either_side_of_its_longest_interval(tmp_path):
+    """Sampled every 1.7294 s or less often, this loop is unstable."""
+    mode = {"A": embedded([[0, 1, 0], [0, -0.1, 0.1], [0, 0, 0]]), "dwell": [0.5, 1.72]}
+    switch = {"from": "hold", "to": "hold", "reset": {"x2": "-3.75*x0 - 11.5*x1"}}
+    problem = ls.Problem(states=NAMES[:10], domain={"ball": 1}, modes={"hold": mode}, switching=[switch])
+    certificate = certify(problem).certificate
+    assert isinstance(certificate, MatrixCertificate)
+    assert_motions_converge(certificate, 60)
+
+    def linger(data):
+        data["problem"]["modes"]["hold"]["dwell"][1] = "1.735"
+
+    assert reloaded(certificate, tmp_path, linger).check().verdict != "certified"
+
+
+def test_a_resonance_between_the_stays_of_a_grid_is_not_missed(tmp_path):
+    """A half turn is undone by the reset, and a quarter turn is not; the ends of the range are half turns apart."""
+    spin, switch = embedded([[0, 8 * np.pi], [-8 * np.pi, 0]]), {"from": "m", "to": "m"}
+    switch["reset"] = {"x0": "0.9*x0 + 0.9*x1", "x1": "0.9*x1"}
+    modes = {"m": {"A": spin, "dwell": [1, 1]}}
+    certificate = certify(
+        ls.Problem(states=NAMES[:10], domain={"ball": 1}, modes=modes, switching=[switch])
+    ).certificate
+
+    def widen(data):
+        data["problem"]["modes"]["m"]["dwell"][1] = "2"
+
+    assert reloaded(certificate, tmp_path, widen).check().verdict != "certified"
+
+
+def test_dropped_steps_either_side_of_their_limit(tmp_path):
+    modes = {"on": {"A": 0.5 * np.eye(10), "dwell": [1, 1]}, "off": {"A": 1.25 * np.eye(10), "dwell": [1, 3]}}
+    problem = ls.Problem(states=NAMES[:10], time="discrete", domain={"ball": 1}, modes=modes, switching="arbitrary")
+    certificate = certify(problem).certificate
+    assert isinstance(certificate, MatrixCertificate)
+    assert_motions_converge(certificate, 200)
+
+    def drop_more(data):
+        data["problem"]["modes"]["off"]["dwell"][1] = "4"
+
+    assert reloaded(certificate, tmp_path, drop_more).check().verdict != "certified"
+
+
+def test_the_lure_form_is_the_field():
+    row = "-me + 2*sin(next - me + 1) - 2*sin(1) + k*me*next^2"
+    row += " - sat(3*me - next, -1, 2) + pi*next + sin(me - next - 1) + sin(1)"
+    system = ring(row, 5, parameters={"k": [1, 2]}).system
+    lure = lure_form(system, system.modes["m"].field)
+    points = np.random.default_rng(0).uniform(-2, 2, (50, 6))
+    z, total = points[:, :5] @ lure.C.middle.T, points[:, :5] @ lure.A.middle.T
+    for (function, ports), column in zip(lure.channels, lure.B.middle.T, strict=True):
+        values, start = (Tape([function])(np.hstack([part, points[:, 5:]])) for part in (z[:, ports], 0 * z[:, ports]))
+        total += (values - start) * column
+    assert np.allclose(total, Tape(system.modes["m"].field)(points), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("row", "keys"),
+    [
+        ("-me + 0.6*tanh(next) + 0.1*me^3", {}),
+        ("0.4*me + k*sin(next)", {"time": "discrete", "parameters": {"k": [-0.5, 0.5]}}),
+    ],
+)
+def test_sectors(row, keys, tmp_path):
+    certificate = ls.certify(ring(row, 14, **keys), candidate="quadratic", workers=0).certificate
+    assert isinstance(certificate, MatrixCertificate) and reloaded(certificate, tmp_path).check().verdict == "certified"
+    assert_motions_converge(certificate, 60, parameters="random")
+
+    def narrow(data):
+        data["sectors"]["m"]["spreads"][0] *= 0.9
+
+    assert "'sector'" in reloaded(certificate, tmp_path, narrow).check().reason
+    assert (
+        reloaded(certificate, tmp_path, lambda data: data.update(level=1.01 * data["level"])).check().verdict
+        != "certified"
+    )
+
+
+@pytest.mark.parametrize(("row", "time"), [("-me + next^2", "continuous"), ("0.5*me + 0.5*next^2", "discrete")])
+def test_a_ring_is_proved_up_to_its_other_equilibrium(row, time, tmp_path):
+    certificate = certify(ring(row, time=time, goal="region")).certificate
+    assert isinstance(certificate, CompositeCertificate)
+    assert certificate.contains("m", np.outer([0.9, 1.0], np.ones(N))).tolist() == [True, False]
+
+    def enlarge(data):
+        data["reaches"] = [1.1 * reach for reach in data["reaches"]]
+        for function in data["functions"]:
+            function["weights"][0] /= 1.1**2
+
+    assert reloaded(certificate, tmp_path, enlarge).check().verdict == "refuted"
+    assert reloaded(certificate, tmp_path, lambda data: data.update(level=1.5)).check().verdict == "refuted"
+    assert (
+        reloaded(certificate, tmp_path, lambda data: data["reaches"].__setitem__(3, 0.5)).check().verdict == "refuted"
+    )
+
+
+def test_a_switched_network_and_its_split():
+    def rows(gain):
+        pairs = [(f"v{i}", f"-sin(p{i}) - v{i} + {gain}*p{(i + 1) % 5}*v{i}") for i in range(5)]
+        return {"dynamics": [row for pair in pairs for row in pair]}
+
+    states = [f"{letter}{i}" for i in range(5) for letter in "pv"]
+    domain, modes = {"box": {name: [-2, 2] for name in states}}, {"a": rows(0.3), "b": rows(-0.3)}
+    problem = ls.Problem(states=states, domain=domain, modes=modes, switching="arbitrary")
+    certificate = certify(problem).certificate
+    assert list(certificate.slices) == [(f"p{i}", f"v{i}") for i in range(5)]
+    assert_motions_converge(certificate, 30)
+    x = np.random.default_rng(0).uniform(-2, 2, (100_000, 10))
+    assert certificate.contains("a", x).mean() == pytest.approx(certificate.share, rel=0.15)
+    assert np.allclose(certificate.function("a")(x[:9]), certificate.value("a", x[:9]))
+    with pytest.raises(InputError, match="'v4' is missing"):
+        problem.replace(subsystems=[[name] for name in states[:-1]])
+    with pytest.raises(InputError, match="given twice"):
+        problem.replace(subsystems=[[name] for name in [*states, "p0"]])
+
+
+def test_a_given_split_is_used_and_exported():
+    certificate = certify(ring("-me + next^2", 3, subsystems=[["x2"], ["x0"], ["x1"]])).certificate
+    assert list(certificate.slices) == [("x2",), ("x0",), ("x1",)]
+    for script in smtlib.export(certificate.system, certificate.exported(), "ring").split("(reset)"):
+        solver = z3.Solver()
+        solver.from_string(script)
+        assert solver.check() == z3.unsat
+
+
+def test_the_cascade_example_and_its_picture():
+    result = certify(ls.load(EXAMPLES / "large/cascade10.yaml"))
+    assert result.certificate.share > 0.5 and result.plot().axes
+    assert_motions_converge(result.certificate, 10)
+
+
+def test_what_structure_cannot_do_is_said():
+    result = certify(ring("-me + 0.001"))
+    assert result.verdict != "certified" or result.certificate.bound or result.certificate.equilibrium.any()
+    with pytest.raises(InputError, match="past 32 states"):
+        ls.certify(ring("-me"), candidate="neural")
