@@ -136,7 +136,7 @@ def test_fuzz(saved, load):
         data = edited(saved, ["functions", 0], rng.choice([NETWORK, POLYNOMIAL]))
         data, path = edited(data, ["local", "functions", 0], POLYNOMIAL), []
         part = data
-        while isinstance(part, dict | list) and (not path or rng.random() < 0.8):
+        while isinstance(part, dict | list) and part and (not path or rng.random() < 0.8):
             path.append(rng.choice(list(part) if isinstance(part, dict) else range(len(part))))
             part = part[path[-1]]
         try:

@@ -222,7 +222,10 @@ def test_the_region_is_the_domain_under_the_level_where_the_mode_is_active(check
     assert certificate.value("a", [[2.1]]) < 0 and not certificate.contains("a", [[2.1]])
 
 
-@pytest.mark.parametrize("rate", ["1e-20 - x", "1e-9*x - x^3", "-x*(x^2 - 1e-14)^2"])
-def test_certify_never_claims_convergence_that_fails_deep_in_the_hole(rate):
+@pytest.mark.parametrize(
+    ("rate", "limit"), [("1e-20 - x", 1e-20), ("1e-9*x - x^3", 3.1e-5), ("-x*(x^2 - 1e-14)^2", 1e-7)]
+)
+def test_certify_never_claims_convergence_that_fails_deep_in_the_hole(rate, limit):
+    """Motions from x = 0.5 end at or just above the limit."""
     result = ls.certify(ls.Problem(**case(rate)["problem"]), workers=0, candidate="quadratic", timeout=60)
-    assert result.verdict != "certified" or result.certificate.bound > 1e-4
+    assert result.verdict != "certified" or result.certificate.ultimate["x"][1] >= limit

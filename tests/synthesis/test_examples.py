@@ -259,7 +259,7 @@ def test_other_kinds_of_system(name, tmp_path):
 
 
 def test_a_mode_that_does_not_rest_gets_a_bound_and_is_named(tmp_path):
-    result = certify(single({"x": "-x + 0.001", "y": "x - y"}))
+    result = certify(single({"x": "-x + d", "y": "x - y"}, parameters={"d": [0, 0.001]}))
     assert np.hypot(0.001, 0.001) < confirm(result, tmp_path, converges=False).bound < 0.05
     assert "'m'" in result.reason
 

@@ -81,7 +81,7 @@ def test_the_local_part_of_another_problem_is_refused():
     def certificate(rate):
         return certify(ls.Problem(states=["x"], domain={"ball": 1}, modes={"m": {"dynamics": [rate]}})).certificate
 
-    bounded, converging = certificate("1e-6*x - x^3 + 1e-12"), certificate("-x")
+    bounded, converging = certificate("-x + 0.01*sign(x)"), certificate("-x")
     assert bounded.bound > 0
     with pytest.raises(ls.InputError, match="another problem"):
         dataclasses.replace(bounded, local=converging.local).check(workers=0)

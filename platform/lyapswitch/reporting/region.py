@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lyapswitch.core.expressions.formulas import ALWAYS
+from lyapswitch.core.expressions.formulas import ALWAYS, Formula
 from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.proof.family import Family
@@ -17,8 +19,25 @@ from lyapswitch.core.questions.question import Proof
 from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.reporting.timing import timing
 
+if TYPE_CHECKING:
+    from lyapswitch.reporting.measure import Excess, Measure
+
 SHARE_SAMPLES = 50_000
-MOST_LISTED = 8  # modes in a summary
+MOST_LISTED = 8  # modes or states in a summary
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 else f"{100 * share:.2g}%"
+
+
+def span(low: float, high: float) -> str:
+    """To about three digits of its width."""
+    places = 2 - math.floor(math.log10(high - low or 1.0))
+    return f"from {round(low, places) + 0.0:.12g} to {round(high, places) + 0.0:.12g}"
+
+
+def listed(items: list[str]) -> str:
+    return ", ".join(items if len(items) <= MOST_LISTED else [*items[:MOST_LISTED], "..."])
 
 
 class Region(Proof):
@@ -33,7 +52,13 @@ class Region(Proof):
 
     def columns(self) -> dict[str, Any]:
         """Its entries in the summary table."""
-        return {"share": self.share, "shares": self.shares, "dwell": self.dwell, "candidate": self.candidate}
+        return {
+            "share": self.share,
+            "shares": self.shares,
+            "volume": self.volume,
+            "dwell": self.dwell,
+            "candidate": self.candidate,
+        }
 
     def describe(self) -> list[str]:
         """The lines of a summary."""
@@ -41,11 +66,12 @@ class Region(Proof):
         if any(mode.where != ALWAYS for mode in modes):
             whole += " where its mode may be active"
         if len(modes) > 1:
-            shares = [f"{share:.0%} in '{mode}'" for mode, share in self.shares.items()]
-            whole += ", at the least: " + ", ".join(
-                shares if len(shares) <= MOST_LISTED else [*shares[:MOST_LISTED], "..."]
-            )
-        lines = [self.claim(), f"The region covers {self.share:.0%} of {whole}."]
+            shares = [f"{percent(share)} in '{mode}'" for mode, share in self.shares.items()]
+            whole += f", at the least: {listed(shares)}"
+        lines = [self.claim(), f"The region covers {percent(self.share)} of {whole}."]
+        if self.volume and not self.system.is_global:
+            reach = listed([f"{state} {span(*ends)}" for state, ends in self.extent.items()])
+            lines.append(f"Its volume is about {self.volume:.3g}, and it reaches in {reach}.")
         return [*lines, *self.assumptions(), f"Lyapunov functions: {self.candidate}."]
 
     def assumptions(self) -> list[str]:
@@ -84,12 +110,61 @@ class Region(Proof):
         return self._under_level(self._value(mode), y) & satisfied(self.system.mode(mode).where, y)
 
     @cached_property
+    def _uniform(self) -> np.ndarray:
+        return self.system.domain.sample(SHARE_SAMPLES, np.random.default_rng(0))
+
+    def _excess(self, modes: Iterable[str]) -> Excess:
+        """By how much the highest V, of those modes that may be active at a row, is over the level."""
+        wheres: dict[Expr, list[Formula]] = {}
+        for name in modes:
+            wheres.setdefault(self._value(name), []).append(self.system.modes[name].where)
+        tape = Tape(list(wheres))
+
+        def excess(y: np.ndarray) -> np.ndarray:
+            active = np.column_stack(
+                [np.any([satisfied(where, y) for where in own], axis=0) for own in wheres.values()]
+            )
+            highest = np.where(active, np.nan_to_num(tape(y), nan=np.inf), -np.inf).max(axis=1)
+            return np.where(active.any(axis=1) & self.system.domain.contains(y), highest - self.level, np.inf)
+
+        return excess
+
+    def _measure(self, modes: Iterable[str]) -> Measure:
+        from lyapswitch.reporting.measure import measure
+
+        return measure(self._excess(modes), self.system.domain, self._uniform)
+
+    @cached_property
+    def _whole(self) -> Measure:
+        return self._measure(self.system.modes)
+
+    @property
+    def volume(self) -> float:
+        """About the volume of the states that lie in the region in every mode that may be active there."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(self._whole.log_volume))
+
+    @cached_property
+    def extent(self) -> dict[str, tuple[float, float]]:
+        """For each state, about the least and the greatest value that it has in the set that `volume` measures."""
+        from lyapswitch.reporting.measure import extent
+
+        ends = extent(self._excess(self.system.modes), self._whole.points) + self.system.centre
+        return {state: (low, high) for state, low, high in zip(self.system.states, *ends.tolist(), strict=True)}
+
+    @cached_property
     def shares(self) -> dict[str, float]:
-        """For each mode, the region's share of the part of the domain where it may be active, from uniform samples."""
-        y, modes = self.system.domain.sample(SHARE_SAMPLES, np.random.default_rng(0)), self.system.modes
-        under = {value: self._under_level(value, y) for value in set(map(self._value, modes))}
-        inside = {name: under[self._value(name)][satisfied(mode.where, y)] for name, mode in modes.items()}
-        return {name: float(flags.mean()) for name, flags in inside.items() if len(flags)}
+        """For each mode, about the region's share of the part of the domain where it may be active."""
+        from lyapswitch.reporting.measure import log_volume_of
+
+        modes, shares = self.system.modes, {}
+        alike = {(self._value(name), mode.where): name for name, mode in modes.items()}
+        for (value, where), name in alike.items():
+            if active := satisfied(where, self._uniform).mean():
+                part = self._whole if len(alike) == 1 else self._measure([name])
+                shares[value, where] = min(1.0, math.exp(part.log_volume - log_volume_of(self.system.domain)) / active)
+        keys = {name: (self._value(name), mode.where) for name, mode in modes.items()}
+        return {name: float(shares[key]) for name, key in keys.items() if key in shares}
 
     @property
     def share(self) -> float:

@@ -109,7 +109,7 @@ class Result(Generic[Proved]):
             "question": self.problem.question.title,
             "verdict": str(self.verdict),
             "seconds": self.seconds,
-            **dict.fromkeys(("bound", "time_bound", "share", "shares", "dwell", "candidate")),
+            **dict.fromkeys(("bound", "time_bound", "share", "shares", "volume", "dwell", "candidate")),
             **(self.certificate.columns() if self.certificate else {}),
             "witness": self.witness and self.witness.description,
             "reason": self.reason,

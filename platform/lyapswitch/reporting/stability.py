@@ -1,16 +1,49 @@
 """What a certificate of stability says to its reader."""
 
+import math
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from lyapswitch.core.expressions.graph import number
 from lyapswitch.core.questions.stability import StabilityProof
-from lyapswitch.core.rounding import upward
-from lyapswitch.reporting.region import Region
+from lyapswitch.core.rounding import downward, upward
+from lyapswitch.core.taylor.tape import bounds
+from lyapswitch.reporting.region import Region, listed
+
+
+def interval(low: float, high: float) -> str:
+    """Rounded outward, with enough digits to show its width."""
+    size = max(abs(low), abs(high))
+    digits = min(12, 3 + math.ceil(math.log10(size / (high - low)))) if high > low else 6
+    return f"[{downward(low, max(digits, 3))}, {upward(high, max(digits, 3))}]"
 
 
 class RegionOfAttraction(Region, StabilityProof):
+    @property
+    def equilibrium(self) -> np.ndarray:
+        """The point that the proof is about: the true equilibrium, if one lies close to that of the problem."""
+        return self.system.centre.copy()
+
+    @cached_property
+    def ultimate(self) -> dict[str, tuple[float, float]]:
+        """For each state, an interval in its own units in which every motion from the region is proved to end up."""
+        lows, highs = [(0.0,) * self.system.n] * 2 if self.local else self.boxes[-1]
+        ends = zip(self.system.states, self.system.origin, lows, highs, strict=True)
+        return {state: (bounds(x + number(low))[0], bounds(x + number(high))[1]) for state, x, low, high in ends}
+
     def claim(self) -> str:
-        fate = f"ends up within {upward(self.bound)} of" if self.bound else "converges to"
-        return f"Every trajectory that starts in the region stays in the domain and {fate} the equilibrium."
+        opening = "Every trajectory that starts in the region stays in the domain and"
+        if not self.local:
+            intervals = listed([f"{state} in {interval(*ends)}" for state, ends in self.ultimate.items()])
+            return f"{opening} ends up with {intervals}: within {upward(self.bound)} of the equilibrium."
+        kind = "sliding equilibrium" if self.question.sliding else "equilibrium"
+        typed = self.question.typed.origin == self.system.origin and "equilibrium" in self.question.statement.source
+        if typed or not self.equilibrium.any():
+            return f"{opening} converges to the {kind}."
+        point = listed([f"{state} = {x:.7g}" for state, x in zip(self.system.states, self.equilibrium, strict=True)])
+        return f"{opening} converges to the true {kind}, which is at about {point}."
 
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound} | super().columns()

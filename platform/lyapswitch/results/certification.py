@@ -52,6 +52,7 @@ SUMMARY: Table = Table(
         Column("bound", pa.float64(), "the certificate's bound; 0 for convergence"),
         Column("time_bound", pa.float64(), "with a `target`, the proved bound on the time, or the steps, to reach it"),
         Column("share", pa.float64(), "the region's share of the domain, in the mode where it is least"),
+        Column("volume", pa.float64(), "an estimate of the region's volume"),
         Column("dwell", pa.float64(), "the dwell time that the certificate assumes"),
         Column("candidate", pa.string(), "the kind and number of the certificate's functions"),
         Column("witness", pa.string(), "the witness, in words"),

@@ -116,6 +116,8 @@ def _evaluate(tape: tuple[np.ndarray, ...], point: np.ndarray, out: np.ndarray, 
         if op == Op.SUM.value:
             for k in range(first, first + code[step, COUNT]):
                 value += weights[k] * memory[sources[k]]
+        elif op == Op.UNKNOWN.value:
+            value = 0.5
         elif op == Op.PRODUCT.value:
             value = u * memory[sources[first + 1]]
         else:

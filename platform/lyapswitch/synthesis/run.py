@@ -81,6 +81,7 @@ def certify(
         raise InputError(f"for a question of {question.title} the limit is {most:,} states")
     _load_kernels()
     memory = checkpoint.searches if checkpoint else None
+    question = SOLVERS[type(question)].prepared(question)
     session = Session(question, timeout, verifier, workers, address, progress, memory)
     solver = SOLVERS[type(question)](question, session, Options(int(seed), candidate, learner, checkpoint))
     try:

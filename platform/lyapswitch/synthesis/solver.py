@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
@@ -24,6 +24,11 @@ class Solver(ABC):
         self.session, self.options = session, options
         self.witness: Witness | None = None
         self.observations: list[Observation] = []
+
+    @classmethod
+    def prepared(cls, question: Any) -> Question:
+        """The question in the form in which it is best answered."""
+        return question
 
     @property
     @abstractmethod

@@ -89,7 +89,7 @@ def test_other_spellings_mean_the_same(load, changes):
         ("{ball: 3}", "{ball: 2,5}", 3, "decimal comma"),
         ("{ball: 3}", "{ball: -3}", 3, "must be positive"),
         ("{ball: 3}", "{ball: m}", 3, "must be a constant"),
-        ("{ball: 3}", "{box: {s: [0, 1], v: [-1, 1]}}", 3, "strictly inside"),
+        ("{ball: 3}", "{box: {s: [1, 2], v: [-1, 1]}}\nequilibrium: [0, 0]", 3, "must lie in the domain"),
         ("{ball: 3}", "{box: {s: [-1, 1]}}", 3, "'v' is missing"),
         ("{ball: 3}", "{ball: 3}\nexclude: 3", 4, "make `exclude` smaller"),
         ("{ball: 3}", "{ball: 3}\ndwell: minimze", 4, "did you mean 'minimize'"),

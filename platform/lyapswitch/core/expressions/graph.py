@@ -167,6 +167,13 @@ def dot(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
 
 def affine(weights: np.ndarray, args: Sequence[Expr], bias: float = 0.0) -> Expr:
     """bias + Σ weight · arg for learned weights, which are too many to treat as fractions."""
+    if not args[0].free and not any(arg.free for arg in args):  # a constant is shared, so that it can cancel
+        found = _interned.get(key := (_AFFINE, bias, weights.tobytes(), tuple(args)))
+        return found or _interned.setdefault(key, _neuron(weights, args, bias))
+    return _neuron(weights, args, bias)
+
+
+def _neuron(weights: np.ndarray, args: Sequence[Expr], bias: float) -> Expr:
     return Expr(_AFFINE, tuple(args), (bias, weights), hash((weights.item(0), args[0].key)))
 
 
@@ -208,7 +215,7 @@ _SINE_OF_QUARTER_TURNS = (ZERO, ONE, ZERO, number(-1))
 
 def apply(op: Op, arg: Expr) -> Expr:
     """A function of one argument. The reciprocal of the number zero raises ZeroDivisionError."""
-    if arg.op is _AFFINE:  # a neuron, which nothing simplifies or shares
+    if arg.op is _AFFINE and arg.free:  # a neuron, which nothing simplifies or shares
         return Expr(op, (arg,), 0, arg.key + op)
     if op is Op.RECIPROCAL or op is Op.ABS:
         exact: Callable[[Fraction], Fraction] = abs if op is Op.ABS else lambda value: 1 / value

@@ -25,6 +25,11 @@ class Function(ABC):
         """Whether V depends on s."""
         return False
 
+    @property
+    def vanishes_at_origin(self) -> bool:
+        """Whether V(0, s) = 0 by its form."""
+        return True
+
     @abstractmethod
     def _build(self, inputs: Vector) -> Expr: ...
 

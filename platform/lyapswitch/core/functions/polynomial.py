@@ -48,6 +48,10 @@ class Polynomial(Function):
     def degrees(self) -> np.ndarray:
         return self.powers[:, :-2].sum(axis=1) + 3 * self._flagged(LOPSIDED)
 
+    @property
+    def vanishes_at_origin(self) -> bool:
+        return bool(self.degrees.min() > 0)
+
     def _flagged(self, flag: int) -> np.ndarray:
         return self.powers[:, -1].astype(int) & flag > 0
 

@@ -47,9 +47,8 @@ def decode(data: Any, n: int) -> Function:
             return Quadratic(stored_array(weights, "weights", n, n))
         case {"kind": "polynomial", "basis": basis, "powers": powers, "flow": flow, "weights": weights}:
             powers, flow = stored_array(powers, "powers", None, n + 2), stored_array(flow, "flow", n, n)
-            degrees = powers[:, :n].sum(axis=1)
-            if (powers % 1).any() or powers.min() < 0 or powers[:, -1].max() > 3 or degrees.min() < 1:
-                raise InputError("'powers' must be whole numbers, of monomials that vanish at the equilibrium")
+            if (powers % 1).any() or powers.min() < 0 or powers[:, -1].max() > 3:
+                raise InputError("'powers' must be whole numbers, none negative")
             if powers.sum(axis=1).max() > MAX_DEGREE or len(powers) > MAX_MONOMIALS or np.abs(flow).max() > 1e4:
                 raise InputError(f"a polynomial is past the limit of degree {MAX_DEGREE} or {MAX_MONOMIALS:,} terms")
             basis, weights = stored_array(basis, "basis", n, n), stored_array(weights, "weights", len(powers))

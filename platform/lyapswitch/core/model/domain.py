@@ -45,8 +45,8 @@ class Domain:
 
     @cached_property
     def inradius(self) -> Expr:
-        """The distance from the origin to the nearest side of the box."""
-        return min([*self.high, *(-side for side in self.low)], key=approximate)
+        """The distance from the origin to the nearest side of the box that does not pass through it."""
+        return min((gap for gap in (*self.high, *(-side for side in self.low)) if gap is not ZERO), key=approximate)
 
     @cached_property
     def scale(self) -> np.ndarray:

@@ -9,9 +9,11 @@ from fractions import Fraction
 import numpy as np
 
 from lyapswitch.core.expressions.formulas import Atom, Conjunction, Formula
-from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, dot
+from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, number
 from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import Tape, bounds, sign_of
+
+Box = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,15 @@ class ClosedSet:
     """The points of the domain where the atoms hold and inner ≤ |y| ≤ outer, for all values of the parameters.
 
     `inner` is None for no hole, and ZERO for a hole that is the origin alone. `face` is (state, 0 for low or 1 for
-    high) on a side of a box domain. The clock is anywhere in [0, 1].
+    high) on a side of a box domain. `within` has the low and the high ends of a box that cuts the set down. The
+    clock is anywhere in [0, 1]. Distances are in the system's norm.
     """
 
     atoms: Conjunction = ()
     inner: Expr | None = None
     outer: Expr | None = None
     face: tuple[int, int] | None = None
+    within: Box | None = None
 
     def cases(self, formula: Formula) -> list[ClosedSet]:
         """The parts of the set in which the formula holds."""
@@ -33,34 +37,47 @@ class ClosedSet:
 
     def radii(self, system: System) -> list[Expr]:
         """The radii of the balls round the origin that hold the set."""
-        return [radius for radius in (self.outer, system.domain.centred_radius) if radius is not None]
+        return [radius for radius in (self.outer, _domain_radius(system)) if radius is not None]
 
     def irregular(self, system: System) -> Conjunction:
         """The constraints that are not a box, nor a ball round the origin."""
-        if system.domain.radius is system.domain.centred_radius:
+        if system.domain.radius is _domain_radius(system):
             return self.atoms
         return self.atoms + inside(system, system.y)
 
     def constraints(self, system: System) -> Conjunction:
         """All that must hold beside being in `box`."""
-        return self.irregular(system) + _shell(system.y, self.inner, tuple(self.radii(system)))
+        atoms = self.irregular(system) + _shell(system.norm.square(system.y), self.inner, tuple(self.radii(system)))
+        for y, low, high in zip(system.y, *self.within, strict=True) if self.within else ():
+            atoms += (Atom(number(low) - y), Atom(y - number(high)))
+        return atoms
 
     def box(self, system: System) -> np.ndarray:
         """Two rows of doubles that hold the set."""
         box = system.box.copy()
         box[0, system.clock.data] = 0.0
         if self.outer is not None:
-            reach = bounds(self.outer)[1]
+            reach = system.norm.reach(bounds(self.outer)[1], system.domain.box)
             box[:, : system.n] = box[:, : system.n].clip(-reach, reach)
+        if self.within is not None:
+            box[:, : system.n] = box[:, : system.n].clip(*self.within)
         if self.face is not None:
             state, side = self.face
             box[1 - side, state] = system.domain.inner_box[side, state]
         return box
 
 
+def as_box(ends: np.ndarray) -> Box:
+    low, high = ends.tolist()
+    return tuple(low), tuple(high)
+
+
+def _domain_radius(system: System) -> Expr | None:
+    return system.domain.centred_radius if system.norm.euclidean else None
+
+
 @functools.lru_cache(maxsize=256)
-def _shell(y: Vector, inner: Expr | None, radii: Vector) -> Conjunction:
-    square = dot(y, y)
+def _shell(square: Expr, inner: Expr | None, radii: Vector) -> Conjunction:
     atoms = [Atom(square - radius**2, "==" if radius is inner else "<=") for radius in dict.fromkeys(radii)]
     if inner is not None and inner is not ZERO and inner not in radii:
         atoms.append(Atom(inner**2 - square))
@@ -68,8 +85,8 @@ def _shell(y: Vector, inner: Expr | None, radii: Vector) -> Conjunction:
 
 
 def edge(system: System) -> list[ClosedSet]:
-    """The boundary of the domain."""
-    if system.domain.centred_radius is not None:
+    """The boundary of the domain: a set for each of `Domain.walls`."""
+    if _domain_radius(system) is not None:
         return [ClosedSet(inner=system.domain.radius)]
     if system.domain.radius is not None:
         return [ClosedSet((Atom(system.domain.walls(system.y)[0], "=="),))]
@@ -83,7 +100,7 @@ def _as_far(value: Expr, limit: Expr) -> Atom:
 
 
 def leaves(system: System, image: Vector) -> Formula:
-    """Where the image is not strictly inside the domain."""
+    """Where the image is not strictly inside the domain: a case for each of `Domain.walls`."""
     domain = system.domain
     if domain.radius is not None:
         return tuple((Atom(-wall),) for wall in domain.walls(image))

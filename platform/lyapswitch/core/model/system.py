@@ -20,6 +20,7 @@ from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, clos
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, apply, clipped, substitute, variable
 from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.model.domain import Domain
+from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.taylor.tape import approximate, bounds
 
 Limits = tuple[Expr, Expr] | None  # of an input
@@ -87,6 +88,7 @@ class System:
         average: the average dwell time, if there is one.
         requirements: what the parameters and the formulas need in order to be defined.
         subsystems: the states of each subsystem, if the user has split the system.
+        norm: how distances from the origin are measured.
         is_global: whether the problem has no domain. The system is then homogeneous, and `domain` is a unit ball.
     """
 
@@ -107,6 +109,7 @@ class System:
     signs: Mapping[str, Expr] = field(default_factory=dict)
     average: Average | None = None
     subsystems: tuple[tuple[int, ...], ...] = ()
+    norm: Norm = field(default_factory=Norm)
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -215,6 +218,12 @@ class System:
         """The low and the high end of every variable, rounded outward. The clock is at 1 and the radius at 0."""
         ranges = [[bounds(low)[0], bounds(high)[1]] for low, high in self.ranges.values()]
         return np.hstack([self.domain.box, np.array([*ranges, [1.0, 1.0], [0.0, 0.0]]).T])
+
+    @cached_property
+    def inradius(self) -> float:
+        """About the distance from the origin to the nearest wall of the domain that does not pass through it."""
+        gaps = np.abs(self.domain.box) / self.norm.reach(1.0, self.domain.box)
+        return float(gaps[np.abs(self.domain.box) > 1e-9 * self.domain.scale].min())
 
     def points(self, y: np.ndarray) -> np.ndarray:
         """Full rows for the states `y`, with each parameter in the middle of its range."""

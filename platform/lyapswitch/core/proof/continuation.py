@@ -217,7 +217,11 @@ class _Boundary:
         parts = ClosedSet(inner=ZERO if stays else None).cases(both([(_atoms(cell),), *blocked]))
         pieces = [piece for rate in first for piece in system.pieces((rate,))]
         return [
-            Obligation("exit", mode.name, rate, w) for p in parts for there, (rate,) in pieces for w in p.cases(there)
+            Obligation("exit", mode.name, rate, where)
+            for part in parts
+            for there, (rate,) in pieces
+            for where in part.cases(there)
+            if not contradictory([*where.atoms, Atom(-rate)])  # the verifier would read the cell as closed
         ]
 
 
@@ -227,7 +231,7 @@ def _outward_rate(mode: Mode, wall: Atom) -> Expr | None:
     rate = derivative([wall.expr], dict(enumerate(mode.field)))[0]
     if is_zero(rate) and not any(node.op in (Op.ABS, Op.POWER) for node in walk([wall.expr])):
         return None  # the wall's function is conserved
-    plane = all(term.op is Op.VARIABLE for term in linear_form(wall.expr)[1])
+    plane = all(term.op is Op.VARIABLE or not term.free for term in linear_form(wall.expr)[1])
     lipschitz = not any(node.op is Op.POWER for node in walk(mode.field))
     if plane and lipschitz and is_zero_on(rate, wall.expr):
         return None

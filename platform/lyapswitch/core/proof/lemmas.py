@@ -10,7 +10,7 @@ import numpy as np
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
 from lyapswitch.core.expressions.formulas import Atom
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, dot, total
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, total
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
@@ -46,25 +46,30 @@ class Translator:
 
     def midway(self, where: ClosedSet, row: np.ndarray) -> np.ndarray:
         """The full row, moved along its ray to halfway between the set's hole and its outer radius."""
-        outer = min(map(approximate, [*where.radii(self.system), self.system.domain.inradius]))
+        outer = min([*map(approximate, where.radii(self.system)), self.system.inradius])
         y, rest = np.split(row, [self.system.n])
-        return np.concatenate([y * ((approximate(where.inner or ZERO) + outer) / (2 * np.linalg.norm(y))), rest])
+        return np.concatenate(
+            [y * ((approximate(where.inner or ZERO) + outer) / (2 * self.system.norm.lengths(y))), rest]
+        )
 
     def _polar(self, obligation: Obligation) -> Query:
-        """Every y ≠ 0 of the domain is r·u for a u on a side of the domain's box and 0 < r ≤ 1."""
+        """Every y ≠ 0 of the domain is r·u for 0 < r ≤ 1 and a u on a side of its box that misses the origin."""
         system, where = self.system, obligation.where
-        if not (system.domain.box[0] < 0).all() or not (system.domain.box[1] > 0).all():
-            raise NoExpansionError  # the sides of the box do not surround the origin
+        box = ClosedSet().box(system)
+        ends = box[:, : system.n]
+        if (ends[0] > 0).any() or (ends[1] < 0).any():
+            raise NoExpansionError  # the origin is outside the box
         quantity = self.expansion.leading(obligation.quantity)[1]
         atoms = [Atom(self.expansion.leading(expr)[1], relation) for expr, relation in where.irregular(system)]
         if any(expr.free & system.radius.free for expr in (quantity, *(atom.expr for atom in atoms))):
-            atoms += [Atom(system.radius**2 * dot(system.y, system.y) - r**2) for r in where.radii(system)]
-        box = ClosedSet().box(system)
-        nearest = np.abs(box[:, : system.n]).min()
-        box[1, -1] = 1.0 if where.outer is None else min(1.0, bounds(where.outer)[1] / nearest * (1 + 1e-12))
-        boxes = np.repeat(box[None], 2 * system.n, axis=0)
-        for k, face in enumerate(boxes):
-            face[:, k // 2] = box[k % 2, k // 2]
+            square = system.radius**2 * system.norm.square(system.y)
+            atoms += [Atom(square - radius**2) for radius in where.radii(system)]
+        sides = [(side, state) for state in range(system.n) for side in (0, 1) if ends[side, state]]
+        reach = np.abs(ClosedSet(outer=where.outer).box(system))
+        box[1, -1] = min(1.0, max(reach[side] / abs(ends[side]) for side in sides) * (1 + 1e-12))
+        boxes = np.repeat(box[None], len(sides), axis=0)
+        for face, (side, state) in zip(boxes, sides, strict=True):
+            face[:, state] = ends[side, state]
         return Query(quantity, tuple(atoms), boxes, polar=True)
 
     def lemmas(self, obligation: Obligation) -> Iterator[list[Query]]:
@@ -111,11 +116,12 @@ class Translator:
         except NoExpansionError:
             return None
         queries = []
+        radii = (where.outer if system.norm.euclidean else None, system.domain.centred_radius)
         while matrix:
             check_time()
             (pivot, *row), *rest = matrix
             used = [y for y in system.y if y.free & pivot.free]
-            atoms = [Atom(total(y * y for y in used) - radius**2) for radius in where.radii(system)] if used else []
+            atoms = [Atom(total(y * y for y in used) - radius**2) for radius in radii if radius] if used else []
             queries.append(Query(pivot, tuple(atoms), where.box(system)[None]))
             if pivot.rational is not None and pivot.rational >= 0:
                 return None

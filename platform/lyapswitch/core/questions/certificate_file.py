@@ -22,7 +22,11 @@ def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
             "functions": [f | {"flow_terms": 14} if isinstance(f, dict) else f for f in family["functions"]]
         }
 
-    return with_terms(data) | {"question": "stability", "local": with_terms(data.get("local"))}
+    return with_terms(data) | {
+        "question": "stability",
+        "radius": data.get("bound"),
+        "local": with_terms(data.get("local")),
+    }
 
 
 MIGRATIONS = {1: _from_version_1}

@@ -5,21 +5,31 @@ The conditions are those of the first theorem in docs/proofs.md. The system is t
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import closure
+from lyapswitch.core.expressions.formulas import ALWAYS, closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
+from lyapswitch.core.functions import storage
+from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.model.reader import Reader
-from lyapswitch.core.model.sets import ClosedSet, edge, leaves
+from lyapswitch.core.model.sets import Box, ClosedSet, as_box, edge, leaves
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, conditions_at
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
+from lyapswitch.core.proof.walls import outflow, outleaps
+from lyapswitch.core.questions.equilibrium import CLOSE, Sliding, about_true_equilibrium
 from lyapswitch.core.questions.question import Proof, Question, Statement
+from lyapswitch.core.questions.sliding import attraction, sliding_system
+from lyapswitch.core.questions.ultimate import Refinement, absorption, decode_box, enclosure
 from lyapswitch.core.taylor.tape import approximate, bounds
 
 
@@ -28,30 +38,55 @@ class Stability(Question):
     """`exclude` is the largest radius allowed for the hole round the equilibrium, in which V need not decrease.
 
     If `regional`, V need decrease only inside the region of attraction that is certified, and not all over the domain.
+    `typed` is the system about the equilibrium as the user typed it, and `system` about the true one, if one is proved
+    to lie close by. If that is a sliding equilibrium, `sliding` says on which surface.
     """
 
     name = "stability"
     keys = ("goal", "exclude")
     exclude: Expr
     regional: bool
+    typed: System
+    sliding: Sliding | None = None
 
     @classmethod
     def read(cls, statement: Statement, reader: Reader) -> Self:
-        keys, system = reader.keys, statement.system.about(reader.equilibrium)
-        domain = system.domain
+        keys, domain, guess = reader.keys, statement.system.domain, reader.equilibrium
+        if "equilibrium" not in keys and not domain.contains(np.zeros((1, len(guess))))[0]:
+            guess = domain.middle
+        typed = statement.system.about(guess)
+        domain = typed.domain
         if domain.radius is None:
             entries = filter(None, reader.by_state(keys["domain"].mapping()["box"], True))
             for entry, low, high in zip(entries, domain.low, domain.high, strict=True):
-                for gap in (-low, high):
-                    reader.require_size(gap, entry, "the equilibrium must lie strictly inside the domain")
+                for gap in (gap for gap in (-low, high) if gap is not ZERO):
+                    reader.require_size(gap, entry, "the equilibrium must lie in the domain")
         exclude = domain.inradius / 100
         if "exclude" in keys:
             exclude = reader.constant(keys["exclude"])
             reader.require_size(exclude, keys["exclude"], "the hole's radius must be positive")
-            if not bounds(exclude)[1] < min(domain.inner_box[1].min(), -domain.inner_box[0].max()):
+            if not bounds(exclude)[1] < bounds(domain.inradius)[0]:
                 keys["exclude"].fail("the hole must lie strictly inside the domain; make `exclude` smaller")
         regional = "goal" in keys and keys["goal"].choice(("domain", "region")) == "region"
-        return cls(statement, system, exclude, regional)
+        if typed.inputs or typed.is_global:
+            return cls(statement, typed, exclude, regional, typed)
+        system, sliding = about_true_equilibrium(typed, CLOSE if "equilibrium" in keys else math.inf)
+        return cls(statement, system, exclude, regional, typed, sliding)
+
+    def measured(self, norm: Norm) -> Self:
+        """The same question, with distances in that norm. It must be nowhere less than the Euclidean one."""
+        system = replace(self.system, norm=norm)
+        exclude = self.exclude if "exclude" in self.statement.source else number(float(f"{system.inradius / 100:.4g}"))
+        return replace(self, system=system, exclude=exclude)
+
+    @cached_property
+    def local_system(self) -> System:
+        """That on which local Lyapunov functions must decay."""
+        return sliding_system(self.system, self.sliding) if self.sliding else self.system
+
+    def settling(self, radius: Expr) -> list[Obligation]:
+        """What the system alone must do within that distance, for motions there to converge."""
+        return attraction(self.system, self.sliding, radius) if self.sliding else rest(self.system, radius)
 
 
 def decay(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None) -> list[Condition]:
@@ -67,14 +102,25 @@ def decay(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None
     return list(dict.fromkeys(conditions))
 
 
-def confinement(assignment: FunctionAssignment, level: Expr = ZERO) -> list[Condition]:
-    """V is above the level on the edge of the domain, and wherever a move would leave it."""
+def confinement(assignment: FunctionAssignment, level: Expr = ZERO, touching: bool = False) -> list[Condition]:
+    """V is above the level on the edge of the domain, and wherever a move would reach or cross it.
+
+    If the region may be `touching` the edge, that is asked only where a motion can leave the domain.
+    """
     system, conditions = assignment.system, []
-    for site in assignment.sites:
+    for site in () if touching else assignment.sites:
         conditions += conditions_at("edge", site, edge(system), [-site.present], level)
+    for flow in assignment.flows if touching else ():
+        parts = outflow(system, (flow.rate.direction or ())[: system.n], flow.allowed)
+        conditions += conditions_at("edge", flow._replace(allowed=ALWAYS), parts, [-flow.present], level)
     for move in assignment.moves:
-        outward = [case for image in move.images for case in ClosedSet().cases(leaves(system, image))]
-        conditions += conditions_at("stay", move, outward, [-move.present], level)
+        for image in move.images:
+            if touching:
+                parts = outleaps(system, image, move.allowed)
+                conditions += conditions_at("stay", move._replace(allowed=ALWAYS), parts, [-move.present], level)
+            else:
+                outward = ClosedSet().cases(leaves(system, image))
+                conditions += conditions_at("stay", move, outward, [-move.present], level)
     return list(dict.fromkeys(conditions))
 
 
@@ -112,50 +158,78 @@ def rest(system: System, radius: Expr) -> list[Obligation]:
 class StabilityProof(Proof):
     """Motions that start in the domain with V ≤ `level` stay there, and end up with V ≤ `inner_level`.
 
-    That inner set, and the hole (a ball of radius `hole`), lie within `radius` of the equilibrium. If there is a
-    `local` family, it decays throughout that ball, so motions converge.
+    That inner set lies within `radius` of the equilibrium, and in `box` if there is one. V decreases outside the ball
+    of radius `hole` or, with no hole, outside the inner set itself. Each of the `refinements` proves a smaller box. If
+    there is a `local` family, it decays throughout the ball of `radius`, so motions converge.
     """
 
     question: Stability
     family: Family
-    hole: float
+    hole: float | None
     level: float
     inner_level: float
     radius: float
     local: Family | None = None
+    touching: bool = False
+    box: Box | None = None
+    refinements: tuple[Refinement, ...] = ()
 
     def __post_init__(self) -> None:
         dwell = self.family.assignment.dwell if self.system.dwell is None else self.system.dwell
-        for family in filter(None, (self.family, self.local)):
-            if family.assignment.system is not self.system or family.assignment.dwell is not dwell:
+        pairs = [(family, self.system) for family in (self.family, *(part.family for part in self.refinements))]
+        for family, system in [*pairs, (self.local, self.question.local_system)] if self.local else pairs:
+            if family.assignment.system is not system or family.assignment.dwell is not dwell:
                 raise InputError("the certificate's functions belong to another problem, or to another dwell time")
+        if self.local and not all(function.vanishes_at_origin for function in self.local.functions):
+            raise InputError("the local functions must vanish at the equilibrium")
+
+    @property
+    def boxes(self) -> list[Box]:
+        """Boxes in y, each inside the last, in all of which every motion ends up."""
+        first = self.box or as_box(ClosedSet(outer=number(self.radius)).box(self.system)[:, : self.system.n])
+        return [first, *(refinement.box for refinement in self.refinements)]
 
     @property
     def bound(self) -> float:
         """The ultimate bound: motions end up within this distance of the equilibrium. 0 means that they converge."""
-        return 0.0 if self.local else self.radius
+        if self.local:
+            return 0.0
+        if self.system.norm.euclidean and not (self.box or self.refinements):
+            return self.radius
+        corner = math.hypot(*np.abs(self.boxes[-1]).max(axis=0)) * (1 + 1e-12)
+        return min(self.radius, corner) if self.system.norm.euclidean else corner
 
     def obligations(self) -> list[Obligation]:
         system, assignment = self.system, self.family.assignment
-        hole, level, inner, radius = map(number, (self.hole, self.level, self.inner_level, self.radius))
+        level, inner, radius = map(number, (self.level, self.inner_level, self.radius))
         # These are comparisons of saved numbers, stated as obligations so that every verifier sees them.
-        small_hole = self.hole <= min(self.radius, bounds(self.question.exclude)[1])
-        gaps = [-hole, inner - level, -ONE if small_hole else ONE]
-        conditions = [c.under(level) if self.question.regional else c for c in decay(assignment, hole)]
-        conditions += confinement(assignment, level)
-        conditions += trapping(assignment, hole, inner) + bounding(assignment, radius, inner)
+        gaps = [-radius, inner - level]
+        if self.hole is None:
+            falling, conditions = absorption(assignment, inner, ClosedSet()), []
+        else:
+            small_hole = self.hole <= min(self.radius, bounds(self.question.exclude)[1])
+            gaps += [-number(self.hole), -ONE if small_hole else ONE]
+            falling, conditions = decay(assignment, number(self.hole)), trapping(assignment, number(self.hole), inner)
+        conditions += confinement(assignment, level, self.touching) + bounding(assignment, radius, inner)
+        conditions += enclosure(assignment, inner, ClosedSet(), self.box) if self.box else []
         obligations = [
             *(Obligation("order of the radii and levels", "", gap, ClosedSet()) for gap in gaps),
             *definedness(system),
             *continuation(system, assignment.dwell),
-            *self.family.obligations(conditions),
+            *self.family.obligations([c.under(level) if self.question.regional else c for c in falling] + conditions),
         ]
+        for (family, box), earlier in zip(self.refinements, self.boxes, strict=False):
+            where = ClosedSet(within=earlier)
+            narrowing = absorption(family.assignment, ZERO, where) + enclosure(family.assignment, ZERO, where, box)
+            obligations += family.obligations(narrowing)
         if self.local:
-            obligations += rest(system, radius) + self.local.obligations(decay(self.local.assignment, ZERO, radius))
+            obligations += self.question.settling(radius)
+            obligations += self.local.obligations(decay(self.local.assignment, ZERO, radius))
         return obligations
 
     def emptiness(self) -> list[Obligation] | None:
-        if self.level > 0 and any(map(self.system.active_at_origin, self.system.modes)):
+        vanishing = all(function.vanishes_at_origin for function in self.family.functions)
+        if vanishing and self.level > 0 and any(map(self.system.active_at_origin, self.system.modes)):
             return None  # V is zero there
         starts, level = self.family.assignment.starts.values(), number(self.level)
         conditions = [c for site in starts for c in conditions_at("empty", site, [ClosedSet()], [-site.present], level)]
@@ -164,18 +238,60 @@ class StabilityProof(Proof):
     def encode(self) -> dict[str, Any]:
         dwell = approximate(self.family.assignment.dwell) if "dwell" in self.question.statement.source else None
         numbers = {"level": self.level, "inner_level": self.inner_level, "hole": self.hole}
-        local = self.local and {"radius": self.radius, **self.local.encode()}
-        return {"bound": self.bound, "dwell": dwell, **numbers, **self.family.encode(), "local": local}
+        norm = self.system.norm.matrix
+        return {
+            "bound": self.bound,
+            "dwell": dwell,
+            **numbers,
+            "equilibrium": None if self.system.origin == self.question.typed.origin else self.system.centre.tolist(),
+            "norm": None if norm is None else norm.tolist(),
+            "touching": self.touching,
+            **self.family.encode(),
+            "radius": None if self.local else self.radius,
+            "box": self.box,
+            "refinements": [{"box": box, **family.encode()} for family, box in self.refinements],
+            "local": self.local and {"radius": self.radius, **self.local.encode()},
+        }
 
     @classmethod
     def decode(cls, question: Stability, data: dict[str, Any]) -> Self:
-        system, local = question.system, data.get("local")
-        dwell = stored_dwell(system, data)
-        hole, level, inner, bound = (stored_number(data, key) for key in ("hole", "level", "inner_level", "bound"))
+        question, local, refinements = _stored_frame(question, data), data.get("local"), data.get("refinements") or []
+        system, dwell = question.system, stored_dwell(question.system, data)
+        level, inner, bound = (stored_number(data, key) for key in ("level", "inner_level", "bound"))
         if (bound == 0) != isinstance(local, dict):
             raise InputError("'bound' is 0 exactly when there is a 'local' certificate, which proves convergence")
-        family = Family.decode(system, dwell, data)
-        if not isinstance(local, dict):
-            return cls(question, family, hole, level, inner, bound)
-        radius = stored_number(local, "radius")
-        return cls(question, family, hole, level, inner, radius, Family.decode(system, dwell, local))
+        if not isinstance(refinements, list) or not all(isinstance(part, dict) for part in refinements):
+            raise InputError("'refinements' must be a list, each with its box and its functions")
+        proof = cls(
+            question,
+            Family.decode(system, dwell, data),
+            None if data.get("hole", 0) is None else stored_number(data, "hole"),
+            level,
+            inner,
+            stored_number(local if isinstance(local, dict) else data, "radius"),
+            Family.decode(question.local_system, dwell, local) if isinstance(local, dict) else None,
+            data.get("touching") is True,
+            None if data.get("box") is None else decode_box(system, data["box"]),
+            tuple(Refinement(Family.decode(system, dwell, p), decode_box(system, p.get("box"))) for p in refinements),
+        )
+        if not math.isclose(bound, proof.bound, rel_tol=1e-9):
+            raise InputError(f"'bound' must be {proof.bound!r}, which is what 'radius' and the boxes give")
+        return proof
+
+
+def _stored_frame(question: Stability, data: dict[str, Any]) -> Stability:
+    """The question about the point, and in the norm, that the certificate was made with."""
+    system, n = question.system, question.system.n
+    if data.get("equilibrium") is None:
+        if system.origin != question.typed.origin:
+            question = replace(question, system=question.typed, sliding=None)
+    elif (
+        np.abs(storage.stored_array(data["equilibrium"], "equilibrium", n) - system.centre) > 1e-6 * system.domain.scale
+    ).any():
+        raise InputError("'equilibrium' is not the equilibrium of the certificate's problem")
+    if data.get("norm") is None:
+        return question
+    matrix = storage.stored_array(data["norm"], "norm", n, n)
+    if not np.linalg.cond(matrix * system.domain.scale) < 1e12:
+        raise InputError("'norm' must be a matrix that can be inverted")
+    return question.measured(Norm(matrix))

@@ -72,6 +72,7 @@ _OPERATORS: dict[Op, Callable[..., Any]] = {
     **{op: _of_one_argument(entry.value(_LIBRARY)) for op, entry in OPERATORS.items()},
     Op.PRODUCT: operator.mul,
     Op.PI: arb.pi,
+    Op.UNKNOWN: lambda: arb(0.5, 0.5),
     Op.RECIPROCAL: _reciprocal,
 }
 

@@ -57,7 +57,8 @@ class Tangent:
             (limit,) = substitute([form], {self.system.radius.data: ZERO})
         except (NoExpansionError, ZeroDivisionError):
             return None
-        return None if any(node.op is Op.UNKNOWN for node in walk([limit])) else (float(order), limit)
+        remainders = {node for node in walk([limit]) if node.op is Op.UNKNOWN} - set(walk(self.system.origin))
+        return None if remainders else (float(order), limit)
 
     def form(self, expr: Expr) -> Expr:
         """The leading form, which is zero where the sign near x* is not known."""

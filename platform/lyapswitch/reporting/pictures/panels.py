@@ -22,7 +22,7 @@ from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.reporting.pictures import stability
 from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS, GREY, INK, Canvas
 from lyapswitch.reporting.pictures.shapes import View
-from lyapswitch.reporting.region import Region
+from lyapswitch.reporting.region import Region, percent
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.simulation.trajectory import Trajectory
 
@@ -57,7 +57,7 @@ class Scene(Canvas):
         axes.set_xlabel(_short(system.states[view.states[0]]))
         axes.set_title(_short(mode), loc="left", y=1.0, color=self.colours[mode], weight="bold", size=11)
         if certificate and mode in certificate.shares:
-            share = f"covers {certificate.shares[mode]:.0%}"
+            share = f"covers {percent(certificate.shares[mode])}"
             axes.set_title(share, loc="right", y=1.0, size=9)
         self._sets(axes, mode, view)
         if flat:

@@ -11,6 +11,7 @@ from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.synthesis.learners.examples import Examples, join, on_boundary
 from lyapswitch.synthesis.learners.features import LATER, Features
 from lyapswitch.synthesis.learners.learner import Learner, Shape, SolverError, Task, is_static
+from lyapswitch.synthesis.learners.linear_programme import add_rows, is_feasible, new_solver
 
 LEAST_MARGIN = 2e-6
 MARGIN_KEPT = 0.3  # of the best margin, while the rest is traded for a larger region
@@ -50,10 +51,7 @@ class PolynomialLearner(Learner):
                 points[:, system.clock.data] = features.ready.get(condition.present.function, 1.0)
                 sizes += [-self.features.matrix(examples.rows(points))] * (condition.present.function in features.ready)
         mean = np.vstack(sizes).sum(axis=0, keepdims=True) / (64 * len(features.ready))
-        self.solver = highspy.Highs()
-        # HiGHS has one pool of threads a process, and refuses to run if asked for another number of them.
-        for option, value in (("output_flag", False), ("presolve", "off"), ("solver", "simplex"), ("parallel", "off")):
-            self.solver.setOptionValue(option, value)
+        self.solver = new_solver()
         limits = np.append(np.full(features.unknowns, LARGEST_WEIGHT), [1.0, 1e3])
         self.solver.addVars(len(limits), -limits, limits)
         self.solver.changeObjectiveSense(highspy.ObjSense.kMaximize)
@@ -62,12 +60,7 @@ class PolynomialLearner(Learner):
 
     def _add(self, matrix: np.ndarray, tail: tuple[int, int], low: float = -np.inf, high: float = 0.0) -> None:
         """Rows over the weights, and then the margin and the level."""
-        full = np.hstack([matrix, np.tile(tail, (len(matrix), 1))])
-        rows, columns = np.nonzero(np.abs(full) > 1e-9)
-        starts, count = np.searchsorted(rows, np.arange(len(full))), len(full)
-        self.solver.addRows(
-            count, np.full(count, low), np.full(count, high), len(rows), starts, columns, full[rows, columns]
-        )
+        add_rows(self.solver, np.hstack([matrix, np.tile(tail, (len(matrix), 1))]), low, high)
 
     def _prune(self) -> None:
         """Take the rows with most slack out of the programme. They come back if they are violated again."""
@@ -84,16 +77,8 @@ class PolynomialLearner(Learner):
         self.solver.changeColsCost(2, np.array([first, first + 1]), np.eye(2)[column])
         batch = 10 + 3 * len(self.weights)
         for _ in range(200):
-            self.solver.setOptionValue("time_limit", self.solver.getRunTime() + min(check_time(), 30.0))
-            self.solver.run()
-            if self.solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-                self.solver.clearSolver()  # the warm start may be what went wrong
-                self.solver.run()
-            if (status := self.solver.getModelStatus()) == highspy.HighsModelStatus.kInfeasible:
+            if not is_feasible(self.solver):
                 return False
-            if status != highspy.HighsModelStatus.kOptimal:
-                check_time()
-                raise SolverError(f"HiGHS ended with the status '{self.solver.modelStatusToString(status)}'")
             *weights, margin, level = self.solver.getSolution().col_value
             if margin < LEAST_MARGIN:
                 self.weights = np.array(weights)

@@ -21,12 +21,12 @@ class Sampler:
     """Draws cover every scale and every boundary, since that is where conditions fail."""
 
     def __init__(self, system: System, where: ClosedSet, random: np.random.Generator) -> None:
-        self.n, self.random, self.where = system.n, random, where
+        self.n, self.random, self.where, self.norm = system.n, random, where, system.norm
         self.box = where.box(system)
         self.outer = min(map(approximate, where.radii(system)), default=np.inf)
         self.inner = 0.0 if where.inner is None else approximate(where.inner)
         if where.inner is not None and not self.inner:
-            self.inner = DEEPEST * np.abs(self.box[:, : self.n]).min()
+            self.inner = DEEPEST * min(self.outer, system.inradius)
         atoms = where.irregular(system)
         self.atoms = Tape([atom.expr for atom in atoms]) if atoms else None
         self.surfaces = np.array([atom.relation == "==" for atom in atoms])
@@ -36,10 +36,13 @@ class Sampler:
         """Up to `count` points; none if the set seems empty."""
         n, random = self.n, self.random
         points = self.box[0] + self.width * (random.random((count, len(self.width))) * 1.3 - 0.15).clip(0, 1)
-        if self.where.face is None:
+        if self.where.face is None and self.where.within is None:
             rays = random.standard_normal((count, n))
             rays[count // 4 :] *= self.width[:n]
-            rays /= norms(rays)[:, None]
+            if self.norm.inverse is not None:
+                rays[: count // 4] = rays[: count // 4] @ self.norm.inverse.T
+            rays = np.where(np.where(rays > 0, self.box[1, :n], self.box[0, :n]) == 0, -rays, rays)  # off a wall
+            rays /= self.norm.lengths(rays)[:, None]
             far = np.minimum(self.outer, (np.where(rays > 0, self.box[1, :n], self.box[0, :n]) / rays).min(axis=1))
             share, near = (random.random(count) * 1.2 - 0.1).clip(0, 1), self.inner or 0.01 * far
             radii = np.where(random.random(count) < 0.55, far * share ** (1 / n), near * (far / near) ** share)
@@ -54,7 +57,7 @@ class Sampler:
         return points
 
     def _confine(self, points: np.ndarray) -> np.ndarray:
-        radii = norms(points[:, : self.n]) + 1e-300
+        radii = self.norm.lengths(points[:, : self.n]) + 1e-300
         points[:, : self.n] *= (np.minimum(np.maximum(radii, self.inner), self.outer) / radii)[:, None]
         return np.minimum(np.maximum(points, self.box[0]), self.box[1])
 
@@ -80,7 +83,7 @@ class Sampler:
                 here = here[far]
                 here[:, used] -= np.nan_to_num(step.T).clip(-0.5, 0.5) * self.width[used]
                 points[pending] = self._confine(here)
-        inside = norms(points[:, : self.n]) >= self.inner * (1 - 1e-9)
+        inside = self.norm.lengths(points[:, : self.n]) >= self.inner * (1 - 1e-9)
         inside[pending] = False
         return points, inside & (self.inner <= self.outer)
 

@@ -6,20 +6,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from lyapswitch.checking.certificate import StabilityCertificate
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
-from lyapswitch.core.questions.stability import Stability, confinement, decay, rest
+from lyapswitch.core.questions.stability import Stability, confinement, decay
 from lyapswitch.core.taylor.tape import approximate, bounds
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.assignments import assignments
 from lyapswitch.synthesis.loop import Goal, Loop
 from lyapswitch.synthesis.schedule import Plan
+from lyapswitch.synthesis.stability.frame import may_touch
 from lyapswitch.synthesis.stability.levels import Levels
+from lyapswitch.synthesis.stability.ultimate import UltimateBounds
 
 SHRINKINGS = 5
 SHRINK = 0.25
+INFORMATIVE = 0.9  # of the domain's width, which an ultimate bound must be under in some state
 LOCAL_BUDGET = 20_000_000
 
 
@@ -27,7 +32,9 @@ def decay_goal(assignment: FunctionAssignment, inner: Expr, outer: Expr | None =
     """The Lyapunov conditions between those radii."""
     key = tuple(part and approximate(part) for part in (assignment.dwell, inner, outer))
     goal = Goal("convergence" if inner is ZERO else "the conditions", key, decay(assignment, inner, outer))
-    return goal._replace(budget=LOCAL_BUDGET) if outer else goal._replace(boundary=partial(confinement, assignment))
+    if outer:
+        return goal._replace(budget=LOCAL_BUDGET)
+    return goal._replace(boundary=partial(confinement, assignment, ZERO, may_touch(assignment.system)))
 
 
 class Synthesis:
@@ -73,7 +80,9 @@ class Synthesis:
             level = levels.region(hole)
             inner = levels.inner(hole) if level is not None else None
             if level is not None and inner is not None and inner < level and (radius := levels.radius(hole, inner)):
-                certificate = StabilityCertificate(self.question, family, hole, level, inner, radius)
+                certificate = StabilityCertificate(
+                    self.question, family, hole, level, inner, radius, touching=may_touch(self.system)
+                )
                 if self._closes_itself(certificate):
                     return self._accept(replace(certificate, local=family)) or certified
                 certified |= self._accept(certificate)
@@ -86,6 +95,29 @@ class Synthesis:
                 self.shortfall = "One move from the hole reaches above the region's level, so nothing is trapped."
             hole *= SHRINK
         return certified
+
+    @property
+    def can_settle(self) -> bool:
+        """Whether the system alone allows convergence: nothing that moves the equilibrium acts next to it."""
+        return not self.session.prover.failures(self.question.settling(number(self.largest_hole * SHRINK**SHRINKINGS)))
+
+    def bounded(self, dwell: Expr) -> bool:
+        """Try to certify with an absorbing level set in place of a hole. Says if it did."""
+        for certificate in UltimateBounds(self.question, self.session, self.random).certificates(dwell):
+            if (
+                np.diff(certificate.boxes[-1], axis=0) < INFORMATIVE * 2 * self.system.domain.scale
+            ).any() and self._accept(certificate):
+                if local := self._close(certificate):
+                    self._accept(replace(certificate, local=local))
+                return True
+        return False
+
+    def narrow(self) -> None:
+        """Make the best certificate's ultimate bound as small as it can be made."""
+        if self.best and self.best.bound:
+            for certificate in UltimateBounds(self.question, self.session, self.random).refinements(self.best):
+                if self.session.accepts(certificate):
+                    self.best = certificate
 
     def _accept(self, certificate: StabilityCertificate) -> bool:
         """The one way to `best`: every obligation of the certificate, as `check` would list them, is proved."""
@@ -101,11 +133,13 @@ class Synthesis:
 
     def _obstacle(self, radius: Expr) -> str:
         """Why no local certificate exists in that ball, if the system alone shows it."""
-        for failure in self.session.prover.failures(rest(self.system, radius)):
+        for failure in self.session.prover.failures(self.question.settling(radius)):
             obligation = failure.obligation
             what = f"The reset{obligation.scope}" if obligation.target else f"The mode '{obligation.mode}'"
-            return f"{what} was not shown to rest exactly at the equilibrium, so there is a bound only."
-        for mode in self.loop.linearisation.neutral():
+            if self.question.sliding:
+                return "The motion was not shown to slide all round the equilibrium, so there is a bound only."
+            return f"{what} does not rest at the equilibrium, or was not shown to, so there is a bound only."
+        for mode in () if self.question.sliding else self.loop.linearisation.neutral():
             return f"The linearisation of the mode '{mode}' does not decay, so there is a bound only."
         return ""
 
@@ -113,7 +147,7 @@ class Synthesis:
         self, dwell: Expr, radius: float, degrees: tuple[int, ...] = (2, *schedule.HIGHER_DEGREES)
     ) -> Family | None:
         """Homogeneous functions proved to decay in the whole ball, right up to the equilibrium."""
-        choices = assignments(self.system, dwell, self.random, number(radius))
+        choices = assignments(self.question.local_system, dwell, self.random, number(radius))
         for shape in schedule.forms(self.system, degrees):
             for plan in schedule.polynomials(choices if shape == (2,) else choices[-1:], shape):
                 if family := self.refine(plan, ZERO, number(radius)):
@@ -129,7 +163,9 @@ class Synthesis:
 
     def _closes_itself(self, certificate: StabilityCertificate) -> bool:
         family, radius = certificate.family, number(certificate.radius)
-        return not family.functions[0].opaque and not self._obstacle(radius) and self._decays(family, radius)
+        if family.functions[0].opaque or self.question.sliding:
+            return False
+        return not self._obstacle(radius) and self._decays(family, radius)
 
     def _close(self, certificate: StabilityCertificate) -> Family | None:
         family, radius = certificate.family, number(certificate.radius)

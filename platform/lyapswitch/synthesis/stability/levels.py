@@ -9,15 +9,17 @@ import numpy as np
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.formulas import Atom
-from lyapswitch.core.expressions.graph import ONE, Expr, number
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Condition, Obligation, Term
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import UNLIMITED
 from lyapswitch.core.questions.stability import bounding, confinement, decay, trapping
+from lyapswitch.core.questions.ultimate import absorption
 from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.stability.frame import may_touch
 
 ATTEMPTS = 14
 
@@ -64,9 +66,11 @@ class Levels:
         function, radius = self.family.functions[term.function], where.inner if sign > 0 else where.outer
         if not isinstance(function, Quadratic) or where.atoms or radius is None or term.point[:-1] != self.system.y:
             return None
-        if approximate(radius) > approximate(self.system.domain.inradius):
+        if approximate(radius) > self.system.inradius * (1 + 1e-9):
             return None
-        return np.linalg.eigvalsh(sign * function.matrix)[0] * approximate(radius) ** 2
+        inverse = self.system.norm.inverse
+        matrix = function.matrix if inverse is None else inverse.T @ function.matrix @ inverse
+        return np.linalg.eigvalsh(sign * matrix)[0] * approximate(radius) ** 2
 
     def _least(self, extrema: Sequence[Extremum], count: int = 150) -> float:
         n, least = self.system.n + self.family.assignment.clocked, np.inf
@@ -105,31 +109,40 @@ class Levels:
                 estimate = min(estimate, np.nan_to_num(tape(failure.points), nan=np.inf).min(initial=np.inf))
         return None
 
-    def _region_extrema(self, hole: float) -> list[Extremum]:
+    def _falling(self, hole: float | None) -> list[Condition]:
+        """The conditions that are needed only inside the region: outside the hole or, with none, where V ≥ 0."""
+        if not self.regional:
+            return []
+        assignment = self.family.assignment
+        return absorption(assignment, ZERO, ClosedSet()) if hole is None else decay(assignment, number(hole))
+
+    def _region_extrema(self, hole: float | None) -> list[Extremum]:
         """The boundary and, if the conditions are needed only inside the region, the sets on which they fail."""
         assignment, functions = self.family
-        extrema = self._extrema(confinement(assignment), 1)
-        for condition in decay(assignment, number(hole)) if self.regional else ():
-            (failing,) = condition.where.cases(((Atom(-condition.obligation(functions).quantity),),))
+        extrema = self._extrema(confinement(assignment, ZERO, may_touch(self.system)), 1)
+        for condition in self._falling(hole):
+            obligation = condition.obligation(functions)
+            (failing,) = obligation.where.cases(((Atom(-obligation.quantity),),))
             extrema.append(Extremum(failing, condition.present.value(functions)))
         return extrema
 
     def estimate_region(self, hole: float) -> float:
         return self._least(self._region_extrema(hole), self.samples)
 
-    def region(self, hole: float) -> float | None:
+    def region(self, hole: float | None) -> float | None:
         """The level c."""
         assignment = self.family.assignment
 
         def claims(level: float) -> list[Obligation]:
-            inside = decay(assignment, number(hole)) if self.regional else []
-            conditions = confinement(assignment, number(level)) + [c.under(number(level)) for c in inside]
+            inside = self._falling(hole)
+            conditions = confinement(assignment, number(level), may_touch(self.system))
+            conditions += [c.under(number(level)) for c in inside]
             return self.family.obligations(conditions)
 
         extrema = self._region_extrema(hole)
         estimate = self._least(extrema, self.samples)
         if estimate == np.inf:  # no state can reach the edge, so any level will do
-            estimate = -2 * self._least(self._extrema(bounding(assignment, number(hole)), -1))
+            estimate = 2 * abs(self._least(self._extrema(bounding(assignment, number(hole or 0)), -1)))
         return self._prove_under("the region", estimate, self.allowance / (8 if self.flat else 1), extrema, claims)
 
     def inner(self, hole: float) -> float | None:

@@ -5,7 +5,6 @@ import numpy as np
 from lyapswitch.checking.certificate import StabilityCertificate
 from lyapswitch.core.expressions.graph import number
 from lyapswitch.core.proof.family import Family
-from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.synthesis.learners.growth import RegionLearner
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import Synthesis, decay_goal
@@ -27,7 +26,7 @@ def _complete(synthesis: Synthesis, family: Family) -> bool:
 
 def _from_a_ball(synthesis: Synthesis, plan: Plan) -> bool:
     """Functions that decay in the largest ball that allows it; their level then rises until a condition stops it."""
-    hole, radius = synthesis.largest_hole, approximate(synthesis.system.domain.inradius)
+    hole, radius = synthesis.largest_hole, synthesis.system.inradius
     if synthesis.over_domain(plan):
         return True
     while radius > 2 * hole:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import cached_property
 
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
@@ -25,6 +26,7 @@ from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_reset
 from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
+from lyapswitch.synthesis.stability.frame import in_its_own_shape
 from lyapswitch.synthesis.stability.region import largest_region
 
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
@@ -40,7 +42,12 @@ class StabilitySolver(Solver):
         self.synthesis = Synthesis(question, Loop(session, options))
         self._searched: set[Depth] = set()
         self._rests = self.system.rests(self.system.motions)
+        self._may_bound = self.system.dwell is not None and options.candidate != "neural" and options.learner != "adam"
         self._bound_attempts = 0 if self._rests else BOUND_ATTEMPTS
+
+    @classmethod
+    def prepared(cls, question: Stability) -> Stability:
+        return question if question.system.inputs else in_its_own_shape(question)
 
     @property
     def certificate(self) -> Certificate | None:
@@ -58,14 +65,24 @@ class StabilitySolver(Solver):
                 return explain(question, session, failure)
         if self._never_active():
             return "No mode may be active anywhere in the domain, so every region would be empty."
-        if hopeless := idle_reset(question, synthesis.random):
-            return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
-        self._try_candidates(dwell)
+        bound_first = self._may_bound and (question.sliding or not synthesis.can_settle)
+        if not (
+            bound_first
+            and synthesis.bounded(dwell)
+            and not (question.sliding and synthesis.best and synthesis.best.bound)
+        ):
+            if not synthesis.best and (hopeless := idle_reset(question, synthesis.random)):
+                return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
+            self._try_candidates(dwell)
+        if self._may_bound and not (synthesis.best or bound_first or self._rests):
+            synthesis.bounded(dwell)
         if best := synthesis.best:
             if not self._rests:
                 self.witness = None
             elif best.bound and not self._refuted(Depth.THOROUGH) and not synthesis.loop.linearisation.neutral():
                 self._refuted(Depth.EXHAUSTIVE)
+            if not self.witness and self._may_bound:
+                synthesis.narrow()
             return f"{synthesis.shortfall if best.bound else ''} {idle_guards(session)}".strip()
         if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE):
             return ""
@@ -101,6 +118,11 @@ class StabilitySolver(Solver):
             self._bound_attempts -= 1  # if f(x*) ≠ 0, prefer an ultimate bound to a refutation
         return largest_region(self.synthesis, plan) if self.question.regional else self.synthesis.over_domain(plan)
 
+    @cached_property
+    def _problem(self) -> Problem:
+        """The problem as a witness's file will give it, with Euclidean distances."""
+        return Problem(self.question) if self.system.norm.euclidean else Problem(self.question).replace()
+
     def _refuted(self, *depths: Depth) -> bool:
         """Look for a witness at each depth in turn, but never twice at one."""
         for depth in depths:
@@ -108,7 +130,7 @@ class StabilitySolver(Solver):
                 self._searched.add(depth)
                 self.session.say("looking for a witness of instability")
                 self.witness = find_witness(
-                    Problem(self.question),
+                    self._problem,
                     depth,
                     seed=self.options.seed,
                     deadline=self.session.deadline,

@@ -1,0 +1,51 @@
+"""The norm in which distances from the origin are measured, so that a ball need not mix amps with volts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lyapswitch.core.expressions.graph import Expr, Vector, affine, dot
+
+
+@dataclass(frozen=True, eq=False)
+class Norm:
+    """|y| = ‖matrix · y‖₂, or the Euclidean length if there is no matrix. The doubles mean exactly themselves."""
+
+    matrix: np.ndarray | None = None
+    _squares: dict[Vector, Expr] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def euclidean(self) -> bool:
+        return self.matrix is None
+
+    @cached_property
+    def inverse(self) -> np.ndarray | None:
+        """About the matrix's inverse."""
+        return None if self.matrix is None else np.linalg.inv(self.matrix)
+
+    def square(self, y: Vector) -> Expr:
+        if y not in self._squares:
+            z = y if self.matrix is None else [affine(row, y) for row in self.matrix]
+            self._squares[y] = dot(z, z)
+        return self._squares[y]
+
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        """|y| for each row, in floating point."""
+        rows = rows if self.matrix is None else rows @ self.matrix.T
+        return np.sqrt(np.einsum("...i,...i->...", rows, rows))
+
+    def reach(self, radius: float, box: np.ndarray) -> np.ndarray:
+        """For each state, a bound on its size at the points of the box with |y| ≤ radius.
+
+        For any C, y = C(By) + (I − CB)y. The second term is bounded over the box, with room for the rounding in CB.
+        """
+        if self.matrix is None or self.inverse is None:
+            return np.full(box.shape[1], radius)
+        slack = (len(self.matrix) + 4) * 2.0**-51
+        residual = np.abs(np.eye(len(self.matrix)) - self.inverse @ self.matrix)
+        residual += slack * (np.abs(self.inverse) @ np.abs(self.matrix))
+        reach = radius * np.linalg.norm(self.inverse, axis=1) + residual @ np.abs(box).max(axis=0)
+        return reach * (1 + 4 * slack) + 1e-100

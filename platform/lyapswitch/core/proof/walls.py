@@ -1,0 +1,86 @@
+"""Where a motion can leave the domain. A wall limits a region only there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+from lyapswitch.core.expressions.calculus import derivative
+from lyapswitch.core.expressions.formulas import Atom, Formula, closed, compare, contradictory
+from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, fold, substitute, walk
+from lyapswitch.core.model.sets import ClosedSet, edge, leaves
+from lyapswitch.core.model.system import System
+from lyapswitch.core.taylor.tape import bounds
+
+Range = tuple[Fraction | float, Fraction | float]  # exact ends, or infinities
+
+
+def outflow(system: System, field: Vector, allowed: Formula) -> Iterator[ClosedSet]:
+    """The parts of the domain's edge through which the field may carry a motion out, while `allowed` holds."""
+    for wall, side in zip(system.domain.walls(system.y), edge(system), strict=True):
+        cases = [case for case in allowed if not contradictory([*closed(case), Atom(-wall, "<")])]
+        rate = derivative([wall], dict(enumerate(field)))[0]
+        if side.face and is_lipschitz([rate]):
+            state, end = side.face
+            limit = (system.domain.high if end else system.domain.low)[state]
+            if _never_positive_on_face(system, rate, state, limit):
+                continue  # Nagumo's condition
+            if limit is ZERO and is_lipschitz(field) and system.rests(field):  # no motion leaves the origin itself
+                side = ClosedSet((Atom(wall, "=="),), inner=ZERO)
+        outward = compare(-rate, "<=")
+        yield from side.cases(tuple(case + part for case in cases for part in outward))
+
+
+def outleaps(system: System, image: Vector, allowed: Formula) -> Iterator[ClosedSet]:
+    """The parts of the domain from which a move that is allowed may land outside it."""
+    for wall, beyond in zip(system.domain.walls(image), leaves(system, image), strict=True):
+        if _range(system, wall)[1] > 0:
+            cases = [case for case in allowed if not contradictory([*closed(case), Atom(-wall, "<")])]
+            yield from ClosedSet(beyond).cases(tuple(cases))
+
+
+def is_lipschitz(exprs: Iterable[Expr]) -> bool:
+    """Whether they are locally Lipschitz wherever they are defined."""
+    return not any(node.op is Op.POWER and node.free and 0 < node.data < 1 for node in walk(exprs))
+
+
+def _never_positive_on_face(system: System, expr: Expr, state: int, limit: Expr) -> bool:
+    try:
+        return _range(system, substitute([expr], {state: limit})[0])[1] <= 0
+    except ZeroDivisionError:
+        return False
+
+
+def _range(system: System, expr: Expr) -> Range:
+    """Interval arithmetic over the domain's box and the parameters' ranges. It is exact, so zero stays zero."""
+    limits = {x: (_constant(low)[0], _constant(high)[1]) for x, low, high in system.limits}
+
+    def rule(node: Expr, args: list[Range]) -> Range:
+        if not node.free:
+            return _constant(node) if node.op is not Op.AFFINE else (-math.inf, math.inf)
+        if node.op is Op.SUM:
+            terms = [_times((weight, weight), arg) for weight, arg in zip(node.data[1], args, strict=True)]
+            return sum((term[0] for term in terms), node.data[0]), sum((term[1] for term in terms), node.data[0])
+        if node.op is Op.PRODUCT:
+            low, high = _times(*args)
+            return max(low, 0) if node.args[0] is node.args[1] else low, high
+        if node.op is Op.RECIPROCAL and args[0][0] > 0:
+            return 0, 1 / args[0][0]
+        if node.op is Op.VARIABLE and node in limits:
+            return limits[node]
+        return 0 if node.op in (Op.ABS, Op.EXP, Op.POWER) else -math.inf, math.inf
+
+    return fold([expr], rule)[0]
+
+
+def _constant(value: Expr) -> Range:
+    if value.rational is not None:
+        return value.rational, value.rational
+    low, high = bounds(value)
+    return (Fraction(low), Fraction(high)) if math.isfinite(high - low) else (-math.inf, math.inf)
+
+
+def _times(left: Range, right: Range) -> Range:
+    products = [a * b if a and b else 0 for a in left for b in right]
+    return min(products), max(products)

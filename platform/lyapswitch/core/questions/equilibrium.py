@@ -1,0 +1,229 @@
+"""The true equilibrium next to the point that the user typed.
+
+Linear equations are solved exactly. What is left is solved by Newton's method, and the Poincaré–Miranda theorem shows
+that a tiny box round the answer holds a solution. Its coordinates are then constants with no formula, like π, and the
+fields are written as f(x* + y) − f(x*), which is zero at y = 0 by construction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.core.deadline import check_time
+from lyapswitch.core.expressions.calculus import jacobian
+from lyapswitch.core.expressions.exact import is_zero
+from lyapswitch.core.expressions.formulas import closure
+from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, affine, linear_form, number, substitute, unknown
+from lyapswitch.core.model.sets import satisfied
+from lyapswitch.core.model.system import Mode, System
+from lyapswitch.core.proof.coverage import Query, Search
+from lyapswitch.core.proof.searcher import LocalSearcher
+from lyapswitch.core.taylor.tape import Tape, approximate, bounds
+
+CLOSE = 0.25  # how far the true point may be from the typed one, as a share of the domain's half-widths
+ON_SURFACE = 0.02  # the same for a switching surface on which it may lie
+NEWTON_STEPS = 50
+RADII = (1e-13, 1e-11, 1e-8)  # of the box, as a share of the size of each coordinate
+
+
+class Sliding(NamedTuple):
+    """The origin lies on `surface` = 0, between two of the system's `branches`, and a blend of them rests there.
+
+    `below` is the number of that on the negative side.
+    """
+
+    below: int
+    above: int
+    surface: Expr
+
+
+def branches(system: System) -> list[Mode]:
+    """The modes, each split where a `sign` in its field changes."""
+    pieces = [
+        (name, system.pieces(mode.field, closure(mode.where), convex=True)) for name, mode in system.modes.items()
+    ]
+    return [Mode(name, field, where) for name, own in pieces for where, field in own]
+
+
+def about_true_equilibrium(system: System, reach: float = CLOSE) -> tuple[System, Sliding | None]:
+    """The system about an equilibrium within `reach` of its origin, and the sliding on which that lies, if any.
+
+    If the origin is an equilibrium already, or none is proved, this is the system itself.
+    """
+    zero = system.points(np.zeros((1, system.n)))
+    modes = [mode for mode in system.modes.values() if satisfied(mode.where, zero)[0]]
+    resets = [s for s in system.switches if s.reset and satisfied(system.allowed(s), zero)[0]]
+    images = [mode.field for mode in modes] + [switch.reset or () for switch in resets]
+    if modes and all(map(system.rests, images)):
+        return system, None
+    equations = [
+        part - (y if system.discrete else ZERO) for m in modes for part, y in zip(m.field, system.y, strict=True)
+    ]
+    equations += [part - y for switch in resets for part, y in zip(switch.reset or (), system.y, strict=True)]
+    if modes and (point := _solve(system, equations, reach)):
+        moved = system.about(point)
+        if all(satisfied(moved.modes[mode.name].where, zero, 1e-9)[0] for mode in modes):
+            return _resting(moved, {mode.name for mode in modes}, {system.switches.index(s) for s in resets}), None
+    for below, above, surface in _surfaces(system):
+        first, second = (branches(system)[k].field for k in (below, above))
+        if (switched := switched_state(first, second)) is not None:
+            point = _solve(system, [surface, *first[:switched], *first[switched + 1 :]], reach)
+        else:
+            share = system.clock  # of the mode below in the blend; the clock's variable is free for it
+            blend = [g + share * (f - g) for f, g in zip(first, second, strict=True)]
+            point = _solve(system, [surface, *blend], reach, share)
+        if point and len(branches(moved := system.about(point))) == len(branches(system)):
+            values = {i: y + part for i, (y, part) in enumerate(zip(system.y, point, strict=True))}
+            return moved, Sliding(below, above, substitute([surface], values)[0])
+    return system, None
+
+
+def switched_state(first: Vector, second: Vector) -> int | None:
+    """The state in whose rate alone the two fields differ, if there is just one."""
+    differing = [i for i, (f, g) in enumerate(zip(first, second, strict=True)) if f is not g]
+    return differing[0] if len(differing) == 1 else None
+
+
+def less_value_at_origin(system: System, image: Vector) -> Vector:
+    """The same function, if it is known to vanish at the origin, in a form that shows it."""
+    return tuple(part - system.expansion.origin(part) for part in image)
+
+
+def _resting(system: System, modes: set[str], switches: set[int]) -> System:
+    resting = {
+        name: replace(system.modes[name], field=less_value_at_origin(system, system.modes[name].field))
+        for name in modes
+    }
+    resets = [
+        replace(switch, reset=less_value_at_origin(system, switch.reset)) if switch.reset and k in switches else switch
+        for k, switch in enumerate(system.switches)
+    ]
+    return replace(system, modes=dict(system.modes) | resting, switches=tuple(resets))
+
+
+def _surfaces(system: System) -> list[Sliding]:
+    """The surface near the origin between two branches, if just two are active there and may slide."""
+    if system.discrete or system.dwell is not ZERO or system.timed:
+        return []
+    near = {}
+    for index, branch in enumerate(branches(system)):
+        for case in branch.where:
+            values = Tape([atom.expr for atom in case] + jacobian([atom.expr for atom in case], system.n))
+            value, slopes = np.split(values(system.points(np.zeros((1, system.n))))[0], [len(case)])
+            margin = ON_SURFACE * np.abs(slopes.reshape(len(case), system.n)) @ system.domain.scale
+            if (value <= margin).all():
+                near[index] = [atom.expr for atom, close in zip(case, value >= -margin, strict=True) if close]
+    if len(near) != 2:
+        return []
+    (below, walls), (above, others) = near.items()
+    return [Sliding(below, above, wall) for wall in walls if -wall in others]
+
+
+def _solve(system: System, equations: Sequence[Expr], reach: float, share: Expr | None = None) -> Vector | None:
+    """A point of the domain at which the equations hold for all parameters, with `share` between 0 and 1 if given."""
+    unknowns = [*system.y, share] if share else list(system.y)
+    scale = np.append(system.domain.scale, np.ones(system.width - system.n))
+    on_walls = {i: ZERO for i in range(system.n) if ZERO in (system.domain.low[i], system.domain.high[i])}
+    for fixed in [on_walls, {}] if on_walls else [{}]:
+        try:
+            values, rest = _eliminated(equations, fixed, sum(x.free for x in unknowns))
+            free = [x.data for x in unknowns if x.data not in values]
+            start = np.where(np.arange(system.width) < system.n, 0.0, 0.5)
+            if (found := _enclosed(rest, free, start, scale, np.abs(np.resize(system.centre, system.width)))) is None:
+                continue
+            solution = substitute([values.get(x.data, x) for x in unknowns], found)
+        except (ZeroDivisionError, np.linalg.LinAlgError):
+            continue
+        point = tuple(solution[: system.n])
+        gaps = [*system.domain.walls(point), *([-solution[-1], solution[-1] - 1] if share else [])]
+        near = np.abs([approximate(part) for part in point]) <= reach * system.domain.scale
+        if near.all() and all(gap is ZERO or bounds(gap)[1] < 0 for gap in gaps):
+            return point
+    return None
+
+
+def _essential(equation: Expr, unknowns: int) -> Expr:
+    """The equation without factors that read no unknown."""
+    constant, terms = linear_form(equation)
+    if not constant and len(terms) == 1:
+        (term,) = terms
+        factors = [factor for factor in term.args if factor.free & unknowns] if term.op is Op.PRODUCT else []
+        return _essential(factors[0], unknowns) if len(factors) == 1 else term
+    return equation
+
+
+def _eliminated(
+    equations: Iterable[Expr], values: dict[int, Expr], unknowns: int
+) -> tuple[dict[int, Expr], list[Expr]]:
+    """The unknowns that linear equations fix, in terms of the others, and equations that imply all the rest."""
+    rest = substitute(list(equations), values)
+    while True:
+        check_time()
+        rest = list(dict.fromkeys(_essential(equation, unknowns) for equation in rest if equation is not ZERO))
+        linear = (e for e in rest if e.free and not e.free & ~unknowns)
+        linear = (e for e in linear if all(term.op is Op.VARIABLE or not term.free for term in linear_form(e)[1]))
+        if (equation := next(linear, None)) is None:
+            return values, _independent(rest)
+        pivot, weight = next((term, weight) for term, weight in linear_form(equation)[1].items() if term.free)
+        step = {pivot.data: pivot - equation / weight}
+        values = dict(zip(values, substitute(list(values.values()), step), strict=True)) | step
+        rest = substitute(rest, step)
+
+
+def _independent(equations: Sequence[Expr]) -> list[Expr]:
+    """Some of the equations, of which each other one is an exact linear combination."""
+    kept: list[Expr] = []
+    pivots: list[tuple[Expr, Expr]] = []
+    for equation in equations:
+        reduced = equation
+        for pivot, row in pivots:
+            reduced = reduced - linear_form(reduced)[1].get(pivot, Fraction(0)) * row
+        if reduced.free or not is_zero(reduced):
+            kept.append(equation)
+            pivots += [(term, reduced / weight) for term, weight in list(linear_form(reduced)[1].items())[:1]]
+    return kept
+
+
+def _enclosed(
+    equations: Sequence[Expr], free: list[int], start: np.ndarray, scale: np.ndarray, size: np.ndarray
+) -> dict[int, Expr] | None:
+    """Constants for the free unknowns, at some values of which all the equations hold."""
+    allowed = sum(1 << i for i in free)
+    if len(equations) != len(free) or any(equation.free & ~allowed or not equation.free for equation in equations):
+        return None
+    if not free:
+        return {}
+    tape, point, k = Tape(equations), start.copy(), len(free)
+    steps = 1e-7 * np.eye(len(start))[free] * scale
+    for _ in range(NEWTON_STEPS):
+        values = tape(np.vstack([point, point + steps, point - steps]))
+        inverse = np.linalg.inv((values[1 : 1 + k] - values[1 + k :]).T / 2e-7)
+        step = inverse @ values[0]
+        point[free] -= step * scale[free] / max(1.0, 4 * np.abs(step).max())
+        if not np.abs(step).max() > 1e-15:
+            break
+    for share in RADII if np.isfinite(point).all() else ():
+        box = point + np.outer([-share, share], scale + size + np.abs(point))
+        constants = {i: number(box[0, i]) + (number(box[1, i]) - number(box[0, i])) * unknown() for i in free}
+        continuous = np.isfinite(Tape(substitute(equations, constants))(np.zeros((1, 0)))).all()
+        rows = [affine(row, equations) for row in inverse]
+        if continuous and all(_changes_sign(row, box, i) for row, i in zip(rows, free, strict=True)):
+            return constants
+    return None
+
+
+def _changes_sign(quantity: Expr, box: np.ndarray, axis: int) -> bool:
+    """Whether the quantity is negative all over the box's low face along the axis, and positive on its high one."""
+    for side, sign in enumerate((1, -1)):
+        face = box.copy()
+        face[:, axis] = box[side, axis]
+        search = Search(Query(sign * quantity, (), face[None]))
+        LocalSearcher().advance(search, 200)
+        if not search.proved:
+            return False
+    return True

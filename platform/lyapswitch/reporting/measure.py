@@ -1,0 +1,81 @@
+"""The volume and the extent of a set, from samples. These are estimates, and no part of any proof."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lyapswitch.core.model.domain import Domain
+
+ENOUGH_HITS = 2500  # of the uniform samples, for a share that is good to 2%
+BATCH, FINAL = 4000, 40_000
+ELITE = 0.05
+MOST_ROUNDS = 150
+WIDENING = 1.1  # of the proposal over the set's own spread
+CLIMBERS, CLIMBS = 8, 60
+Excess = Callable[[np.ndarray], np.ndarray]  # for each row: at most 0 in the set, and smaller the nearer it is
+
+
+class Measure(NamedTuple):
+    """The logarithm of the volume, and some points of the set."""
+
+    log_volume: float
+    points: np.ndarray
+
+
+def log_volume_of(domain: Domain) -> float:
+    n, box = len(domain.low), float(np.log(2 * domain.scale).sum())
+    return box if domain.radius is None else box + n / 2 * math.log(math.pi / 4) - math.lgamma(n / 2 + 1)
+
+
+def measure(excess: Excess, domain: Domain, uniform: np.ndarray) -> Measure:
+    """Count the domain's `uniform` samples or, if few are in the set, weigh samples of a Gaussian fitted to it."""
+    random, values = np.random.default_rng(0), excess(uniform)
+    if (hits := int((values <= 0).sum())) >= ENOUGH_HITS:
+        return Measure(log_volume_of(domain) + math.log(hits / len(uniform)), uniform[values <= 0])
+    n, points, log_weights, fits = uniform.shape[1], uniform, np.zeros(len(uniform)), 0
+    for _ in range(MOST_ROUNDS):
+        least = max(int(ELITE * BATCH), 10 * n)
+        arrived = (values <= 0).sum() >= least
+        kept = np.flatnonzero(values <= 0) if arrived else np.argsort(values)[:least]
+        weights = np.exp(log_weights[kept] - log_weights[kept].max()) if arrived else None
+        mean = np.average(points[kept], axis=0, weights=weights)
+        spread = np.atleast_2d(np.cov(points[kept] / domain.scale, rowvar=False, aweights=weights, ddof=0))
+        root = (
+            WIDENING
+            * np.linalg.cholesky(spread + 1e-14 * np.trace(spread) * np.eye(n) + 1e-290)
+            * domain.scale[:, None]
+        )
+        fits += arrived
+        noise = random.standard_normal((FINAL if fits > 3 else max(BATCH, 100 * n), n))
+        points = mean + noise @ root.T
+        log_weights = (noise**2).sum(axis=1) / 2 + np.log(np.diag(root)).sum() + n / 2 * math.log(2 * math.pi)
+        values = excess(points)
+        if fits > 3 or not np.isfinite(values).any():
+            break
+    inside = values <= 0
+    return Measure(
+        float(np.logaddexp.reduce(log_weights[inside], initial=-np.inf)) - math.log(len(points)), points[inside]
+    )
+
+
+def extent(excess: Excess, points: np.ndarray) -> np.ndarray:
+    """The least and the greatest value of each state in the set, by climbing outward from some of its points."""
+    if not len(points):
+        return np.full((2, points.shape[1]), np.nan)
+    random, n = np.random.default_rng(0), points.shape[1]
+    aims = np.repeat(np.vstack([-np.eye(n), np.eye(n)]), CLIMBERS, axis=0)
+    order = np.argsort(-np.hstack([-points, points]), axis=0)
+    climbers = points[order[np.arange(CLIMBERS) % len(points)].T.ravel()]
+    centred = points[:BATCH] - points.mean(axis=0)
+    towards = aims @ (centred.T @ centred)  # the way to the tip of an ellipsoid of the points' shape
+    towards *= np.abs(aims) @ centred.std(axis=0)[:, None] / ((towards * aims).sum(axis=1, keepdims=True) + 1e-300)
+    for stride in np.geomspace(0.5, 0.004, CLIMBS * 2):
+        steps = centred[random.integers(len(centred), size=len(aims))] * random.random((len(aims), 1))
+        trials = climbers + stride * (steps + towards * random.random((len(aims), 1)))
+        better = (excess(trials) <= 0) & (((trials - climbers) * aims).sum(axis=1) > 0)
+        climbers[better] = trials[better]
+    return np.array([climbers.min(axis=0), climbers.max(axis=0)])
