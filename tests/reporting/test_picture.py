@@ -6,12 +6,15 @@ import math
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 import lyapswitch as ls
 from lyapswitch.falsification import Depth, find_witness
 from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS
 from lyapswitch.reporting.pictures.figure import MAX_PANELS, draw, png
+from lyapswitch.reporting.pictures.projection import projected
+from lyapswitch.reporting.pictures.shapes import View
 
 
 def colours_near(figure, panel, point, reach=4):
@@ -90,3 +93,45 @@ def test_many_modes_are_capped():
     figure = draw(pair("x >= 0", [f"m{k}" for k in range(30)]))
     assert len(figure.axes) == MAX_PANELS
     assert "20 of the 30 modes" in figure.texts[1].get_text()
+
+
+def planes(figure):
+    return [(axes.get_xlabel(), axes.get_ylabel()) for axes in figure.axes]
+
+
+@pytest.mark.parametrize("time", ["continuous", "discrete"])
+def test_a_position_is_paired_with_its_velocity_and_every_state_is_shown(time):
+    rates = {"a": "va", "b": "vb + a*b", "heat": "-heat", "va": "-a - va + b", "vb": "-b - vb"}
+    dynamics = {state: f"{state} + ({rate})/10" if time == "discrete" else rate for state, rate in rates.items()}
+    problem = ls.Problem(states=list(rates), time=time, domain={"ball": 1}, modes={"m": {"dynamics": dynamics}})
+    assert planes(draw(problem)) == [("b", "heat"), ("a", "va"), ("b", "vb")]
+    assert planes(draw(problem, states=[("vb", "a"), (0, -1)])) == [("vb", "a"), ("a", "vb")]
+
+
+def test_too_many_states_for_planes_are_shown_against_time():
+    problem = ls.Problem(states=[f"x{k}" for k in range(40)], domain={"ball": 1}, modes={"m": {"A": -np.eye(40)}})
+    assert len(draw(problem).axes[-1].collections[0].get_segments()) == 40
+
+
+def test_drawing_on_the_users_axes():
+    result, figure = ls.certify(ls.load("pendulum"), workers=0), Figure()
+    one, *two = figure.subplots(1, 3)
+    assert result.plot(("v", "s"), one) is result.certificate.plot(ax=two) is figure
+    assert planes(figure) == [("v", "s"), ("s", "v"), ("s", "v")]
+    assert {"region in light", "region in heavy", "domain"} <= {text.get_text() for text in one.legend().get_texts()}
+    assert [axes.get_title("left") for axes in figure.axes] == ["", "light", "heavy"]
+    assert png(figure)
+    for keywords in ({"states": "s"}, {"states": ("s", "s")}, {"states": ("s", "w")}, {"ax": figure}, {"mode": "x"}):
+        with pytest.raises(ls.InputError):
+            result.plot(**keywords)
+
+
+def test_the_projection_of_an_ellipsoid_is_its_shadow():
+    modes = {"m": {"A": [[1, 0, 3], [0, -1, 0], [-3, 0, -2]]}}
+    certificate = ls.certify(ls.Problem(states=list("xyz"), domain={"ball": 1}, modes=modes), workers=0).certificate
+    view = View(certificate.system, [0, 1], certificate.system.domain.box)
+    shadow = projected(certificate, "m", view) <= certificate.level
+    heights = np.linspace(-1, 1, 101)
+    exact = np.any([certificate.contains("m", view.x + np.array([0, 0, z])) for z in heights], axis=0)
+    assert (shadow != exact).sum() < 0.01 * exact.sum()
+    assert shadow.sum() > 1.05 * certificate.contains("m", view.x).sum()

@@ -22,6 +22,8 @@ from lyapswitch.reporting.stability import RegionOfAttraction
 from lyapswitch.results.reading import read_json
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from lyapswitch.exporters.functions import Controller, LyapunovFunction
 
 
@@ -55,6 +57,12 @@ class Certificate(Region):
 
         system = self.question.statement.system
         return Controller(system, self._mode(mode, lambda name: tuple(system.laws.get(name, {}).values())))
+
+    def plot(self, states: Any = None, ax: Any = None, *, mode: str | None = None, project: bool = False) -> Figure:
+        """The picture of the region. The arguments and the errors are those of `Result.plot`."""
+        from lyapswitch.reporting.pictures.figure import draw
+
+        return draw(self.problem, self, states=states, ax=ax, mode=mode, project=project)
 
     def _mode(self, mode: str | None, part: Callable[[str], Hashable]) -> str:
         if mode is not None:

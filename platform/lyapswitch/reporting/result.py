@@ -132,11 +132,21 @@ class Result(Generic[Proved]):
         rows = [(ROUNDS, list(map(asdict, self.rounds))), (COUNTEREXAMPLES, points), (SUMMARY, [summary])]
         return [(schema, schema.from_rows(data)) for schema, data in rows]
 
-    def plot(self) -> Figure:
-        """Level sets, guards, the region and trajectories; or a run that fails; or the places that resisted."""
+    def plot(self, states: Any = None, ax: Any = None, *, mode: str | None = None, project: bool = False) -> Figure:
+        """Level sets, guards, the region and trajectories; or a run that fails; or the places that resisted.
+
+        Args:
+            states: two states, by name or index, or a list of such pairs. By default every state is shown.
+            ax: Matplotlib axes to draw on: one for each pair, which the modes share, or one for each pair and mode.
+            mode: the only mode to show.
+            project: above two states, show the region's projection onto each plane, and not its slice.
+
+        Raises:
+            InputError: for an unknown state or mode, or the wrong number of axes.
+        """
         from lyapswitch.reporting.pictures.figure import draw
 
         last = [c.point for c in self.counterexamples if c.round == self.counterexamples[-1].round]
         evidence = self.witness or self.observation
         points = np.array(last) if last and not self.certificate and not evidence else None
-        return draw(self.problem, self.certificate, evidence, points)
+        return draw(self.problem, self.certificate, evidence, points, states=states, ax=ax, mode=mode, project=project)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Polygon
 
 INK, GREY, ALARM = "#1f2937", "#9aa3b2", "#d11f3f"
 COLOURS = ("#1f6fb5", "#e07b1a", "#1d9470", "#8e5bb5", "#b3532f", "#1799b0", "#c2559a", "#7c8a1e")
@@ -15,6 +15,14 @@ COLOURS = ("#1f6fb5", "#e07b1a", "#1d9470", "#8e5bb5", "#b3532f", "#1799b0", "#c
 class Canvas:
     def __init__(self) -> None:
         self.legend: dict[str, Artist] = {}
+
+    def label(self, axes: Axes) -> None:
+        """Put the legend's entries on the axes, where `axes.legend()` finds them."""
+        for label, artist in self.legend.items():
+            entry = artist if isinstance(artist, Line2D) else Polygon(np.zeros((0, 2)))
+            entry.update_from(artist)
+            entry.set_label(label.replace("$", r"\$").lstrip("_"))
+            axes.add_artist(entry)
 
     def patch(self, axes: Axes, patch: Patch, label: str, **style: Any) -> Patch:
         patch.set(**style)

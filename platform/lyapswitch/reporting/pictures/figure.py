@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import io
+import itertools
 import math
 import textwrap
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.reporting.pictures.canvas import INK
 from lyapswitch.reporting.pictures.panels import Scene
-from lyapswitch.reporting.pictures.shapes import View
+from lyapswitch.reporting.pictures.planes import chosen_planes, default_planes
+from lyapswitch.reporting.pictures.shapes import View, slice_point
 from lyapswitch.reporting.region import Region
 
 if TYPE_CHECKING:
     from lyapswitch.falsification import Evidence
 
 MAX_PANELS = 20
+MOST_PLANES = 12  # panels for pairs of states; past that, a few pairs are shown, and every state against time
 DPI = 120
 LEFT, GAP, TOP, BOTTOM, LINE = 0.95, 0.2, 0.4, 0.6, 0.2  # inches round a panel, and the height of a line of text
 STYLE: Any = {
@@ -41,33 +48,52 @@ STYLE: Any = {
 }
 
 
+class Picture(Figure):
+    """A figure that a notebook shows even if pyplot was never loaded."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
 def draw(
     problem: Problem,
     certificate: Region | None = None,
     witness: Evidence | None = None,
     points: np.ndarray | None = None,
+    *,
+    states: Any = None,
+    ax: Any = None,
+    mode: str | None = None,
+    project: bool = False,
 ) -> Figure:
-    """`points` are (N, n) states at which the proof failed. Above two states, each panel is a slice through x*."""
-    system = problem.question.system
-    scene = Scene(problem.question, certificate, witness, points)
-    involved = list(dict.fromkeys(leg.mode for leg in witness.claim.legs)) if witness else []
-    shown = set(
-        list(dict.fromkeys([*involved, *system.modes]))[
-            : min(max(len(involved), 3), MAX_PANELS - 1) if witness else MAX_PANELS
-        ]
+    """`points` are (N, n) states at which the proof failed. The keywords are those of `Result.plot`."""
+    scene = Scene(problem.question, certificate, witness, points, project)
+    system = scene.system
+    modes = _modes(scene) if mode is None else [system.mode(mode).name]
+    views = _views(scene, len(modes), states)
+    if ax is not None:
+        return _on_axes(scene, ax, modes, views[:1] if states is None else views)
+    extras: list[Callable[[Axes], None]] = (
+        [scene.history] if witness and not witness.kind.endswith("equilibrium") else []
     )
-    modes = [name for name in system.modes if name in shown]
-    views = _views(scene, len(modes))
-    count = len(modes) * len(views) + (witness is not None and not witness.kind.endswith("equilibrium"))
-    columns = count if count <= 3 else len(modes) if len(views) > 1 and not witness else math.ceil(math.sqrt(count))
+    if states is None and len({state for view in views for state in view.states}) < system.n:
+        extras.append(scene.overview)
+    panels: list[Callable[[Axes], None]] = [
+        *(partial(scene.panel, mode=name, view=view) for view in views for name in modes),
+        *extras,
+    ]
+    count = len(panels)
+    columns = count if count <= 3 else math.ceil(math.sqrt(count))
+    if len(views) > 1 and len(modes) > 1 and not witness:
+        columns = len(modes) * max(1, columns // len(modes))
     rows, side = math.ceil(count / columns), 3.7 if count <= 4 else 2.9 if count <= 9 else 2.2
     width = max(columns * (LEFT + side + GAP), 6.4)
-    lines = textwrap.wrap(_caption(scene, len(modes)), int((width - 1) * 13.5), max_lines=5, placeholder=" …")
+    lines = textwrap.wrap(_caption(scene, len(modes)), int((width - 1) * 13.5), max_lines=7, placeholder=" …")
     head, foot = 0.55 + LINE * len(lines), 0.35 + LINE * (width < 14)
     height = head + rows * (TOP + side + BOTTOM) + foot
     margin = (width - columns * (LEFT + side + GAP)) / 2
     with rc_context(STYLE), np.errstate(all="ignore"):
-        figure = Figure((width, height), DPI, facecolor="white")
+        figure = Picture((width, height), DPI, facecolor="white")
         FigureCanvasAgg(figure)
         for k in range(count):
             x = margin + k % columns * (LEFT + side + GAP) + LEFT
@@ -76,11 +102,8 @@ def draw(
             axes.locator_params(nbins=4)
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_formatter(lambda value, _: f"{value:.8g}".replace("-", "−"))
-            if k == len(modes) * len(views):
-                scene.history(axes)
-            else:
-                scene.panel(axes, modes[k % len(modes)], views[k // len(modes)])
-            if count > 9 and system.n > 1 and not witness:  # the panels share their axes, and ticks are slow to draw
+            panels[k](axes)
+            if count > 9 and len(views) == 1 and system.n > 1 and not extras:  # shared axes; ticks are slow to draw
                 for axis, outer in ((axes.xaxis, k + columns >= count), (axes.yaxis, k % columns == 0)):
                     axis.set_visible(outer)
         verdict = "certified" if certificate else "refuted" if witness else "undecided" if points is not None else ""
@@ -104,18 +127,45 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def _views(scene: Scene, modes: int) -> list[View]:
-    """Pairs of states, as many as there is room for; first those in which a witness or the failures show most."""
-    system, n = scene.system, scene.system.n
-    box, order = system.domain.box, list(range(n))
+def _on_axes(scene: Scene, ax: Any, modes: list[str], views: list[View]) -> Figure:
+    """Draw on the user's axes: one for each view and mode, or one for each view, which the modes then share."""
+    given = np.ravel(np.array(ax, object)).tolist()
+    if not all(isinstance(axes, Axes) for axes in given) or len(given) not in (len(views), len(views) * len(modes)):
+        counts = " or ".join(map(str, sorted({len(views), len(views) * len(modes)})))
+        raise InputError(f"ax must be {counts} Matplotlib Axes, for {len(views)} plane(s) and {len(modes)} mode(s)")
+    shared = len(given) < len(views) * len(modes)
+    with np.errstate(all="ignore"):
+        for k, (view, mode) in enumerate(itertools.product(views, modes)):
+            scene.panel(given[k // len(modes) if shared else k], mode, view, shared)
+    scene.label(given[0])
+    return given[0].figure
+
+
+def _modes(scene: Scene) -> list[str]:
+    """As many as there is room for, with those of a witness first."""
+    modes, most = list(scene.system.modes), MAX_PANELS
+    involved = list(dict.fromkeys(scene.witness.trajectory.modes.tolist())) if scene.witness else []
+    if scene.witness:
+        most = min(max(len(involved), 3), MAX_PANELS - 1)
+    shown = set(list(dict.fromkeys([*involved, *modes]))[:most])
+    return [name for name in modes if name in shown]
+
+
+def _views(scene: Scene, modes: int, states: Any) -> list[View]:
+    """The user's planes, or as many as there is room for, first those where a witness or the failures show most."""
+    system, box = scene.system, scene.system.domain.box
+    planes = default_planes(system) if states is None else chosen_planes(system, states)
     marks = scene.witness.trajectory.states - system.centre if scene.witness else scene.points
     if len(marks):
         reach = np.abs(marks / system.domain.scale).max(axis=0)
-        order = np.argsort(-reach, kind="stable").tolist()
+        if states is None:
+            planes.sort(key=lambda plane: -reach[plane].sum())
         if scene.witness and 0 < reach.max() < 0.3:
             box = np.outer([-1.3, 1.3], reach.max() * system.domain.scale)
-    pairs = [sorted({order[k], order[k + 1 if k + 1 < n else 0]}) for k in range(0, n, 2)]
-    return [View(system, pair, box) for pair in pairs[: 1 if scene.witness else max(1, min(3, 6 // modes))]]
+    room = max(1, MOST_PLANES // modes)
+    if states is None and (scene.witness or len(planes) > room):
+        planes = planes[: 1 if scene.witness else max(1, 3 // modes)]
+    return [View(system, plane, box) for plane in planes]
 
 
 def _caption(scene: Scene, modes: int) -> str:
@@ -127,7 +177,10 @@ def _caption(scene: Scene, modes: int) -> str:
     elif len(scene.points):
         parts.append("Nothing is proved. The crosses mark where the conditions resisted.")
     if system.n > 2:
-        parts.append("Each panel is a slice through the equilibrium; trajectories and points are projected onto it.")
+        point = "the domain's middle" if slice_point(system).any() else "the origin"
+        point = "the equilibrium" if "stability" in scene.question.title else point
+        shadows = "The region and the trajectories are" if scene.project else "Trajectories and points are"
+        parts.append(f"{shadows} projected onto each plane; all else is a slice through {point}.")
     if modes < len(system.modes):
         parts.append(f"{modes} of the {len(system.modes)} modes are shown.")
     return " ".join(parts)

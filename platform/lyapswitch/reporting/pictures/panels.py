@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Circle, Patch, PathPatch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -21,6 +22,7 @@ from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.reporting.pictures import stability
 from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS, GREY, INK, Canvas
+from lyapswitch.reporting.pictures.projection import projected
 from lyapswitch.reporting.pictures.shapes import View
 from lyapswitch.reporting.region import Region, percent
 from lyapswitch.simulation.simulate import simulate
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from lyapswitch.falsification import Evidence
 
 
+MOST_NAMED = 8  # states in a legend
 OVERLAYS: dict[type[Question], Callable[..., None]] = {
     Stability: stability.overlay
 }  # what each question adds to a panel
@@ -40,26 +43,39 @@ def _short(name: str) -> str:
 
 
 class Scene(Canvas):
-    """Each mode has a colour, which its region, the guards into it and its stretches of a trajectory share."""
+    """Each mode has a colour, which its region, the guards into it and its stretches of a trajectory share.
+
+    With `project`, a region is projected onto each plane and not sliced by it.
+    """
 
     def __init__(
-        self, question: Question, certificate: Region | None, witness: Evidence | None, points: np.ndarray | None
+        self,
+        question: Question,
+        certificate: Region | None,
+        witness: Evidence | None,
+        points: np.ndarray | None,
+        project: bool = False,
     ) -> None:
         super().__init__()
+        self.project = project and certificate is not None and question.system.n > 2
+        self._runs: list[Trajectory] = []
         self.question, system = question, question.system
         self.system, self.certificate, self.witness = system, certificate, witness
         self.points = system.deviations(np.zeros((0, system.n)) if points is None or not len(points) else points)
         self.colours = dict(zip(system.modes, itertools.cycle(COLOURS)))
 
-    def panel(self, axes: Axes, mode: str, view: View) -> None:
+    def panel(self, axes: Axes, mode: str, view: View, shared: bool = False) -> None:
+        """Draw one mode. If the axes are `shared` with other modes, it sets no title and greys nothing out."""
         system, certificate, flat = self.system, self.certificate, len(view.states) == 1
         axes.set(xlim=view.grids[0][0, [0, -1]], ylim=view.grids[1][[0, -1], 0])
         axes.set_xlabel(_short(system.states[view.states[0]]))
-        axes.set_title(_short(mode), loc="left", y=1.0, color=self.colours[mode], weight="bold", size=11)
-        if certificate and mode in certificate.shares:
+        if not shared:
+            title: dict[str, Any] = {"color": self.colours[mode], "weight": "bold", "size": 11, "parse_math": False}
+            axes.set_title(_short(mode), loc="left", y=1.0, **title)
+        if certificate and not shared and mode in certificate.shares:
             share = f"covers {percent(certificate.shares[mode])}"
             axes.set_title(share, loc="right", y=1.0, size=9)
-        self._sets(axes, mode, view)
+        self._sets(axes, mode, view, shared)
         if flat:
             self._graph(axes, mode, view)
             return
@@ -71,13 +87,14 @@ class Scene(Canvas):
         if not self.witness or self.witness.kind.endswith("equilibrium"):
             for trajectory in self._trajectories(mode, view):
                 self._path(axes, trajectory, view, "trajectory", 0.9)
+                self._runs.append(trajectory)
         OVERLAYS[type(self.question)](self, axes, view, self.question, certificate)
         self._crosses(axes, (self.points + system.centre)[:, view.states])
 
     def _crosses(self, axes: Axes, rows: np.ndarray) -> None:
         self.line(axes, rows[:500], "resisted", marker="x", ls="", color=ALARM, ms=5, mew=1.2, zorder=6)
 
-    def _sets(self, axes: Axes, mode: str, view: View) -> None:
+    def _sets(self, axes: Axes, mode: str, view: View, shared: bool) -> None:
         """The region, the guards, what lies outside the mode's `where`, and the domain, to which all are clipped."""
         system, colour, flat = self.system, self.colours[mode], len(view.states) == 1
         low, high = (system.domain.box + system.centre)[:, view.states].tolist()
@@ -86,16 +103,23 @@ class Scene(Canvas):
         if system.domain.radius is not None and not flat:
             domain = Circle(system.centre[view.states].tolist(), system.domain.scale[0])
         before = set(axes.get_children())
+        where = system.modes[mode].where
         if certificate := self.certificate:
-            values = certificate.value(mode, view.x)
-            region = PathPatch(view.below(values, certificate.level))
-            self.patch(axes, region, "certified region", facecolor=to_rgba(colour, 0.17), edgecolor=colour, lw=1.5)
-            if not flat:
-                levels = certificate.level * np.square([0.2, 0.4, 0.6, 0.8, 1.25, 1.5, 1.8])
+            values = projected(certificate, mode, view) if self.project else certificate.value(mode, view.x)
+            if shared and not self.project:
+                values = np.where(satisfied(where, view.y), values, np.nan)
+            region, label = PathPatch(view.below(values, certificate.level)), "certified region"
+            label = f"region in {_short(mode)}" if shared else label
+            self.patch(axes, region, label, facecolor=to_rgba(colour, 0.17), edgecolor=colour, lw=1.5)
+            if not flat and not shared:
+                levels = certificate.level * np.square(
+                    [0.2, 0.4, 0.6, 0.8, *([] if self.project else [1.25, 1.5, 1.8])]
+                )
                 self.line(axes, view.lines(values, levels.tolist()), "level sets of V", color=GREY, lw=0.5, zorder=1)
-        if (where := system.modes[mode].where) != ALWAYS:
-            outside = PathPatch(view.below(-view.margin(where)))
-            self.patch(axes, outside, "mode not active", facecolor="#e6e8ec", edgecolor=GREY, lw=0.6, zorder=1.5)
+        if where != ALWAYS:
+            if not shared and not self.project:
+                outside = PathPatch(view.below(-view.margin(where)))
+                self.patch(axes, outside, "mode not active", facecolor="#e6e8ec", edgecolor=GREY, lw=0.6, zorder=1.5)
             self.line(axes, view.outline(where), color=GREY, lw=0.8, zorder=1.6)
         switches = [switch for switch in system.switches if switch.source == mode and switch.guard != ALWAYS]
         for target in list(dict.fromkeys(switch.target for switch in switches))[:8]:
@@ -215,3 +239,19 @@ class Scene(Canvas):
         axes.set_xlabel("step" if self.system.discrete else "time")
         axes.set_title("distance from the equilibrium", loc="left", y=1.0, size=10)
         self._stretches(axes, trajectory, np.column_stack([trajectory.times, heights]), "", 1.5)
+
+    def overview(self, axes: Axes) -> None:
+        """Every state against time, along the witness or else the first trajectory drawn."""
+        system, run = self.system, self.witness.trajectory if self.witness else next(iter(self._runs), None)
+        axes.set_title(f"all {system.n} states along a run", loc="left", y=1.0, size=10)
+        axes.set(xlabel="step" if system.discrete else "time", ylabel="offset / the domain's half-width")
+        if run is None:
+            return
+        every = max(1, len(run.times) // 500)
+        times, offsets = run.times[::every], ((run.states - system.centre) / system.domain.scale)[::every]
+        axes.add_collection(LineCollection([np.column_stack([times, y]) for y in offsets.T], colors=GREY, lw=0.7))
+        largest = np.argsort(-np.abs(offsets).max(axis=0), kind="stable")[:MOST_NAMED]
+        for i in sorted(largest):
+            axes.plot(times, offsets[:, i], lw=1.1, label=_short(system.states[i]).lstrip("_"))
+        axes.autoscale_view()
+        axes.legend(fontsize=7, frameon=False, ncols=2, handlelength=1.0, columnspacing=0.8, loc="upper right")

@@ -16,16 +16,22 @@ from lyapswitch.core.taylor.tape import Tape
 CELLS = 140  # along each side of a panel
 
 
+def slice_point(system: System) -> np.ndarray:
+    """The y through which slices go: the origin, which is x* if there is one, or else the middle of the domain."""
+    origin = np.zeros(system.n)
+    return origin if system.domain.contains(origin[None])[0] else system.domain.box.mean(axis=0)
+
+
 class View:
     """The plane of two states, over a box in y. With one state, the second axis runs from 0 to 1 and means nothing."""
 
     def __init__(self, system: System, states: Sequence[int], box: np.ndarray) -> None:
-        self.system, self.states = system, list(states)
+        self.system, self.states, self.base = system, list(states), slice_point(system)
         pad = 0.03 * (box[1] - box[0])
         # An even number of points keeps them off the axes, where many guards lie.
         sides = [np.linspace(box[0, i] - pad[i], box[1, i] + pad[i], CELLS) for i in states]
         grids = np.meshgrid(*sides, *[np.linspace(0, 1, 2)] * (len(states) == 1))
-        self.y = np.zeros((grids[0].size, system.n))
+        self.y = np.tile(self.base, (grids[0].size, 1))
         self.y[:, self.states] = np.column_stack([grid.ravel() for grid in grids[: len(states)]])
         self.grids = [grid + shift for grid, shift in zip(grids, [*system.centre[self.states], 0.0], strict=False)]
         self.x = self.y + system.centre
