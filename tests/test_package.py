@@ -73,7 +73,7 @@ print(*sys.modules, file=sys.stderr)
 """
 BESIDE_THE_CORE = """
 cli cli.check cli.proving checking checking.certificate checking.session distributed reporting reporting.region
-reporting.large reporting.result reporting.timing results results.reading
+reporting.large reporting.measure reporting.result reporting.timing results results.reading
 """
 
 

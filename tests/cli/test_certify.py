@@ -38,7 +38,7 @@ def test_certify_then_check(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("arguments", "status", "extra"),
-    [(["jsr_unstable"], 1, {"witness.json"}), (["pendulum", "--candidate", "quadratic"], 3, set())],
+    [(["jsr_unstable"], 1, {"witness.json"}), (["pendulum", "--candidate", "quadratic"], 3, {"problem.json"})],
 )
 def test_a_worse_verdict_leaves_no_stale_certificate_and_destroys_nothing(arguments, status, extra, tmp_path):
     assert main(["certify", "linear_pair", "--out", str(tmp_path)]) == 0

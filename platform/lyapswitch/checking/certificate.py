@@ -30,6 +30,14 @@ if TYPE_CHECKING:
 class Certificate(Region):
     """The answer "yes" to a problem's question, for every motion that starts in a region, with its proof's numbers."""
 
+    def __repr__(self) -> str:
+        return f"<Certificate for {self.problem.name}: {self.claim()}>"
+
+    def _repr_html_(self) -> str:
+        from lyapswitch.reporting.page.notebook import fragment
+
+        return fragment(f"A certificate for {self.problem.name}", self.describe(), self.plot, self)
+
     def check(self, **settings: Any) -> Result[Certificate]:
         """Prove the certificate again from scratch. It takes the keywords of `lyapswitch.check`."""
         return check(self, **settings)

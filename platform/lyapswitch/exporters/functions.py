@@ -54,6 +54,13 @@ class Exportable(ABC):
     def __repr__(self) -> str:
         return f"<{self.description}>"
 
+    def _repr_latex_(self) -> str | None:
+        """For a notebook, which shows the plain text if this is too long."""
+        try:
+            return f"${self.to_latex()}$"
+        except InputError:
+            return None
+
     @cached_property
     def _signs(self) -> dict[int, Expr]:
         """The argument of each `sign`, by its variable, each after those that it holds."""

@@ -1,5 +1,6 @@
 """Saving a result: its tables, its picture, and its certificate or witness."""
 
+import json
 import sys
 import tempfile
 
@@ -11,8 +12,9 @@ from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
 from lyapswitch.results.folder import Folder
 from lyapswitch.results.lock import exclusive
 
-WITNESS, PICTURE = "witness.json", "picture.png"
-FILES = (PICTURE, ROUNDS.file, COUNTEREXAMPLES.file, WITNESS, certificate_file.FILE, SUMMARY.file)
+WITNESS, PICTURE, REPORT = "witness.json", "picture.png", "report.html"
+PROBLEM = "problem.json"  # only when there is no certificate or witness to hold the problem
+FILES = (REPORT, PROBLEM, PICTURE, ROUNDS.file, COUNTEREXAMPLES.file, WITNESS, certificate_file.FILE, SUMMARY.file)
 """In the order in which they arrive. An earlier result leaves in the opposite order."""
 PATIENCE = 300.0  # seconds to wait while other runs save theirs
 
@@ -43,6 +45,8 @@ def _files(result: Result) -> dict[str, bytes]:
         files[WITNESS] = result.witness.to_json().encode()
     if result.certificate:
         files[certificate_file.FILE] = result.certificate.to_json().encode()
+    if not result.certificate and not result.witness:
+        files[PROBLEM] = json.dumps(result.problem.source, indent=1, ensure_ascii=False).encode(errors="replace")
     try:
         files[PICTURE] = png(result.plot())
     except Exception as error:  # a proof is not given up for its picture

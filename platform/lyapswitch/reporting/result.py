@@ -93,6 +93,12 @@ class Result(Generic[Proved]):
     def __repr__(self) -> str:
         return self.summary()
 
+    def _repr_html_(self) -> str:
+        from lyapswitch.reporting.page.notebook import fragment
+
+        heading, *lines = self.summary().splitlines()
+        return fragment(heading, lines, self.plot, self.certificate)
+
     def summary(self) -> str:
         """The answer in plain words."""
         lines = [f"{self.problem.name}: {self.verdict} in {self.seconds:.3g} s"]

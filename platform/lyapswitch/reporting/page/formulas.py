@@ -1,0 +1,71 @@
+"""A certificate's functions and controllers as MathML, which a browser shows with no script or font from elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import sympy
+
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.graph import Expr
+from lyapswitch.exporters.functions import Controller, LyapunovFunction
+from lyapswitch.exporters.symbolic import latex, written_size
+from lyapswitch.reporting.region import Region
+
+DIGITS = 6
+MOST_TERMS = 600
+MOST_FORMULAS = 12
+
+
+class Formula(NamedTuple):
+    """`terms` are the MathML of each term of a sum, so that a line can break between them; none if it is too long."""
+
+    name: str
+    modes: list[str]
+    terms: list[str]
+    latex: str
+
+
+def formulas(certificate: Region) -> list[Formula]:
+    """Each different V, and then each different law of an input."""
+    found: list[Formula] = []
+    with suppress(InputError):  # some certificates have no formula
+        for value, modes in _shared({mode: certificate._value(mode) for mode in certificate.system.modes}):
+            function = LyapunovFunction(certificate.system, value, modes[0], certificate.level)
+            found.append(_formula("V", modes, function.to_sympy() if _is_short(value) else None))
+    system = certificate.question.statement.system
+    for _, modes in _shared({mode: tuple(laws.values()) for mode, laws in system.laws.items()}):
+        controller = Controller(system, modes[0])
+        laws = controller.to_sympy() if _is_short(*controller.roots) else [None] * len(controller.inputs)
+        found += [_formula(name, modes, law) for name, law in zip(controller.inputs, laws, strict=True)]
+    return found
+
+
+def _shared(by_mode: dict[str, Any]) -> Iterator[tuple[Any, list[str]]]:
+    groups: dict[Hashable, list[str]] = {}
+    for mode, value in by_mode.items():
+        groups.setdefault(value, []).append(mode)
+    yield from list(groups.items())[:MOST_FORMULAS]
+
+
+def _is_short(*roots: Expr) -> bool:
+    return sum(map(written_size, roots)) <= MOST_TERMS
+
+
+def _formula(name: str, modes: list[str], value: Any) -> Formula:
+    if value is None:
+        return Formula(name, modes, [], "")
+    with sympy.evaluate(False):
+        rounded = value.xreplace({x: sympy.Float(x, DIGITS) for x in value.atoms(sympy.Float)})
+    terms: list[str] = []
+    for term in rounded.as_ordered_terms():
+        minus = term.is_Mul and term.args[0].is_Number and term.args[0] < 0
+        if minus:
+            factors = [factor for factor in (-term.args[0], *term.args[1:]) if factor is not sympy.S.One]
+            term = sympy.Mul(*factors, evaluate=False)
+        text = sympy.mathml(term, printer="presentation").replace("<mo>-</mo>", "<mo>−</mo>")  # which escapes names
+        text = f"<mo>(</mo>{text}<mo>)</mo>" if term.is_Add else text
+        terms.append(('<mo form="infix">−</mo>' if minus else '<mo form="infix">+</mo>' if terms else "") + text)
+    return Formula(name, modes, terms, latex(value, DIGITS))

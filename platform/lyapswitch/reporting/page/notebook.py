@@ -1,0 +1,17 @@
+"""What a notebook shows of a result, a certificate or a witness."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from matplotlib.figure import Figure
+
+from lyapswitch.reporting.page.formulas import formulas
+from lyapswitch.reporting.page.render import drawn, render
+from lyapswitch.reporting.region import Region
+
+
+def fragment(heading: str, lines: Sequence[str], plot: Callable[[], Figure], certificate: Region | None = None) -> str:
+    functions = formulas(certificate) if certificate else []
+    level = certificate.level if functions and certificate else None
+    return render("notebook.html", heading=heading, lines=lines, pictures=drawn(plot), formulas=functions, level=level)

@@ -1,0 +1,61 @@
+"""Filling in the templates."""
+
+from __future__ import annotations
+
+import base64
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+import yaml
+from matplotlib.figure import Figure
+
+from lyapswitch.core.errors import say
+from lyapswitch.reporting.pictures.figure import png
+
+MOST_SHOWN = 400  # numbers of a list or a matrix in a problem
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("lyapswitch.reporting.page", ".")
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
+def embedded(image: bytes) -> str:
+    """A PNG file as the address of an image."""
+    return "data:image/png;base64," + base64.b64encode(image).decode()
+
+
+def drawn(plot: Callable[[], Figure]) -> list[str]:
+    """The picture, or none if it cannot be drawn: a proof is not given up for its picture."""
+    try:
+        return [embedded(png(plot()))]
+    except Exception as error:
+        say(f"no picture could be drawn: {type(error).__name__}: {error}")
+        return []
+
+
+class _Dumper(yaml.SafeDumper):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (every value is text, so none needs quotes)
+
+
+def problem_text(source: dict[str, Any]) -> str:
+    """A problem's document as YAML, with its large matrices left out."""
+
+    def size(value: Any) -> int:
+        return sum(map(size, value)) if isinstance(value, list) else isinstance(value, str)
+
+    def shortened(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: shortened(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return list(map(shortened, value)) if size(value) <= MOST_SHOWN else f"({size(value):,} values, not shown)"
+        return "" if value is None else value
+
+    return yaml.dump(shortened(source), None, _Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -1,0 +1,69 @@
+"""The theorem behind a certificate, and what it assumes of the system, in words."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from lyapswitch.core.expressions.formulas import ALWAYS
+from lyapswitch.core.model.system import System
+from lyapswitch.reporting.region import Region
+
+THEOREMS = {  # by the question's name
+    "stability": (
+        "Give each mode a Lyapunov function V. Suppose that, away from the equilibrium, V is positive, decreases along "
+        "the mode's motion and does not rise at a switch, and that no motion can leave the domain, or come to an end, "
+        "where V is at most the level. Then that sublevel set is invariant, and every motion from it approaches the "
+        "equilibrium to within the ultimate bound. If the conditions, for V or for local functions, hold right up to "
+        "the equilibrium, then it is asymptotically stable and the set lies in its region of attraction."
+    ),
+    "safety": (
+        "Give each mode a barrier function. Suppose that the set where it is at most the level holds the initial "
+        "states and no unsafe state, and that no flow, step or switch leads out of it. Then that set is invariant, and "
+        "every motion from it is safe. If a ranking function that is bounded below also falls at a fixed rate until a "
+        "set is reached, then every motion reaches that set within a bounded time."
+    ),
+}
+MEANINGS = {
+    "positive": "V is positive",
+    "decrease": "V decreases along the motion",
+    "switch": "V does not rise at a switch",
+    "edge": "no flow leaves the domain from the region",
+    "stay": "no step or reset leaves the domain from the region",
+    "hole": "V is small near the equilibrium",
+    "bound": "the inner level set lies within the ultimate bound",
+    "rest": "the equilibrium stays at rest",
+    "defined": "each term of the problem is defined",
+    "exit": "a motion can go on at the boundary of a mode's invariant",
+    "expiry": "a switch is possible when a stay must end",
+}
+
+
+def theorem(certificate: Region) -> str:
+    """A certificate may state its own, with a method of this name."""
+    if own := getattr(certificate, "theorem", None):
+        return own()
+    general = "If each of the conditions below holds at every point of its set, then so does the claim."
+    return THEOREMS.get(certificate.question.name, general)
+
+
+def conditions(certificate: Region) -> list[tuple[str, str, int]]:
+    """Each condition's name, its meaning if it is known, and the number of inequalities that state it."""
+    counts = Counter(obligation.condition for obligation in certificate.obligations())
+    return [(name, MEANINGS.get(name.removeprefix("local "), ""), count) for name, count in counts.items()]
+
+
+def model_assumptions(system: System) -> list[str]:
+    """Which motions are meant."""
+    lines = [f"The model is exact, in real numbers and in {'discrete' if system.discrete else 'continuous'} time."]
+    invariants = any(mode.where != ALWAYS for mode in system.modes.values())
+    if system.switches:
+        lines.append("A switch may be taken wherever its guard holds, and need not be. Every such choice is covered.")
+    if invariants:
+        lines.append("A mode is active only in its invariant (`where`), which is taken with its boundary.")
+    if system.signs:
+        lines.append("`sign` may have any value in [−1, 1] where its argument is zero.")
+    if system.parameters:
+        lines.append(f"These may vary in their ranges at any speed: {', '.join(system.parameters)}.")
+    if system.laws:
+        lines.append("Each input is its controller's value, with no delay or rounding, clipped to the input's range.")
+    return lines
