@@ -1,4 +1,4 @@
-"""Random hybrid systems against the simulator: corners, thin features, resets and dwell times."""
+"""Random hybrid systems against the simulator: corners, thin features, resets, timers and signs."""
 
 import itertools
 from collections import Counter
@@ -82,6 +82,32 @@ def dwell(random):
     return {"time": time, "modes": modes, "switching": "arbitrary", "dwell": int(random.integers(1, 3))}
 
 
+def timers(random):
+    """A mode that may be unstable, with a limit on its stays or on the rate of switches."""
+    discrete = random.random() < 0.4
+    modes = {name: {"dynamics": linear(random, discrete)} for name in "ab"}
+    keys = {"time": "discrete" if discrete else "continuous", "modes": modes, "switching": "arbitrary"}
+    if random.random() < 0.3:
+        return keys | {"dwell": {"average": int(random.integers(1, 4)), "burst": int(random.integers(2, 4))}}
+    modes["b"]["dynamics"][0] += f" + {random.uniform(0, 0.4 if discrete else 1.5):.2f}*x"
+    modes["a"]["dwell"] = [int(random.integers(1, 6)), random.choice([".inf", "7"])]
+    modes["b"]["dwell"] = [int(random.integers(0, 2)), int(random.integers(1, 3))]
+    return keys
+
+
+def signs(random):
+    """Friction or a relay on a line through the origin, which may also act through its square."""
+    discrete = random.random() < 0.4
+    first, second = linear(random, discrete)
+    term = random.choice(["abs(x)*s", "x*s^2", "x*(1 - s^2)", "0.02*s"])
+    return {
+        "time": "discrete" if discrete else "continuous",
+        "let": {"s": f"sign(y + {random.choice([0, 0.5])}*x)"},
+        "exclude": 0.1,
+        "modes": {"only": {"dynamics": [first, f"{second} - {random.uniform(-0.2, 0.6):.2f}*{term}"]}},
+    }
+
+
 def attack(certificate, random):
     problem = certificate.problem
     points = random.uniform(-1, 1, (2000, 2))
@@ -97,7 +123,7 @@ def attack(certificate, random):
             assert arrived or certificate.value(run.modes[-1], run.states[-1]) < certificate.value(mode, start) / 2
 
 
-@pytest.mark.parametrize("kind", [cells, tanks, hysteresis, thin, resets, dwell])
+@pytest.mark.parametrize("kind", [cells, tanks, hysteresis, thin, resets, dwell, timers, signs])
 def test_no_motion_belies_a_certificate_and_no_system_gets_both_verdicts(kind):
     verdicts = Counter()
     for seed in range(10):

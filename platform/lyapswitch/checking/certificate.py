@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.core.documents import Node
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.graph import substitute
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
 from lyapswitch.core.questions.question import Question
@@ -53,7 +54,11 @@ class Certificate(Region):
         from lyapswitch.exporters.functions import LyapunovFunction
 
         mode = self._mode(mode, self._value)
-        return LyapunovFunction(self.system, self._value(mode), mode, self.level)
+        system, value = self.system, self._value(mode)
+        if part := system.projection:
+            deviations = [form - centre for form, centre in zip(part.forms, system.origin, strict=True)]
+            system, (value,) = part.whole, substitute([value], dict(enumerate(deviations)))
+        return LyapunovFunction(system, value, mode, self.level)
 
     def controller(self, mode: str | None = None) -> Controller:
         """The controller of that mode, from rows of states to rows of inputs, with the exports that `function` has.

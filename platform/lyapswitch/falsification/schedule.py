@@ -43,6 +43,8 @@ def find_witness(
     What simulation shows and no proof confirms is added to `observations`. The problem's terms must be defined
     where they are used.
     """
+    if (part := problem.question.system.projection) and not part.exact:
+        return None  # the smaller system has motions that the problem has not, or more of it must converge
     exhaustive = depth is Depth.EXHAUSTIVE
     effort = Effort(np.random.default_rng(seed), deadline, MORE_TRIES if exhaustive else 1)
     settings, unproved = _settings(problem, effort.random), 0

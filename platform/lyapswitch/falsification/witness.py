@@ -113,8 +113,8 @@ class Witness(Evidence):
         problem.system.require_closed()
         if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
             keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
-        if len(keys["point"].items()) not in (0, problem.system.n):
-            keys["point"].fail(f"expected {problem.system.n} numbers or none")
+        if len(keys["point"].items()) not in (0, problem.question.system.n):
+            keys["point"].fail(f"expected {problem.question.system.n} numbers or none")
         legs = tuple(_leg(problem, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
         claim = Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(_number, keys["point"].items())))
         return cls(problem, claim, {name: _number(node) for name, node in keys["parameters"].mapping().items()})

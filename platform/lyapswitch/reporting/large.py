@@ -54,7 +54,7 @@ class StructuredRegion(Region, StructuredProof):
         """Rows drawn uniformly from the set where V is under the level."""
 
     def claim(self) -> str:
-        return "Every trajectory that starts in the region stays in the domain and converges to the equilibrium."
+        return self._every_trajectory("converges to the equilibrium")
 
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound} | super().columns()
@@ -63,8 +63,7 @@ class StructuredRegion(Region, StructuredProof):
         return self._values(self.system.mode(mode).name, self.system.deviations(x))
 
     def contains(self, mode: str, x: Any) -> np.ndarray:
-        active = satisfied(self.system.mode(mode).where, self.system.deviations(x))
-        return active & (self.system.is_global | (self.value(mode, x) <= self.level * INWARD))
+        return self._admits(mode, x) & (self.system.is_global | (self.value(mode, x) <= self.level * INWARD))
 
     @cached_property
     def log_shares(self) -> dict[str, float]:

@@ -50,12 +50,33 @@ class Region(Proof):
     def claim(self) -> str:
         """What is proved of every motion from the region, in one sentence."""
 
+    def _every_trajectory(self, fate: str) -> str:
+        """A claim of stability, as a sentence. What must converge is named if it is not every state."""
+        system, part = self.system, self.system.projection
+        fate = f"has {listed(list(part.asked))} tend to zero" if part and fate.startswith("converges") else fate
+        if system.is_global:
+            return f"Every trajectory, from any state, {fate}. The system is homogeneous, so the claim is global."
+        if not part or part.whole.n == system.n:
+            return f"Every trajectory that starts in the region stays in the domain and {fate}."
+        within = (
+            f"The domain and the region are taken in {listed(list(system.states))}: the rest of the state may drift."
+        )
+        return f"Every trajectory that starts in the region {fate}. {within}"
+
+    @property
+    def equilibrium(self) -> np.ndarray:
+        """The point that the proof is about: the true equilibrium, if one lies close to that of the problem."""
+        part = self.system.projection
+        if part is None or part.whole.n == self.system.n:
+            return self.system.centre.copy()
+        return part.lifted(self.system.centre)
+
     def columns(self) -> dict[str, Any]:
         """Its entries in the summary table."""
         return {
             "share": self.share,
             "shares": self.shares,
-            "volume": self.volume,
+            "volume": None if self.system.is_global else self.volume,
             "dwell": self.dwell,
             "candidate": self.candidate,
         }
@@ -68,8 +89,10 @@ class Region(Proof):
         if len(modes) > 1:
             shares = [f"{percent(share)} in '{mode}'" for mode, share in self.shares.items()]
             whole += f", at the least: {listed(shares)}"
-        lines = [self.claim(), f"The region covers {percent(self.share)} of {whole}."]
-        if self.volume and not self.system.is_global:
+        lines = [self.claim()]
+        if not self.system.is_global:
+            lines.append(f"The region covers {percent(self.share)} of {whole}.")
+        if not self.system.is_global and self.volume:
             reach = listed([f"{state} {span(*ends)}" for state, ends in self.extent.items()])
             lines.append(f"Its volume is about {self.volume:.3g}, and it reaches in {reach}.")
         return [*lines, *self.assumptions(), f"Lyapunov functions: {self.candidate}."]
@@ -107,7 +130,10 @@ class Region(Proof):
     def contains(self, mode: str, x: Any) -> np.ndarray:
         """Which rows, started in that mode, lie in the region. If it has a `dwell`, a stay starts then."""
         y = self.system.deviations(x)
-        return self._under_level(self._value(mode), y) & satisfied(self.system.mode(mode).where, y)
+        return self._under_level(self._value(mode), y) & self._admits(mode, x)
+
+    def _admits(self, mode: str, x: Any) -> np.ndarray:
+        return self.system.admits(x) & satisfied(self.system.mode(mode).where, self.system.deviations(x))
 
     @cached_property
     def _uniform(self) -> np.ndarray:
@@ -142,13 +168,15 @@ class Region(Proof):
     def volume(self) -> float:
         """About the volume of the states that lie in the region in every mode that may be active there."""
         with np.errstate(over="ignore"):
-            return float(np.exp(self._whole.log_volume))
+            return math.inf if self.system.is_global else float(np.exp(self._whole.log_volume))
 
     @cached_property
     def extent(self) -> dict[str, tuple[float, float]]:
         """For each state, about the least and the greatest value that it has in the set that `volume` measures."""
         from lyapswitch.reporting.measure import extent
 
+        if self.system.is_global:
+            return dict.fromkeys(self.system.states, (-math.inf, math.inf))
         ends = extent(self._excess(self.system.modes), self._whole.points) + self.system.centre
         return {state: (low, high) for state, low, high in zip(self.system.states, *ends.tolist(), strict=True)}
 

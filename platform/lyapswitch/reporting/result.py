@@ -133,7 +133,8 @@ class Result(Generic[Proved]):
         from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
 
         summary = {key: value for key, value in self.to_dict().items() if key != "shares"}
-        summary |= {"states": self.problem.states, "ranges": list(self.problem.system.parameters)}
+        system = self.problem.question.system
+        summary |= {"states": system.states, "ranges": list(system.parameters)}
         points = [vars(found) | {"parameters": list(found.parameters.values())} for found in self.counterexamples]
         rows = [(ROUNDS, list(map(asdict, self.rounds))), (COUNTEREXAMPLES, points), (SUMMARY, [summary])]
         return [(schema, schema.from_rows(data)) for schema, data in rows]

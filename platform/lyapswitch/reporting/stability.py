@@ -21,10 +21,12 @@ def interval(low: float, high: float) -> str:
 
 
 class RegionOfAttraction(Region, StabilityProof):
-    @property
-    def equilibrium(self) -> np.ndarray:
-        """The point that the proof is about: the true equilibrium, if one lies close to that of the problem."""
-        return self.system.centre.copy()
+    def contains(self, mode: str, x: Any) -> np.ndarray:
+        return self._admits(mode, x) if self.system.is_global else super().contains(mode, x)
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        return dict.fromkeys(self.system.modes, 1.0) if self.system.is_global else super().shares
 
     @cached_property
     def ultimate(self) -> dict[str, tuple[float, float]]:
@@ -34,16 +36,15 @@ class RegionOfAttraction(Region, StabilityProof):
         return {state: (bounds(x + number(low))[0], bounds(x + number(high))[1]) for state, x, low, high in ends}
 
     def claim(self) -> str:
-        opening = "Every trajectory that starts in the region stays in the domain and"
         if not self.local:
             intervals = listed([f"{state} in {interval(*ends)}" for state, ends in self.ultimate.items()])
-            return f"{opening} ends up with {intervals}: within {upward(self.bound)} of the equilibrium."
+            return self._every_trajectory(f"ends up with {intervals}: within {upward(self.bound)} of the equilibrium")
         kind = "sliding equilibrium" if self.question.sliding else "equilibrium"
         typed = self.question.typed.origin == self.system.origin and "equilibrium" in self.question.statement.source
-        if typed or not self.equilibrium.any():
-            return f"{opening} converges to the {kind}."
+        if typed or self.system.projection or not self.equilibrium.any():
+            return self._every_trajectory(f"converges to the {kind}")
         point = listed([f"{state} = {x:.7g}" for state, x in zip(self.system.states, self.equilibrium, strict=True)])
-        return f"{opening} converges to the true {kind}, which is at about {point}."
+        return self._every_trajectory(f"converges to the true {kind}, which is at about {point}")
 
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound} | super().columns()

@@ -60,7 +60,7 @@ class Chart:
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.field, [*self.surfaces, *self.walls], self.system.domain.scale)
+        return Flow(self.field, [*self.surfaces, *self.walls], self.system.domain.scale, bool(self.walls))
 
     def read(self, point: np.ndarray, size: float) -> Reading:
         (values,), (errors,) = self._tape.enclose(point[None])
@@ -72,10 +72,10 @@ class Chart:
 
 
 class Atlas:
-    """A problem's charts, each made when first needed. `walls` are all at most zero in the domain."""
+    """A problem's charts, each made when first needed. `walls` are at most zero in the domain, if it has an `edge`."""
 
-    def __init__(self, system: System) -> None:
-        self.system, self.walls = system, system.domain.walls(system.y)
+    def __init__(self, system: System, edge: bool = True) -> None:
+        self.system, self.walls = system, system.domain.walls(system.y) if edge else ()
         self._charts: dict[tuple[str, Sides], Chart] = {}
         self._slides: dict[tuple[Chart, Chart, Expr], Flow] = {}
         self._signs = [(system.names[name].data, Tape([argument])) for name, argument in system.signs.items()]
@@ -105,7 +105,7 @@ class Atlas:
             a, b = (derivative([surface], dict(enumerate(chart.field)))[0] for chart in (one, other))
             field = [(b * f - a * g) / (b - a) for f, g in zip(one.field, other.field, strict=True)]
             watched = [*one.surfaces, *other.surfaces, a, b, *self.walls]
-            self._slides[key] = Flow(field, watched, self.system.domain.scale)
+            self._slides[key] = Flow(field, watched, self.system.domain.scale, bool(self.walls))
         return self._slides[key]
 
     def reset(self, switch: Switch, point: np.ndarray) -> np.ndarray:

@@ -58,9 +58,13 @@ class Arc(NamedTuple):
 
 
 class Flow:
-    """dy/dt = field. `scale` is the size of each state; lengths are measured as max |y_i| / scale_i."""
+    """dy/dt = field. `scale` is the size of each state; lengths are measured as max |y_i| / scale_i.
 
-    def __init__(self, field: Sequence[Expr], watched: Sequence[Expr], scale: np.ndarray) -> None:
+    If the motion is `bounded` by a domain of that size, no step crosses more than a small share of it.
+    """
+
+    def __init__(self, field: Sequence[Expr], watched: Sequence[Expr], scale: np.ndarray, bounded: bool = True) -> None:
+        self._stride = STRIDE if bounded else math.inf
         kinks = [node.args[0] for node in walk(field) if node.op is Op.ABS and node.free]
         self._field, self._scale = _pack(field), np.array(scale, float)
         self._watched, self._kinks = _pack([*watched, *kinks, *map(_size_of_terms, kinks)]), len(kinks)
@@ -83,7 +87,7 @@ class Flow:
         all_limits[0], all_limits[1] = -np.inf, np.inf
         all_limits[:, :own] = self.unlimited if limits is None else limits
         arguments = (np.array(point, float), all_limits, self._scale, float(duration), tolerance, float(floor))
-        count, stop = _advance(self._field, self._watched, self._kinks, *arguments, rows, watched)
+        count, stop = _advance(self._field, self._watched, self._kinks, self._stride, *arguments, rows, watched)
         return Arc(rows[:count].copy(), Stop(stop), watched[0, :own])
 
 
@@ -165,6 +169,7 @@ def _advance(digest: int) -> Callable[..., Any]:
         field: tuple[np.ndarray, ...],
         watch: tuple[np.ndarray, ...],
         kinks: int,
+        stride: float,
         point: np.ndarray,
         limits: np.ndarray,
         scale: np.ndarray,
@@ -194,7 +199,7 @@ def _advance(digest: int) -> Callable[..., Any]:
             for k in range(own, own + kinks):
                 noise = NOISE * values[0, k + kinks]
                 limits[0, k], limits[1, k] = (-np.inf, noise) if values[0, k] < 0 else (-noise, np.inf)
-            h = min(h, STRIDE / speed)
+            h = min(h, stride / speed)
             for attempt in range(101):
                 if attempt == 100:
                     return count, Stop.UNDEFINED.value

@@ -117,7 +117,11 @@ class Run:
     def _astray(self) -> End | None:
         if not np.isfinite(self.y).all():
             return End.UNDEFINED
-        return None if self.system.domain.contains(self.y[None] * (1 - 1e-12))[0] else End.LEFT_DOMAIN
+        return (
+            None
+            if not self.atlas.walls or self.system.domain.contains(self.y[None] * (1 - 1e-12))[0]
+            else End.LEFT_DOMAIN
+        )
 
     def _switch(self, switch: Switch, surface: bool) -> End | None:
         self.jumps.append(Jump(self.time, self.y, switch, surface))

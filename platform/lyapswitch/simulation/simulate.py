@@ -77,12 +77,12 @@ def simulate(
     Raises:
         InputError: for a bad argument, or a start outside the domain or outside every mode's `where`.
     """
-    system = asked_by(problem).system
+    system = _whole(asked_by(problem).system)
     system.require_closed()
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number that is not negative, not {seed!r}")
     y, random = system.deviations(x0), np.random.default_rng(seed)
-    if len(y) != 1 or not system.domain.contains(y * (1 - 1e-12))[0]:
+    if len(y) != 1 or not (np.isfinite(y).all() if system.is_global else system.domain.contains(y * (1 - 1e-12))[0]):
         raise InputError(f"x0 must be one state in the domain, not {(y + system.centre).tolist()[:3]}")
     if dwell is None and system.dwell is None:
         raise InputError("the problem has `dwell: minimize`, so give the dwell time to simulate with, as dwell=...")
@@ -101,7 +101,7 @@ def simulate(
     point[system.n : system.n + len(system.parameters)] = vary(0.0)
     choose = chooser(switching, random)
     for name in system.modes if mode is None else [system.mode(mode).name]:
-        run = Run(_atlas(system), point, name, dwell, choose, pause, vary if varies else None)
+        run = Run(_atlas(system, not system.is_global), point, name, dwell, choose, pause, vary if varies else None)
         if run.may_be_in(name) or (system.discrete and mode is not None):
             ended = run.until(duration)
             return _with_inputs(problem.system, Trajectory.join(system, run.pieces, ended))
@@ -118,6 +118,12 @@ def _with_inputs(system: System, trajectory: Trajectory) -> Trajectory:
         for column, values in zip(inputs.values(), applied.T, strict=True):
             column[modes == mode] = values
     return replace(trajectory, inputs=inputs)
+
+
+@functools.lru_cache(maxsize=16)
+def _whole(system: System) -> System:
+    """With all the user's states, whichever of them must converge."""
+    return system.projection.whole.about(system.projection.point) if system.projection else system
 
 
 def _time(system: System, name: str, value: Any) -> float:

@@ -9,8 +9,11 @@ from lyapswitch.core.expressions.graph import ZERO, Expr
 from lyapswitch.core.model.sets import ClosedSet, satisfied
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.synthesis.learners.sampling import Sampler, norms
+from lyapswitch.synthesis.linearisation import Linearisation
 
+SETTLED = 5.0  # time constants
 MOST_POINTS = 6400  # over all the guards, each of which is tried at every point
 
 
@@ -31,8 +34,22 @@ def assignments(
     if not system.discrete and (dwell is not ZERO or system.timed) and system.switches:
         brief = [mode for mode in system.modes if system.stay(mode, dwell).least is ZERO and not system.average]
         groups = _chattering(system, brief, random, outer)
-        found.append(FunctionAssignment(system, dwell, {at: groups[at.mode] for at in all_locations}, clocked=True))
+        serves = {location: groups[location.mode] for location in all_locations}
+        found.append(FunctionAssignment(system, dwell, serves, clocked=True, unlimited=_settling(system)))
     return found
+
+
+def _settling(system: System) -> list[str]:
+    """The modes that die out long before their most. A clock that ran on so long would only be hard to fit."""
+    spans = {
+        name: mode.stay.most - mode.stay.least for name, mode in system.modes.items() if mode.stay and mode.stay.most
+    }
+    jacobians = Linearisation(system).jacobians if spans else {}
+    return [
+        name
+        for name, span in spans.items()
+        if np.linalg.eigvals(jacobians[name]).real.max() * approximate(span) < -SETTLED
+    ]
 
 
 def _chattering(

@@ -62,6 +62,11 @@ def test_an_average_of_steps_need_not_be_whole(factor, expected):  # 2^2.5 = 5.6
     assert verdict(kicked(factor, {"average": 2.5, "burst": 2}, time="discrete")) == expected
 
 
+def test_a_most_that_is_far_longer_than_the_mode_needs_is_not_used(tmp_path):
+    ls.certify(scalar([1, 1000], [0.1, 0.49]), workers=0).certificate.save(tmp_path / "c.json")
+    assert Certificate.load(tmp_path / "c.json").check(workers=0).verdict == "certified"
+
+
 def test_a_burst_must_fit_in_the_domain(tmp_path):
     certificate = ls.certify(kicked(2, {"average": 2, "burst": 3}), workers=0).certificate
     certificate.save(tmp_path / "c.json")

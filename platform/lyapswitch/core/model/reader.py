@@ -138,6 +138,12 @@ class Reader:
             node.fail("is too large for a double")
         return value
 
+    def quantity(self, node: Node) -> Expr:
+        """An expression that a question reads all over the domain. What it needs is added to `requirements`."""
+        value = self._parser.expression(node)
+        self.requirements += self._parser.requirements()
+        return value
+
     def _interval(self, node: Node) -> tuple[Expr, Expr]:
         if len(node.items()) != 2:
             node.fail(f"expected [low, high], found {len(node.items())} values; {_COMMA}")

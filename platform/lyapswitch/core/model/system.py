@@ -14,14 +14,15 @@ import numpy as np
 
 from lyapswitch.core.documents import suggestion
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.calculus import derivative
+from lyapswitch.core.expressions.calculus import derivative, jacobian
+from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure, compare
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, apply, clipped, substitute, variable
 from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.norm import Norm
-from lyapswitch.core.taylor.tape import approximate, bounds
+from lyapswitch.core.taylor.tape import Tape, approximate, bounds
 
 Limits = tuple[Expr, Expr] | None  # of an input
 
@@ -67,6 +68,42 @@ class Switch:
     requirements: tuple[Requirement, ...] = ()
 
 
+class Projection(NamedTuple):
+    """How a system's states stand for those of the larger one that the user wrote, when only some must converge.
+
+    Attributes:
+        whole: the user's system.
+        forms: each state of the smaller system, as an affine expression in the user's.
+        asked: the expressions that must tend to zero, by their text, in the smaller system's states.
+        point: a state of the user's system at which the forms have their values at the equilibrium.
+        exact: whether the smaller system has just the motions of the `asked` expressions, so that it can refute.
+        same_domain: whether each point of its domain is the image of one of the user's.
+        barriers: for the states that must keep to their ranges, quantities that must be at most zero.
+    """
+
+    whole: System
+    forms: Vector
+    asked: Mapping[str, Expr]
+    point: Vector
+    exact: bool
+    same_domain: bool = True
+    barriers: tuple[tuple[str, Expr], ...] = ()
+
+    def lifted(self, values: np.ndarray) -> np.ndarray:
+        """The state nearest to `point` at which the forms have those values."""
+        point, n = np.array([approximate(part) for part in self.point]), self.whole.n
+        slopes = np.reshape([approximate(slope) for slope in jacobian(self.forms, n)], (-1, n))
+        gaps = values - [approximate(form) for form in substitute(self.forms, dict(enumerate(self.point)))]
+        return point + np.linalg.lstsq(slopes, gaps)[0]
+
+    def met_at(self, origin: Vector) -> bool:
+        """Whether every asked expression is shown to be zero at that state of the smaller system."""
+        try:
+            return all(map(is_zero, substitute(list(self.asked.values()), dict(enumerate(origin)))))
+        except ZeroDivisionError:
+            return False
+
+
 @dataclass(frozen=True, eq=False)
 class System:
     """A switched system, in the coordinates y = x − `origin`. As it is read from a file, y is the user's x.
@@ -86,6 +123,7 @@ class System:
         dwell: the least time between switches, or None if the least that can be proved is to be found. It is
             zero if the system is `timed`, unless it is to be found for the modes that have no `stay`.
         average: the average dwell time, if there is one.
+        projection: set if this is the system that the expressions of `converge` obey.
         requirements: what the parameters and the formulas need in order to be defined.
         subsystems: the states of each subsystem, if the user has split the system.
         norm: how distances from the origin are measured.
@@ -110,6 +148,7 @@ class System:
     average: Average | None = None
     subsystems: tuple[tuple[int, ...], ...] = ()
     norm: Norm = field(default_factory=Norm)
+    projection: Projection | None = None
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -230,14 +269,23 @@ class System:
         return np.hstack([y, np.broadcast_to(self.box[:, self.n :].mean(axis=0), (len(y), self.width - self.n))])
 
     def deviations(self, x: Any) -> np.ndarray:
-        """y = x − `origin` for the user's (N, n) array."""
+        """y = x − `origin` for the user's (N, n) array. With a `projection`, it may hold the whole system's states."""
         try:
             rows = np.atleast_2d(np.asarray(x, float))
         except (TypeError, ValueError) as error:
             raise InputError(f"the states must be an array of numbers: {error}") from None
+        if self.projection and rows.shape[1:] != (self.n,):
+            rows = Tape(self.projection.forms)(self.projection.whole.deviations(x))
         if rows.ndim != 2 or rows.shape[1] != self.n:
             raise InputError(f"the states must have shape (N, {self.n}), for {list(self.states)}, not {np.shape(x)}")
         return rows - self.centre
+
+    def admits(self, x: Any) -> np.ndarray:
+        """Which of the user's rows lie in the problem's domain. If it has none, all that are finite."""
+        if self.projection and np.shape(x)[-1:] == (self.projection.whole.n,):
+            return self.projection.whole.admits(x)
+        y = self.deviations(x)
+        return np.isfinite(y).all(axis=1) if self.is_global else self.domain.contains(y)
 
     def allowed(self, switch: Switch) -> Formula:
         """Where a switch may be taken, as a closed set: in its guard, and landing where its target may be active."""

@@ -6,7 +6,7 @@ dwell times are handled once, for every question.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,13 +66,21 @@ class FunctionAssignment:
     """`serves` has the number of each location's function; by default that of its mode at a wait of 0.
 
     If `clocked`, the functions of the modes in `clocks` read them. The others are read at 1, and their conditions
-    allow a stay of any length.
+    allow a stay of any length. The clock of a mode in `unlimited` does not expire.
     """
 
-    def __init__(self, system: System, dwell: Expr, serves: Mapping[Location, int], clocked: bool = False) -> None:
+    def __init__(
+        self,
+        system: System,
+        dwell: Expr,
+        serves: Mapping[Location, int],
+        clocked: bool = False,
+        unlimited: Collection[str] = (),
+    ) -> None:
         if clocked and (system.discrete or (dwell is ZERO and not system.timed)):
             raise InputError("a function has a clock, but there is no dwell time in continuous time")
         self.system, self.dwell, self.clocked = system, dwell, clocked
+        self.unlimited = [mode for mode in system.modes if mode in unlimited]
         self.serves = {own: serves.get(own, serves[Location(own.mode)]) for own in locations(system, dwell)}
         self.count = max(self.serves.values()) + 1
         self._where = {name: closure(mode.where) for name, mode in system.modes.items()}
@@ -80,7 +88,7 @@ class FunctionAssignment:
         self.clocks: dict[str, Clock] = {}
         for (mode, _), function in self.serves.items() if clocked else ():
             shared = list(self.serves.values()).count(function) > 1  # modes that can chatter gain nothing from a clock
-            if (own := clock(system, dwell, mode)) and not (shared and own.opens is ZERO):
+            if (own := clock(system, dwell, mode, mode in unlimited)) and not (shared and own.opens is ZERO):
                 self.clocks[mode] = own
 
     def _term(self, location: Location, reading: Expr = ONE, y: Vector | None = None) -> Term:

@@ -25,7 +25,7 @@ from lyapswitch.core.expressions.formulas import (
     oriented,
     without,
 )
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, walk
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, substitute, walk
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation
@@ -50,6 +50,9 @@ def continuation(system: System, dwell: Expr) -> list[Obligation]:
     elif walled:
         boundary = _Boundary(system, switches)
         obligations += [obligation for mode in walled for obligation in boundary.obligations(mode)]
+    shift = {i: y + part for i, (y, part) in enumerate(zip(system.y, system.origin, strict=True))}
+    for state, gap in system.projection.barriers if system.projection else ():
+        obligations.append(Obligation(f"range of {state}", "", substitute([gap], shift)[0], ClosedSet(), strict=False))
     return list(dict.fromkeys(obligations))
 
 

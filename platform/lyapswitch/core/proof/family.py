@@ -36,7 +36,8 @@ class Family(NamedTuple):
         serves: dict[str, list[int]] = {}
         for location, index in self.assignment.serves.items():
             serves.setdefault(location.mode, []).append(index)
-        return {"modes": serves, "functions": list(map(storage.encode, self.functions))}
+        unlimited = {"unlimited": self.assignment.unlimited} if self.assignment.unlimited else {}
+        return {"modes": serves, **unlimited, "functions": list(map(storage.encode, self.functions))}
 
     @staticmethod
     def decode(system: System, dwell: Expr, data: dict[str, Any]) -> Family:
@@ -52,7 +53,9 @@ class Family(NamedTuple):
                 raise InputError(f"'modes' gives no function to the mode '{location.mode}', as a whole number")
             serves[location] = index
         clocked = any(function.clocked for function in functions)
-        return Family(FunctionAssignment(system, dwell, serves, clocked), functions)
+        if not isinstance(unlimited := data.get("unlimited", []), list):
+            raise InputError("'unlimited' must be a list of modes")
+        return Family(FunctionAssignment(system, dwell, serves, clocked, unlimited), functions)
 
 
 def stored_number(data: dict[str, Any], key: str) -> float:

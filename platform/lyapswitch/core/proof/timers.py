@@ -23,13 +23,16 @@ class Clock(NamedTuple):
     cost: Expr | None = None
 
 
-def clock(system: System, dwell: Expr, mode: str) -> Clock | None:
-    """The mode's clock, if anything limits its stays. Under an average dwell time it counts the switches in hand."""
+def clock(system: System, dwell: Expr, mode: str, unlimited: bool = False) -> Clock | None:
+    """The mode's clock, if anything limits its stays. Under an average dwell time it counts the switches in hand.
+
+    If `unlimited`, the mode's most is not used, which only allows more motions.
+    """
     if average := system.average:
         return Clock(average.time * average.burst, ONE, ONE / average.burst, cost=ONE / average.burst)
     least, most = system.stay(mode, dwell)
     start = ONE if system.modes[mode].stay is None else ZERO
-    if most is not None:
+    if most is not None and not unlimited:
         return Clock(most, start, least / most, expires=True)
     return None if least is ZERO else Clock(least, start, ONE)
 

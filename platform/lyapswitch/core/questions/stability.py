@@ -17,6 +17,7 @@ from lyapswitch.core.expressions.formulas import ALWAYS, closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.functions import storage
 from lyapswitch.core.model.norm import Norm
+from lyapswitch.core.model.projection import projected
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.model.sets import Box, ClosedSet, as_box, edge, leaves
 from lyapswitch.core.model.system import System
@@ -43,7 +44,7 @@ class Stability(Question):
     """
 
     name = "stability"
-    keys = ("goal", "exclude")
+    keys = ("goal", "exclude", "converge")
     exclude: Expr
     regional: bool
     typed: System
@@ -54,9 +55,9 @@ class Stability(Question):
         keys, domain, guess = reader.keys, statement.system.domain, reader.equilibrium
         if "equilibrium" not in keys and not domain.contains(np.zeros((1, len(guess))))[0]:
             guess = domain.middle
-        typed = statement.system.about(guess)
+        typed = projected(reader, guess) if "converge" in keys else statement.system.about(guess)
         domain = typed.domain
-        if domain.radius is None:
+        if domain.radius is None and not typed.projection:
             entries = filter(None, reader.by_state(keys["domain"].mapping()["box"], True))
             for entry, low, high in zip(entries, domain.low, domain.high, strict=True):
                 for gap in (gap for gap in (-low, high) if gap is not ZERO):
@@ -71,6 +72,8 @@ class Stability(Question):
         if typed.inputs or typed.is_global:
             return cls(statement, typed, exclude, regional, typed)
         system, sliding = about_true_equilibrium(typed, CLOSE if "equilibrium" in keys else math.inf)
+        if typed.projection and not typed.projection.met_at(system.origin):
+            system, sliding = typed, None
         return cls(statement, system, exclude, regional, typed, sliding)
 
     def measured(self, norm: Norm) -> Self:
@@ -225,6 +228,8 @@ class StabilityProof(Proof):
         if self.local:
             obligations += self.question.settling(radius)
             obligations += self.local.obligations(decay(self.local.assignment, ZERO, radius))
+        elif system.is_global:  # only convergence carries over to every scale
+            obligations.append(Obligation("convergence", "", ONE, ClosedSet()))
         return obligations
 
     def emptiness(self) -> list[Obligation] | None:

@@ -97,6 +97,8 @@ def _overlooks_timers(system: System, claim: Claim) -> bool:
 def confirmed(tangent: Tangent, claim: Claim) -> bool:
     if tangent.question.regional and claim.kind not in UNSTABLE:
         return False
+    if (part := tangent.system.projection) and not (part.exact and (part.same_domain or claim.kind in UNSTABLE)):
+        return False
     if _overlooks_timers(tangent.system, claim):
         return False
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -156,7 +157,7 @@ class Scene(Canvas):
                 interval = None if system.discrete else duration / 12
                 found.append(
                     simulate(
-                        Problem(self.question),
+                        Problem(replace(self.question, system=replace(system, projection=None))),
                         start,
                         mode,
                         duration=duration,

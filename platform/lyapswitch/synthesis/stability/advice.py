@@ -16,10 +16,10 @@ from lyapswitch.synthesis.learners.sampling import Sampler
 def idle_reset(question: Stability, random: np.random.Generator) -> str:
     """If a reset within a mode leaves some state where it is, no V falls at it, and no candidate is worth trying."""
     system = question.system
-    if system.discrete or system.timed or system.dwell is not ZERO or question.regional:
+    if system.discrete or system.average or system.dwell is None or question.regional:
         return ""
     for switch in system.switches:
-        if switch.reset and switch.source == switch.target:
+        if switch.reset and switch.source == switch.target and system.stay(switch.source).least is ZERO:
             still = [compare(image - y, "==") for image, y in zip(switch.reset, system.y, strict=True)]
             where = both([system.allowed(switch), closure(system.modes[switch.source].where), *still])
             for place in ClosedSet(inner=question.exclude).cases(where):
@@ -27,7 +27,8 @@ def idle_reset(question: Stability, random: np.random.Generator) -> str:
                     state = Counterexample("switch", switch.source, point).place(system.states)
                     return (
                         f"The condition 'switch' in mode '{switch.source}' cannot hold at {state}: the reset leaves "
-                        "that state as it is, so V cannot fall. Keep such states out of the guard, or give a `dwell`."
+                        "that state as it is, so V cannot fall. Keep such states out of the guard, or give each stay a "
+                        "positive least time with `dwell`, however small."
                     )
     return ""
 
@@ -41,10 +42,14 @@ def explain(question: Stability, session: Session, outcome: Outcome | None) -> s
             advice += " A dwell time may forbid that switch."
     elif condition == "expiry":
         advice = "The mode's time may be up there, and no switch is allowed: widen a guard."
+    elif str(condition).startswith("range of"):
+        advice = "What must converge reads that state, or it may escape to infinity, so it must keep within the domain."
     elif condition == "defined":
         advice = "A root's argument touches zero there; write it inside abs(...) or max(0, ...)."
     else:
-        tries = ["a smaller domain or `goal: region`"] if not question.regional else []
+        tries = (
+            [] if question.regional else ["a `domain`" if system.is_global else "a smaller domain or `goal: region`"]
+        )
         tries += ["a narrower guard or a (longer) `dwell`"] if system.switches else []
         advice = f"Try {', '.join([*tries, 'a larger `exclude`'])}, or another seed."
     return f"{session.describe(outcome)} {advice}" if outcome else advice

@@ -121,7 +121,7 @@ class Synthesis:
 
     def _accept(self, certificate: StabilityCertificate) -> bool:
         """The one way to `best`: every obligation of the certificate, as `check` would list them, is proved."""
-        if not self.session.accepts(certificate):
+        if (certificate.bound and self.system.is_global) or not self.session.accepts(certificate):
             return False
         if self.best is None or self._rank(certificate, self.best) > self._rank(self.best, certificate):
             self.best = certificate

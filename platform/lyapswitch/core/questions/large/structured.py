@@ -17,7 +17,7 @@ from lyapswitch.core.taylor.tape import approximate
 
 # The theorems allow for these keys and no others, so a key that is added later cannot be overlooked.
 KEYS = {"states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell"}
-KEYS |= {"inputs", "controller", "goal", "exclude", "subsystems"}
+KEYS |= {"inputs", "controller", "goal", "exclude", "subsystems", "converge"}
 MODE_KEYS = {"dynamics", "A", "controller", "where", "dwell"}
 
 

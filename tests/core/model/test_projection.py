@@ -1,0 +1,134 @@
+"""`converge`, and claims with no domain."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import lyapswitch as ls
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.falsification.witness import Witness
+
+BOX = {"box": {"x": [-1, 1], "w": [-1, 1]}}
+
+
+def plant(x, w, converge=("x",), **keys):
+    keys = {"domain": BOX, "modes": {"a": {"dynamics": [x, w]}}} | keys
+    return ls.Problem(states=["x", "w"], converge=list(converge), **{k: v for k, v in keys.items() if v})
+
+
+def certify(problem):
+    return ls.certify(problem, workers=0, candidate="quadratic", timeout=30)
+
+
+def converges(problem):
+    certificate = certify(problem).certificate
+    return certificate is not None and certificate.bound == 0
+
+
+def test_agents_agree_from_everywhere(tmp_path):
+    problem = ls.load(EXAMPLES / "engineering/consensus.yaml")
+    result = certify(problem)
+    assert "from any state" in result.summary()
+    assert "x1 - x0" in result.summary()
+    result.certificate.save(tmp_path / "c.json")
+    certificate = Certificate.load(tmp_path / "c.json")
+    assert certificate.check(workers=0).verdict == "certified"
+    starts = 1e4 * np.random.default_rng(0).standard_normal((5, 8)) + 1e5
+    assert certificate.contains("star", starts).all()
+    assert certificate.function("star")(starts) == pytest.approx(certificate.value("star", starts + 7))
+    run = ls.simulate(problem, starts[0], duration=150)
+    assert run.states[-1] == pytest.approx(starts[0].mean())
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(-0.99, "certified"), (-1.01, "refuted")])
+def test_two_agents_agree_while_their_gains_add_to_more_than_zero(gain, verdict, tmp_path):
+    result = certify(plant("w - x", f"{gain}*(x - w)", ["x - w"], domain=None))
+    assert result.verdict == verdict
+    if result.witness:
+        result.witness.save(tmp_path / "w.json")
+        assert Witness.load(tmp_path / "w.json").replay()
+
+
+def test_oscillators_lock_while_their_phases_run_on():
+    problem = plant("3 + sin(w - x)", "3 + sin(x - w)", ["w - x"], goal="region")
+    assert certify(problem).certificate.contains("a", [[-0.5, 0.5], [3, 3]]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("depth", "expected"), [(0.99, True), (1.01, False)])
+@pytest.mark.parametrize(("factor", "rate"), [("sin(w)", "2*pi"), ("w", "0"), ("w", "x/2 - w")])
+def test_another_state_may_vary_a_gain(factor, rate, depth, expected):
+    assert converges(plant(f"-x*(1 + {depth}*{factor})", rate)) == expected
+
+
+def test_a_gain_that_is_only_sometimes_wrong_refutes_nothing():
+    assert certify(plant("-x*(1 + 2*sin(w))", "1")).verdict == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "keys"),
+    [
+        ("-x*(1 - w/2)", "1", {}),  # w passes 2
+        ("-x*(1 - w/2)", "1.01*x - w", {}),
+        ("-x*(1 - w/2)", "sqrt(abs(1 - w))", {}),  # it may leave the wall on which it rests
+        ("-x", "w^2", {}),  # the motion ends in finite time
+        ("-x", "-log(2 - w)", {}),
+        ("x*w/2", "1.01*w", {"time": "discrete"}),
+    ],
+)
+def test_a_state_that_matters_must_keep_to_its_range(x, w, keys):
+    result = certify(plant(x, w, **keys))
+    assert result.verdict == "undecided"
+    assert "range of w" in result.reason
+
+
+def test_a_state_that_drives_the_expression_must_converge_too():
+    assert converges(plant("w - x", "-w"))
+    assert certify(plant("w^2*(1 - w^2)*exp(-w^2) - x", "w")).verdict != "refuted"
+
+
+def test_a_state_has_two_values_in_a_step_with_a_reset():
+    switching = [{"from": "a", "to": "a", "reset": {"x": "x*(1 + w)", "w": "-w"}}]
+    assert not converges(plant("0.4*x*(1 - w)", "w", time="discrete", switching=switching))
+
+
+def test_a_set_point_needs_no_equilibrium():
+    certificate = certify(plant("0.5 - x", "x", ["x - 0.5"])).certificate
+    assert certificate.bound == 0
+    assert certificate.equilibrium.tolist() == [0.5, 0]
+
+
+@pytest.mark.parametrize(
+    ("converge", "keys", "message"),
+    [
+        (["x^2 - 1"], {}, "is not zero at the equilibrium"),
+        (["x", "x - 1"], {}, "is not zero at the equilibrium"),
+        (["x - 0.5"], {"equilibrium": [0, 0]}, "is not zero at the equilibrium"),
+        (["x - 5"], {}, "must lie in the domain"),
+        (["x - 1"], {"domain": None}, "'domain' is missing"),
+        (["0"], {}, "none of these reads a state"),
+        (["x >= 0"], {}, "found a comparison"),
+        (["x"], {"unsafe": "x >= 1"}, "converge|unsafe"),
+    ],
+)
+def test_a_bad_expression_is_named(converge, keys, message):
+    with pytest.raises(ls.InputError, match=message):
+        plant("-x", "-w", converge, **keys)
+
+
+def test_with_no_domain_the_claim_is_global_and_the_simulator_has_no_edge():
+    problem = ls.load(EXAMPLES / "engineering/outages.yaml")
+    result = certify(problem)
+    assert "from any state" in result.summary()
+    assert result.certificate.share == 1
+    assert result.certificate.contains("outage", [[1e9, -1e9], [np.nan, 0]]).tolist() == [True, False]
+    run = ls.simulate(problem, [1e9, 1e9], "outage", duration=100)
+    assert run.ended in ("duration", "converged")
+    assert np.abs(run.states[-1]).max() < 1e-6
+
+
+def test_with_no_domain_a_bound_certifies_nothing():
+    problem = ls.Problem(states=["x"], time="discrete", modes={"a": {"A": [[0.5]]}})
+    certificate = certify(problem).certificate
+    assert dataclasses.replace(certificate, local=None).check(workers=0).verdict == "refuted"
