@@ -15,10 +15,12 @@ from lyapswitch.core.expressions.graph import substitute
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
 from lyapswitch.core.questions.question import Question
+from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.reporting.large import Ellipsoids, Product
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
+from lyapswitch.reporting.safety import SafeRegion
 from lyapswitch.reporting.stability import RegionOfAttraction
 from lyapswitch.results.reading import read_json
 
@@ -124,8 +126,14 @@ class CompositeCertificate(Certificate, Product):
     """A certificate of stability with one function for each subsystem."""
 
 
+class SafetyCertificate(Certificate, SafeRegion):
+    """A certificate of safety or reachability, and perhaps of convergence too."""
+
+    stability_kind = StabilityCertificate
+
+
 METHODS: dict[str, type[Certificate]] = {kind.method: kind for kind in (MatrixCertificate, CompositeCertificate)}
-CERTIFICATES: dict[type[Question], type[Certificate]] = {Stability: StabilityCertificate}
+CERTIFICATES: dict[type[Question], type[Certificate]] = {Safety: SafetyCertificate, Stability: StabilityCertificate}
 
 
 def check(

@@ -51,7 +51,7 @@ def find_witness(
 
     @functools.cache
     def fixed(row: int) -> tuple[dict[str, str], Tangent]:
-        parameters = _exact(problem, settings[row])
+        parameters = exact_values(problem, settings[row])
         return parameters, held(problem, parameters)
 
     with np.errstate(all="ignore"):
@@ -87,7 +87,7 @@ def _settings(problem: Problem, random: np.random.Generator) -> np.ndarray:
     return low + (high - low) * np.vstack([corners, np.full((1, count), 0.5), between])
 
 
-def _exact(problem: Problem, values: np.ndarray) -> dict[str, str]:
+def exact_values(problem: Problem, values: np.ndarray) -> dict[str, str]:
     """Short numbers next to those values, and surely within the ranges."""
     texts = {}
     for (name, (low, high)), value in zip(problem.system.parameters.items(), values.tolist(), strict=True):

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.falsification import description
 from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS, confirmed, held, is_defined
+from lyapswitch.falsification.confirm.safety import feels_instability
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, constant
 from lyapswitch.falsification.search import escapes
 from lyapswitch.simulation.trajectory import Trajectory
@@ -60,9 +62,12 @@ class Witness(Evidence):
     """A claim that comes with a proof, which `replay` makes again."""
 
     proved = True
+    readers: ClassVar[dict[str, Callable[[dict[str, Any], str], Witness]]] = {}  # for the kinds that subclasses add
 
     def replay(self) -> bool:
         """Prove the witness from scratch, trusting nothing that the search computed."""
+        if isinstance(self.problem.question, Safety) and not feels_instability(self.problem.question):
+            return False
         if self.parameters.keys() != self.problem.system.parameters.keys():
             return False
         for name, (low, high) in self.problem.system.parameters.items():
@@ -108,6 +113,8 @@ class Witness(Evidence):
         from lyapswitch.results.reading import read_json
 
         content = read_json(path, "witness", VERSION, MAX_BYTES)
+        if reader := cls.readers.get(str(content.get("kind"))):
+            return reader(content, str(path))
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
         problem = Problem(keys["problem"], content.get("name") or "")
         problem.system.require_closed()
@@ -116,11 +123,11 @@ class Witness(Evidence):
         if len(keys["point"].items()) not in (0, problem.question.system.n):
             keys["point"].fail(f"expected {problem.question.system.n} numbers or none")
         legs = tuple(_leg(problem, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
-        claim = Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(_number, keys["point"].items())))
-        return cls(problem, claim, {name: _number(node) for name, node in keys["parameters"].mapping().items()})
+        claim = Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(stored_number, keys["point"].items())))
+        return cls(problem, claim, {name: stored_number(node) for name, node in keys["parameters"].mapping().items()})
 
 
-def _number(node: documents.Node) -> str:
+def stored_number(node: documents.Node) -> str:
     try:
         finite = all(map(math.isfinite, bounds(constant(node.text()))))
     except InputError:

@@ -45,6 +45,7 @@ class Region(Proof):
 
     family: Family
     level: float
+    functions_name = "Lyapunov functions"
 
     @abstractmethod
     def claim(self) -> str:
@@ -95,7 +96,7 @@ class Region(Proof):
         if not self.system.is_global and self.volume:
             reach = listed([f"{state} {span(*ends)}" for state, ends in self.extent.items()])
             lines.append(f"Its volume is about {self.volume:.3g}, and it reaches in {reach}.")
-        return [*lines, *self.assumptions(), f"Lyapunov functions: {self.candidate}."]
+        return [*lines, *self.assumptions(), f"{self.functions_name}: {self.candidate}."]
 
     def assumptions(self) -> list[str]:
         """What the claim assumes of the switching, if anything."""

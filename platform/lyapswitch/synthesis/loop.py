@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class Goal(NamedTuple):
     conditions: Sequence[Condition]
     boundary: Callable[[], Sequence[Condition]] = list
     budget: int = UNLIMITED
+    hints: Any = None
 
 
 class Loop:
@@ -62,7 +63,7 @@ class Loop:
         return Linearisation(self.session.system)
 
     def task(self, plan: Plan, goal: Goal) -> Task:
-        return Task(plan.assignment, goal.conditions, goal.boundary, self.linearisation, self.random)
+        return Task(plan.assignment, goal.conditions, goal.boundary, self.linearisation, self.random, goal.hints)
 
     def margin(self, plan: Plan, goal: Goal) -> float:
         """By how much the plan's functions seem able to meet the conditions, on samples; 0 if they do not."""
@@ -93,7 +94,7 @@ class Loop:
         session.say(f"learning ({plan})")
         learner = plan.learner(self.task(plan, goal), plan.shape)
         for _ in range(0 if saved == [] else learner.rounds):
-            functions = [storage.decode(item, session.system.n) for item in saved] if saved else learner.propose()
+            functions = [storage.decode(item, session.system.n, True) for item in saved] if saved else learner.propose()
             if functions is None:
                 break
             self._remember(key, functions)

@@ -14,6 +14,7 @@ from lyapswitch.core.documents import Node
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions.problem import Problem, asked_by
 from lyapswitch.core.questions.question import Question
+from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.reporting.result import Result, Verdict
 from lyapswitch.simulation.simulate import simulate
@@ -21,13 +22,14 @@ from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.large.solver import LargeSolver
 from lyapswitch.synthesis.learners import passes
 from lyapswitch.synthesis.loop import Options
+from lyapswitch.synthesis.safety.solver import SafetySolver
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from lyapswitch.synthesis.checkpoint import Checkpoint
 
-SOLVERS: dict[type[Question], type[Solver]] = {Stability: LargeSolver}
+SOLVERS: dict[type[Question], type[Solver]] = {Safety: SafetySolver, Stability: LargeSolver}
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import numpy as np
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.network import Network
+from lyapswitch.core.functions.offset import Offset
 from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
 
 MAX_DEGREE = 64
@@ -17,6 +18,9 @@ MAX_WEIGHTS = 250_000
 
 def encode(function: Function) -> dict[str, Any]:
     match function:
+        case Offset():
+            parts = {"centre": function.centre.tolist(), "constant": float(function.constant)}
+            return {"kind": "offset", "inner": encode(function.inner), **parts}
         case Quadratic():
             return {"kind": "quadratic", "weights": function.matrix.tolist()}
         case Polynomial():
@@ -40,9 +44,14 @@ def stored_array(value: Any, name: str, *shape: int | None) -> np.ndarray:
     return array.astype(float)
 
 
-def decode(data: Any, n: int) -> Function:
-    """The function over `n` states."""
+def decode(data: Any, n: int, offsets: bool = False) -> Function:
+    """The function over `n` states. It vanishes at the origin, unless `offsets` allows one that need not."""
     match data:
+        case {"kind": "offset", "inner": inner, "centre": centre, "constant": constant} if offsets:
+            centre = stored_array(centre, "centre", None)
+            if len(centre) not in (n, n + 1) or (inner := decode(inner, len(centre))).clocked:
+                raise InputError("'centre' must have a number for each state, and one more if there is a clock")
+            return Offset(inner, centre, stored_array([constant], "constant", 1).item(), n)
         case {"kind": "quadratic", "weights": weights}:
             return Quadratic(stored_array(weights, "weights", n, n))
         case {"kind": "polynomial", "basis": basis, "powers": powers, "flow": flow, "weights": weights}:

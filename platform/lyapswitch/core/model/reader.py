@@ -235,7 +235,7 @@ class Reader:
         lows, highs = (tuple(centre + side for centre in self.equilibrium) for side in (-radius, radius))
         return Domain(lows, highs, radius)
 
-    def _formula(self, node: Node) -> Formula:
+    def formula(self, node: Node) -> Formula:
         condition = self._parser.condition(node)
         if any(atom.expr.free & self._signs.mask for case in condition for atom in case):
             node.fail("a condition cannot read sign; compare its argument with 0, or write abs(x) for x*sign(x)")
@@ -257,7 +257,7 @@ class Reader:
             field = self._linear(keys["A"]) if "A" in keys else self._vector(keys["dynamics"], self._parser.expression)
             needs = self._parser.requirements()
             known = len(self.requirements)
-            where = self._formula(keys["where"]) if "where" in keys else ALWAYS
+            where = self.formula(keys["where"]) if "where" in keys else ALWAYS
             if any(atom.expr.free >> len(self.states) for case in where for atom in case):
                 keys["where"].fail(
                     "cannot depend on an input or a parameter with a range, which may change at any moment"
@@ -292,7 +292,7 @@ class Reader:
             for name, end in ((source, keys["from"]), (target, keys["to"])):
                 if name not in self.modes:
                     end.fail(f"unknown mode '{name}'; {suggestion(name, self.modes)}")
-            guard = self._formula(keys["when"]) if "when" in keys else ALWAYS
+            guard = self.formula(keys["when"]) if "when" in keys else ALWAYS
             image = self.position
             if "reset" in keys:
                 image = self._vector(keys["reset"], self._parser.expression, self.position)

@@ -207,7 +207,7 @@ class _Boundary:
         return self._outward(modes, shared) if _covered((*nearby, *shared), cases) else None
 
     def _outward(self, modes: Sequence[str], walls: Sequence[Atom]) -> list[Expr]:
-        rates = [_outward_rate(self.system.modes[name], wall) for name in modes for wall in walls]
+        rates = [outward_rate(self.system.modes[name], wall) for name in modes for wall in walls]
         return [rate for rate in rates if rate is not None]
 
     def _one_of(self, ways: Sequence[Sequence[Expr]], mode: Mode, cell: Cell) -> list[Obligation]:
@@ -229,7 +229,7 @@ class _Boundary:
 
 
 @functools.lru_cache(maxsize=1024)
-def _outward_rate(mode: Mode, wall: Atom) -> Expr | None:
+def outward_rate(mode: Mode, wall: Atom) -> Expr | None:
     """A quantity that is negative where the mode's flow leaves the wall inward; None if no trajectory crosses it."""
     rate = derivative([wall.expr], dict(enumerate(mode.field)))[0]
     if is_zero(rate) and not any(node.op in (Op.ABS, Op.POWER) for node in walk([wall.expr])):

@@ -40,11 +40,11 @@ class Family(NamedTuple):
         return {"modes": serves, **unlimited, "functions": list(map(storage.encode, self.functions))}
 
     @staticmethod
-    def decode(system: System, dwell: Expr, data: dict[str, Any]) -> Family:
+    def decode(system: System, dwell: Expr, data: dict[str, Any], offsets: bool = False) -> Family:
         stored, modes = data.get("functions"), data.get("modes")
         if not isinstance(stored, list) or not isinstance(modes, dict):
             raise InputError("'functions' must be a list, and 'modes' must say which of them serves each mode")
-        functions = [storage.decode(function, system.n) for function in stored]
+        functions = [storage.decode(function, system.n, offsets) for function in stored]
         serves = {}
         for location in locations(system, dwell):
             indices = modes.get(location.mode)

@@ -11,10 +11,11 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.importing import embedded
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.questions.question import Question, Statement
+from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-QUESTIONS: tuple[type[Question], ...] = (Stability,)  # a document asks the first of these that it can be read as
+QUESTIONS: tuple[type[Question], ...] = (Safety, Stability)  # a document asks the first of these that it can be read as
 
 
 class Problem:

@@ -10,6 +10,7 @@ from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import Formula, both
 from lyapswitch.core.expressions.graph import Vector, substitute
 from lyapswitch.core.model.system import System
+from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.falsification.confirm.boundaries import away, exactly, holding, within
 from lyapswitch.falsification.confirm.tangent import Tangent
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful, switch_of
@@ -45,7 +46,12 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
         return False
     turn = [move._replace(condition=both([move.condition, within(tangent.atlas.walls)])) for move in turn]
     outside = away(tangent.system, tangent.harmless)
-    return _exact(system, turn, outside, claim.exact) or _enclosed(system, turn, outside, claim.start)
+    return is_fixed(system, turn, outside, claim.exact)
+
+
+def is_fixed(system: System, turn: list[Move], outside: Formula, point: Vector) -> bool:
+    """True only if the turn fixes the point, or one close by, and one of its states meets `outside`."""
+    return _exact(system, turn, outside, point) or _enclosed(system, turn, outside, list(map(approximate, point)))
 
 
 def _exact(system: System, turn: list[Move], outside: Formula, start: Vector) -> bool:

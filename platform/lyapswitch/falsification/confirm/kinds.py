@@ -13,6 +13,7 @@ from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.parser import normal
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification.confirm import (
     conic_cycles,
@@ -68,8 +69,10 @@ def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
         fixed = problem.held(texts)
         if any(fixed.system.names[name] is not constant(text) for name, text in parameters.items()):
             raise InputError("a parameter's value uses a name that the problem has taken")
-    assert isinstance(fixed.question, Stability)
-    question = replace(fixed.question, system=fixed.question.system.off_surfaces())
+    asked = fixed.question.stability if isinstance(fixed.question, Safety) else fixed.question
+    if not isinstance(asked, Stability):
+        raise InputError("the problem does not ask for convergence")
+    question = replace(asked, system=asked.system.off_surfaces())
     return Tangent(question, problem.question.system.rests(problem.question.system.motions))
 
 

@@ -19,9 +19,10 @@ from lyapswitch.core.expressions.formulas import ALWAYS, either
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Question
+from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.reporting.pictures import stability
+from lyapswitch.reporting.pictures import safety, stability
 from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS, GREY, INK, Canvas
 from lyapswitch.reporting.pictures.projection import projected
 from lyapswitch.reporting.pictures.shapes import View
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
 
 MOST_NAMED = 8  # states in a legend
 OVERLAYS: dict[type[Question], Callable[..., None]] = {
-    Stability: stability.overlay
+    Safety: safety.overlay,
+    Stability: stability.overlay,
 }  # what each question adds to a panel
 
 
@@ -79,6 +81,8 @@ class Scene(Canvas):
         self._sets(axes, mode, view, shared)
         if flat:
             self._graph(axes, mode, view)
+            if isinstance(self.question, Safety):
+                safety.overlay(self, axes, view, self.question, None, mode)
             return
         axes.set_ylabel(_short(system.states[view.states[1]]))
         if self.witness:
@@ -89,7 +93,7 @@ class Scene(Canvas):
             for trajectory in self._trajectories(mode, view):
                 self._path(axes, trajectory, view, "trajectory", 0.9)
                 self._runs.append(trajectory)
-        OVERLAYS[type(self.question)](self, axes, view, self.question, certificate)
+        OVERLAYS[type(self.question)](self, axes, view, self.question, certificate, mode)
         self._crosses(axes, (self.points + system.centre)[:, view.states])
 
     def _crosses(self, axes: Axes, rows: np.ndarray) -> None:
@@ -112,7 +116,7 @@ class Scene(Canvas):
             region, label = PathPatch(view.below(values, certificate.level)), "certified region"
             label = f"region in {_short(mode)}" if shared else label
             self.patch(axes, region, label, facecolor=to_rgba(colour, 0.17), edgecolor=colour, lw=1.5)
-            if not flat and not shared:
+            if not flat and not shared and certificate.level > 0:
                 levels = certificate.level * np.square(
                     [0.2, 0.4, 0.6, 0.8, *([] if self.project else [1.25, 1.5, 1.8])]
                 )
@@ -229,6 +233,10 @@ class Scene(Canvas):
         """The witness's distance from x* against time, on a logarithmic scale if it grows much."""
         assert self.witness is not None
         trajectory = self.witness.trajectory
+        if isinstance(self.question, Safety):
+            rows = safety.history(axes, self.question, trajectory)
+            self._stretches(axes, trajectory, rows, "", 1.5)
+            return
         distance = np.linalg.norm(trajectory.states - self.system.centre, axis=1)
         steep = distance.max() > 300 * distance.min() > 0
         heights = np.log10(distance) if steep else distance

@@ -10,7 +10,9 @@ from lyapswitch.reporting.pictures.canvas import INK, Canvas
 from lyapswitch.reporting.pictures.shapes import View
 
 
-def overlay(canvas: Canvas, axes: Axes, view: View, question: Stability, proof: StabilityProof | None) -> None:
+def overlay(
+    canvas: Canvas, axes: Axes, view: View, question: Stability, proof: StabilityProof | None, mode: str
+) -> None:
     system = proof.system if proof else question.system
     centre = system.centre[view.states]
     if radius := proof.hole if proof else approximate(question.exclude):

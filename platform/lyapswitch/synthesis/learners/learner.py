@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Task(NamedTuple):
     boundary: Callable[[], Sequence[Condition]]
     linearisation: Linearisation
     random: np.random.Generator
+    hints: Any = None  # whatever else the question's solver and its learners share
 
 
 def ahead_and_present(condition: Condition) -> tuple[Term | None, Term | None]:

@@ -1,0 +1,43 @@
+"""Functions that need not vanish anywhere: barriers and ranking functions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, number
+from lyapswitch.core.functions.function import Function, describe
+
+
+@dataclass(eq=False)
+class Offset(Function):
+    """`constant` + `inner`(y − `centre`). If `centre` has an entry more, `inner` reads the clock as its last state."""
+
+    inner: Function
+    centre: np.ndarray
+    constant: float
+    states: int
+
+    def __post_init__(self) -> None:
+        vars(self)["opaque"] = self.inner.opaque
+
+    @property
+    def clocked(self) -> bool:
+        return len(self.centre) > self.states
+
+    @property
+    def vanishes_at_origin(self) -> bool:
+        return False
+
+    def _moved(self, inputs: Vector) -> Vector:
+        return (*(part - number(middle) for part, middle in zip(inputs, self.centre.tolist(), strict=False)), ONE)
+
+    def _build(self, inputs: Vector) -> Expr:
+        return self.inner.value(self._moved(inputs)) + number(self.constant)
+
+    def _build_rate(self, inputs: Vector, direction: Vector) -> Expr:
+        if not self.opaque:
+            return super()._build_rate(inputs, direction)
+        return self.inner.rate(self._moved(inputs), (*direction[: len(self.centre)], ZERO))
+
+    def __str__(self) -> str:
+        return describe(str(self.inner), self.clocked)

@@ -1,0 +1,1 @@
+"""Finding barriers and ranking functions, which answer questions of safety and reachability."""

@@ -1,0 +1,131 @@
+"""From a barrier to a certificate: an invariant core of `remain`, and ranking functions with their time bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from lyapswitch.core.expressions.graph import number
+from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.proof.family import Family
+from lyapswitch.core.questions import barriers
+from lyapswitch.core.questions.barriers import Scope
+from lyapswitch.core.questions.safety import Ranking
+from lyapswitch.core.taylor.tape import Tape, approximate
+from lyapswitch.synthesis.learners.learner import Learner, Shape
+from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.loop import Goal, Loop
+from lyapswitch.synthesis.safety.fitting import Hints, draw
+from lyapswitch.synthesis.safety.learners import (
+    BarrierLearner,
+    NeuralBarrierLearner,
+    NeuralRankingLearner,
+    RankingLearner,
+)
+from lyapswitch.synthesis.safety.models import Frame
+from lyapswitch.synthesis.safety.samples import Samples
+from lyapswitch.synthesis.schedule import Plan, network_shapes
+
+BARRIERS, RANKINGS = (BarrierLearner, NeuralBarrierLearner), (RankingLearner, NeuralRankingLearner)
+MOST_WEIGHTS = 1500
+STAGES = 8
+RATES = (4.0, 1.5, 0.4, 0.05)  # of a ranking function, times the longest time in which a run arrived
+BUDGET = 3_000_000  # boxes for one obligation of a first candidate; each stage doubles it
+
+
+def plans(
+    assignment: FunctionAssignment, learners: tuple[type[Learner], type[Learner]], stage: int, candidate: str
+) -> Iterator[Plan]:
+    """The candidates of one stage, of which there are STAGES, from the cheapest."""
+    system, (polynomial, neural) = assignment.system, learners
+    small, wide, deep, _ = network_shapes(system.n)
+    shapes: list[tuple[type[Learner], Shape]] = [
+        (polynomial, (1,)),
+        (polynomial, (1, 2)),
+        (polynomial, (1, 2, 3, 4)),
+        (polynomial, (1, 2, 3, 4, 5, 6)),
+        (neural, small),
+        (polynomial, tuple(range(1, 11))),
+        (neural, wide),
+        (neural, deep),
+    ]
+    learner, shape = shapes[stage]
+    if (candidate == "neural" and not learner.neural) or (candidate == "quadratic" and stage > 1):
+        return
+    if stage == 1 and system.n > 2 and not assignment.clocked and system.rests(system.motions):
+        yield Plan(assignment, learner, (2,))  # centred on the equilibrium, where matrices can prove it
+    inputs = system.n + assignment.clocked
+    size = math.prod(shape) + shape[0] * inputs if learner.neural else 3 * math.comb(inputs + shape[-1], inputs)
+    if stage < 2 or size * min(assignment.count, 2) <= MOST_WEIGHTS:
+        yield Plan(assignment, learner, shape)
+
+
+class Completion:
+    """Learns the functions of a certificate. Those that follow a barrier may be one stage more costly than it."""
+
+    def __init__(self, loop: Loop, samples: Samples, candidate: str) -> None:
+        self.loop, self.samples, self.candidate = loop, samples, candidate
+        self.question, self.system, self.session = samples.question, samples.system, loop.session
+        self.stage = 0
+
+    def learn(self, plan: Plan, stage: str, conditions: list, hints: Hints, *key: object) -> Family | None:
+        if plan.shape == (2,):
+            hints = hints._replace(frame=hints.frame._replace(centre=0 * hints.frame.centre))
+        key = (stage, approximate(plan.assignment.dwell), self.stage, len(conditions), *key)
+        return self.loop.solve(plan, Goal(stage, key, conditions, budget=BUDGET << self.stage, hints=hints))
+
+    def _following(self, assignment: FunctionAssignment, learners: tuple, first: int) -> Iterator[Plan]:
+        last = max(2, self.stage + (self.stage > 1), 4 * (self.candidate == "neural"))
+        for stage in range(first, min(last + 1, STAGES)):
+            yield from plans(assignment, learners, stage, self.candidate)
+
+    def core(self, barrier: Family) -> Family | None:
+        samples, conditions = self.samples, self.question.core(barrier)
+        inside = {} if barrier.assignment.clocked else samples.settled
+        hints = Hints(samples.frame_of(self.question.remain or ()), samples.explorer.paces, inside)
+        tries = (
+            self.learn(plan, "the core", conditions, hints) for plan in self._following(barrier.assignment, BARRIERS, 1)
+        )
+        return next(filter(None, tries), None)
+
+    def ranking(self, name: str, scope: Scope, frame: Frame, duration: float) -> Ranking | None:
+        """Functions that bound the time spent in the scope. `frame` is that of the set at which it ends."""
+        samples = self.samples
+        wanted = samples.starts if self.question.initial else samples.labelled[0]
+        for plan in self._following(scope.assignment, RANKINGS, 1):
+            hints = Hints(samples.whole if plan.learner.neural else frame, samples.explorer.paces, wanted=wanted)
+            for factor in RATES[plan.learner.neural :]:
+                rate = float(f"{factor / duration:.3g}")
+                family = self.learn(plan, name, barriers.ranking(scope, number(rate)), hints, rate)
+                if family and (ranking := self._timed(family, rate, scope)):
+                    return ranking
+        return None
+
+    def _timed(self, family: Family, rate: float, scope: Scope) -> Ranking | None:
+        """With about the least time that the functions prove."""
+        highest, random = 1.0, self.loop.random
+        for condition in self.question.at_starts("time", scope):
+            tape = Tape([condition.present.value(family.functions)])
+            points = draw(self.system, condition.where, self.samples.whole, 100, random)
+            climbed = Sampler(self.system, condition.where, random).climb(
+                partial(_value, tape), points, 8, self.system.n
+            )
+            highest = climbed[1].max(initial=highest)
+        for attempt in range(12):
+            time = math.log(highest * (1 + 0.01 * 2**attempt)) / rate
+            ranking = Ranking(family, rate, float(math.ceil(time) if self.system.discrete else f"{time * 1.001:.4g}"))
+            conditions = ranking.deadline(self.question, scope)
+            obligations = family.obligations(conditions)
+            if not (failures := self.session.prove("the time bound", family, obligations, BUDGET)):
+                return ranking
+            for failure in failures:
+                value = conditions[obligations.index(failure.obligation)].present.value(family.functions)
+                highest = np.nan_to_num(_value(Tape([value]), failure.points)).max(initial=highest)
+        return None
+
+
+def _value(tape: Tape, points: np.ndarray) -> np.ndarray:
+    return tape(points)[:, 0]

@@ -1,0 +1,230 @@
+"""From a safety question to its verdict: when to learn, and when to look for a motion that fails."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+from lyapswitch.checking.certificate import Certificate, SafetyCertificate, StabilityCertificate
+from lyapswitch.checking.session import Session
+from lyapswitch.core.deadline import check_time
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.model.timing import MAX_DWELL_STEPS
+from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.proof.family import Family
+from lyapswitch.core.questions.safety import Safety, approach_scope
+from lyapswitch.core.taylor.tape import approximate
+from lyapswitch.falsification.confirm.safety import feels_instability
+from lyapswitch.falsification.search.motions import Explorer
+from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.line_search import bisect
+from lyapswitch.synthesis.loop import Loop, Options
+from lyapswitch.synthesis.safety.completion import BARRIERS, STAGES, Completion, plans
+from lyapswitch.synthesis.safety.fitting import Hints
+from lyapswitch.synthesis.safety.initial import require_starts
+from lyapswitch.synthesis.safety.models import Frame
+from lyapswitch.synthesis.safety.refutation import Refuter
+from lyapswitch.synthesis.safety.samples import Samples, by_mode
+from lyapswitch.synthesis.schedule import Plan
+from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.stability.solver import StabilitySolver
+
+EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look for a witness
+ENOUGH = 0.97  # of the share of the domain that simulation finds safe
+GROWING_STAGES = 5  # that are spent on enlarging a region that is already proved
+DWELL_STAGES = 3  # that are tried at each dwell time, while it is minimised
+
+
+class SafetySolver(Solver):
+    def __init__(self, question: Safety, session: Session, options: Options) -> None:
+        if options.learner == "adam":
+            raise InputError("the learner 'adam' is the published method for stability, which has no such question")
+        super().__init__(question, session, options)
+        self.question, self.system, self.loop = question, question.system, Loop(session, options)
+        self.best: SafetyCertificate | None = None
+        self.stability: StabilityCertificate | None = None
+        self._shortfall = ""
+
+    @classmethod
+    def prepared(cls, question: Safety) -> Safety:
+        return question.beside(StabilitySolver.prepared(question.stability)) if question.stability else question
+
+    @property
+    def certificate(self) -> Certificate | None:
+        return self.best
+
+    def solve(self) -> str:
+        question, session = self.question, self.session
+        session.require(definedness(self.system))
+        self._prepare(self.system.dwell or ZERO)
+        require_starts(question, session, self.samples)
+        self.refuter = Refuter(self.samples, session, self._subproblem)
+        if question.stability and self._converges("quadratic" if question.initial else self.options.candidate):
+            return self._shortfall
+        if not self.witness and (self.stability or not question.stability):
+            self._search()
+        if question.stability and question.initial and not (self.best or self.witness or self._refuted(1)):
+            first = self.stability
+            if not self._converges(self.options.candidate) and self.stability and not first:
+                self._search()
+        if self.best or self._refuted(0, 1, 2):
+            return "" if self.witness or not (self.best and self.best.bound) else self._shortfall
+        check_time()
+        return self._resistance()
+
+    def _prepare(self, dwell: Expr) -> None:
+        self.samples = Samples(Explorer(self.question, approximate(dwell), self.loop.random))
+        self.completion = Completion(self.loop, self.samples, self.options.candidate)
+
+    def _converges(self, candidate: str) -> bool:
+        """Look for a region of attraction. Says whether that alone settles the question."""
+        assert self.question.stability
+        options = self.options._replace(
+            candidate=candidate if self.options.candidate == "auto" else self.options.candidate
+        )
+        solver = StabilitySolver(self.question.stability, self.session, options)
+        try:
+            self._shortfall = solver.solve()
+        finally:
+            if isinstance(found := solver.certificate, StabilityCertificate) and not solver.witness:
+                self.stability = found
+        if solver.witness and feels_instability(self.question):
+            self.witness = solver.witness
+        return bool(self.witness) or (self.question.title == "stability" and self._accept(None))
+
+    def _search(self) -> None:
+        if self.system.dwell is not None:
+            self._ladder(self.system.dwell, STAGES)
+            return
+        least = approximate(self.stability.family.assignment.dwell) if self.stability else 0.0
+        discrete, unit = self.system.discrete, self.samples.explorer.paces[0]
+
+        def holds(time: float) -> bool:
+            earlier, self.best = self.best, None
+            self._prepare(dwell := number(int(time) if discrete else Fraction(f"{time:.5g}")))
+            try:
+                return self._ladder(dwell, DWELL_STAGES)
+            finally:
+                self.best = self.best or earlier
+
+        low = least
+        for time in [least, *(least + (1 if discrete else unit) * 2**k for k in range(7))]:
+            if self.witness or (discrete and time > MAX_DWELL_STEPS):
+                break
+            if holds(time):
+                bisect(holds, time, low, 0.02 * time, whole=discrete)
+                break
+            low = time
+
+    def _ladder(self, dwell: Expr, stages: int) -> bool:
+        """Try barriers from the cheapest, and keep the best certificate. Says whether there is one."""
+        question, choices = self.question, assignments(self.system, dwell, self.loop.random)
+        for stage in range(stages):
+            self.completion.stage = stage
+            if not self.best and stage in EFFORTS and self._refuted(EFFORTS[stage]):
+                return False
+            for plan in self._plans(choices, stage):
+                if any(self._attempt(plan, has_core) for has_core in self._cores(plan.assignment)) and question.initial:
+                    return True
+                if self.best and self.best.share > ENOUGH * self.samples.labelled[2]:
+                    return True
+            if self.best and stage + 1 >= GROWING_STAGES:
+                break
+        return self.best is not None
+
+    def _plans(self, choices: list[FunctionAssignment], stage: int) -> Iterator[Plan]:
+        for assignment in choices if stage == 1 else choices[:1] if stage == 0 else choices[-1:]:
+            yield from plans(assignment, BARRIERS, stage, self.options.candidate)
+
+    def _cores(self, assignment: FunctionAssignment) -> list[bool]:
+        """Whether to do without a core, which needs `remain` itself to be invariant, or with one; or each in turn."""
+        if self.question.remain is None:
+            return [False]
+        return [False, True] if self.question.remain_is_plain and not self.samples.leaves_remain() else [True]
+
+    def _hints(self, plan: Plan) -> Hints:
+        samples, stage, question = self.samples, self.completion.stage, self.question
+        hints = Hints(samples.whole, samples.explorer.paces, outside=samples.stalled)
+        if not question.initial or (stage > 1 and (question.destination is not None or question.stability)):
+            good, bad, _ = samples.labelled
+            outside = by_mode([*bad.items(), *samples.stalled.items()])
+            hints = hints._replace(outside=outside, wanted={} if question.initial else good)
+        timed = plan.assignment.clocked or len(plan.assignment.serves) > len(self.system.modes)
+        if question.initial and stage:
+            reached = samples.reached
+            hints = hints._replace(inside={} if timed else reached)
+            if reached:  # a region that is small beside the domain is learned in its own size
+                own = Frame.around(by_mode(("", rows) for rows in reached.values())[""])
+                if (share := (own.scale / samples.whole.scale).max()) < 0.2:
+                    hints = hints._replace(frame=Frame(own.centre, samples.whole.scale * max(3 * share, 1e-3)))
+        return hints
+
+    def _attempt(self, plan: Plan, has_core: bool) -> bool:
+        question, completion, samples = self.question, self.completion, self.samples
+        conditions = question.barrier(plan.assignment, has_core)
+        if not (barrier := completion.learn(plan, "the barrier", conditions, self._hints(plan), has_core)):
+            return False
+        parts: dict = {}
+        if has_core and not parts.setdefault("core", completion.core(barrier)):
+            return False
+        if question.destination is not None:
+            scope, frame = question.travel(barrier, parts.get("core")), samples.frame_of(question.destination)
+            if not parts.setdefault("arrival", completion.ranking("the arrival", scope, frame, samples.duration)):
+                return False
+        if self._accept(barrier, **parts):
+            return True
+        if not (self.stability and question.initial):
+            return False
+        try:
+            scope = approach_scope(barrier, self.stability)
+        except InputError:
+            return False
+        frame = Frame(
+            0 * samples.whole.centre, samples.whole.scale * max(self.stability.share, 1e-6) ** (1 / self.system.n)
+        )
+        approach = completion.ranking("the approach", scope, frame, 5 * samples.explorer.paces[0])
+        return approach is not None and self._accept(barrier, **parts, approach=approach)
+
+    def _accept(self, barrier: Family | None, **parts: object) -> bool:
+        """The one way to `best`: every obligation of the certificate, as `check` would list them, is proved."""
+        if self.question.stability and not self.stability:
+            return False
+        found = SafetyCertificate(self.question, barrier, stability=self.stability, **parts)  # type: ignore[arg-type]
+        if not self.session.accepts(found):
+            return False
+        if self.best is None or found.share > self.best.share:
+            self.best = found
+        return True
+
+    def _refuted(self, *efforts: int) -> bool:
+        for effort in efforts:
+            self.witness = self.witness or self.refuter.find(effort, self.observations)
+        return self.witness is not None
+
+    def _subproblem(self, question: Safety, stages: int) -> SafetyCertificate | None:
+        """A certificate for another question, from the first stages, with no search for a witness."""
+        left = self.session.deadline - self.session.start
+        session = Session(question, None if left == math.inf else left, workers=0)
+        solver = SafetySolver(question, session, Options(self.options.seed))
+        solver._prepare(dwell := question.system.dwell or ZERO)
+        solver.refuter = Refuter(solver.samples, session, None)
+        solver._ladder(dwell, stages)
+        return solver.best
+
+    def _resistance(self) -> str:
+        question, session = self.question, self.session
+        if question.stability and not self.stability:
+            return f"No region of attraction was found. {self._shortfall}"
+        sentences = ["No candidate met every condition, and no trajectory was proved to fail."]
+        if not question.initial:
+            sentences = ["No region was found. With no `initial` there is nothing to refute: give one to ask about it."]
+        if session.resisted:
+            sentences.append(session.describe(session.resisted))
+        sentences.append(
+            "Try more room between the sets"
+            + ("." if self.options.candidate == "auto" else ", or the candidate `auto`.")
+        )
+        return " ".join(sentences)
