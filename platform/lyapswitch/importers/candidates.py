@@ -10,7 +10,7 @@ import numpy as np
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.expansion import NoExpansionError
-from lyapswitch.core.expressions.graph import ONE, PI, ZERO, Expr, Op, affine, apply, number
+from lyapswitch.core.expressions.graph import ONE, PI, ZERO, Expr, Op, affine, apply, number, substitute
 from lyapswitch.core.expressions.parser import Parser
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.network import Network
@@ -45,7 +45,12 @@ def adopt(system: System, candidates: Mapping[str, Any]) -> dict[str, Function]:
 
 
 def _from_text(system: System, node: documents.Node) -> Symbolic:
-    parser = Parser(dict(system.names), smooth=True)
+    names = dict(system.names)
+    if part := system.projection:  # the candidate is read with the states that do not matter at their equilibrium
+        states = substitute(part.inverse, {i: y + system.origin[i] for i, y in enumerate(system.y)})
+        constants = {name: value for name, value in part.whole.names.items() if not value.free}
+        names = constants | dict(zip(part.whole.states, states, strict=True))
+    parser = Parser(names, smooth=True)
     expr = parser.expression(node)
     if expr.free >> system.n:
         node.fail("a candidate cannot depend on a parameter with a range")

@@ -67,10 +67,8 @@ class Region(Proof):
     @property
     def equilibrium(self) -> np.ndarray:
         """The point that the proof is about: the true equilibrium, if one lies close to that of the problem."""
-        part = self.system.projection
-        if part is None or part.whole.n == self.system.n:
-            return self.system.centre.copy()
-        return part.lifted(self.system.centre)
+        part, centre = self.system.projection, self.system.centre
+        return Tape(part.inverse)(centre[None])[0] if part else centre.copy()
 
     def columns(self) -> dict[str, Any]:
         """Its entries in the summary table."""

@@ -33,6 +33,7 @@ class Linearisation:
             for name, matrix in self.jacobians.items()
             if self.system.modes[name].where == ALWAYS
             and self.system.stay(name).most is None
+            and self.system.rests(self.system.modes[name].field)
             and np.abs(matrix).max() > 1e-8
             and self._decay(matrix) < 1e-9
         ]

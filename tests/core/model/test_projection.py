@@ -93,6 +93,12 @@ def test_a_state_has_two_values_in_a_step_with_a_reset():
     assert not converges(plant("0.4*x*(1 - w)", "w", time="discrete", switching=switching))
 
 
+def test_a_candidate_is_written_in_the_users_states():
+    problem = plant("w - x", "x - w", ["x - w"])
+    assert ls.verify(problem, {"a": "(w - x)^2"}, workers=0).verdict == "holds"
+    assert ls.verify(problem, {"a": "x - w"}, workers=0).verdict == "refuted"
+
+
 def test_a_set_point_needs_no_equilibrium():
     certificate = certify(plant("0.5 - x", "x", ["x - 0.5"])).certificate
     assert certificate.bound == 0
@@ -109,7 +115,7 @@ def test_a_set_point_needs_no_equilibrium():
         (["x - 1"], {"domain": None}, "'domain' is missing"),
         (["0"], {}, "none of these reads a state"),
         (["x >= 0"], {}, "found a comparison"),
-        (["x"], {"unsafe": "x >= 1"}, "converge|unsafe"),
+        (["x"], {"unsafe": "x >= 1", "goal": "domain"}, "converge|unsafe"),
     ],
 )
 def test_a_bad_expression_is_named(converge, keys, message):

@@ -55,6 +55,21 @@ def test_a_condition_cannot_read_a_sign(where):
         ls.Problem(states=["x"], let={"s": "sign(x)"}, modes={"a": {"A": [[-1]], "where": where}})
 
 
+@pytest.mark.parametrize(
+    ("fields", "push", "converges"),
+    [(["d - sign(x)"], 0.99, True), (["d - sign(x)"], 1.01, False), (["d - sign(x)", "x/4 - sign(v)"], 0.99, True)],
+)
+def test_relays_bring_the_state_to_rest_against_a_disturbance(fields, push, converges):
+    problem = plant(*fields, size=0.5, parameters={"d": [-push, push]})
+    certificate = ls.certify(problem, workers=0, candidate="quadratic", timeout=30).certificate
+    assert (certificate is not None and certificate.bound == 0) == converges
+
+
+def test_a_relay_needs_no_domain():
+    problem = ls.Problem(states=["x"], modes={"a": {"dynamics": ["-sign(x)"]}})
+    assert ls.certify(problem, workers=0).certificate.contains("a", [[1e6]]).all()
+
+
 def test_coulomb_friction_takes_the_same_from_each_swing_and_then_sticks():
     run = ls.simulate(plant("v", "-x - 0.1*sign(v)"), [1.05, 0], duration=30)
     assert run.ended == "duration"

@@ -34,7 +34,7 @@ from lyapswitch.core.expressions.graph import (
 from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.homogeneity import inhomogeneity
-from lyapswitch.core.model.reader import Reader
+from lyapswitch.core.model.reader import KEYS, Reader
 from lyapswitch.core.model.system import Projection, System
 
 MAX_RANGES = 32
@@ -110,6 +110,8 @@ def projected(reader: Reader, point: Vector) -> System:
         InputError: if one is not zero there.
     """
     system, node = reader.system, reader.keys["converge"]
+    for key in reader.keys.keys() - {*KEYS, "goal", "exclude", "converge"}:
+        node.fail(f"cannot go with `{key}`, which is about the whole state; ask the two in separate problems")
     if system.inputs:
         node.fail("a controller is designed only for every state to converge; give a `controller`")
     items = node.value if isinstance(node.value, list) else [node]
@@ -133,7 +135,7 @@ def _smallest(system: System, asked: Mapping[str, Expr], point: Vector, typed: b
         point = tuple(substitute(list(basis.states.values()), values))
     wanted = len(basis.forms)
     for text, expr in asked.items():
-        if not Projection(system, system.y, {text: expr}, point, False).met_at(point):
+        if not Projection(system, system.y, system.y, {text: expr}, point, False).met_at(point):
             node.fail(f"`{text}` is not zero at the equilibrium; give an `equilibrium` at which all these are zero")
         for i in () if _weights(expr, system.n) else _read([expr], range(system.n)):
             basis.add(system.y[i])
@@ -147,7 +149,7 @@ def _smallest(system: System, asked: Mapping[str, Expr], point: Vector, typed: b
     two_points = system.discrete and any(switch.reset for switch in system.switches)
     replaced = abstraction.ranges or len(abstraction.signs) < len(system.signs)
     if not basis.others or (replaced and (system.is_global or two_points)):
-        whole = Projection(system, system.y, dict(asked), point, exact=wanted == system.n)
+        whole = Projection(system, system.y, system.y, dict(asked), point, exact=wanted == system.n)
         return replace(system.about(point), projection=whole)
     if len(abstraction.ranges) > MAX_RANGES:
         node.fail(f"their motion reads more than {MAX_RANGES} other states, or bounded functions of them")
@@ -286,6 +288,7 @@ class _Abstraction:
         projection = Projection(
             whole,
             forms,
+            renumbered(substitute(list(basis.states.values()), {i: point[i] for i in basis.others})),
             dict(zip(asked, renumbered(basis.express(list(asked.values()))), strict=True)),
             point,
             exact and len(self.signs) == len(whole.signs),

@@ -14,7 +14,7 @@ import numpy as np
 
 from lyapswitch.core.documents import suggestion
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.calculus import derivative, jacobian
+from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure, compare
@@ -74,6 +74,7 @@ class Projection(NamedTuple):
     Attributes:
         whole: the user's system.
         forms: each state of the smaller system, as an affine expression in the user's.
+        inverse: a state of the user's with given values of the forms, as expressions in those.
         asked: the expressions that must tend to zero, by their text, in the smaller system's states.
         point: a state of the user's system at which the forms have their values at the equilibrium.
         exact: whether the smaller system has just the motions of the `asked` expressions, so that it can refute.
@@ -83,18 +84,12 @@ class Projection(NamedTuple):
 
     whole: System
     forms: Vector
+    inverse: Vector
     asked: Mapping[str, Expr]
     point: Vector
     exact: bool
     same_domain: bool = True
     barriers: tuple[tuple[str, Expr], ...] = ()
-
-    def lifted(self, values: np.ndarray) -> np.ndarray:
-        """The state nearest to `point` at which the forms have those values."""
-        point, n = np.array([approximate(part) for part in self.point]), self.whole.n
-        slopes = np.reshape([approximate(slope) for slope in jacobian(self.forms, n)], (-1, n))
-        gaps = values - [approximate(form) for form in substitute(self.forms, dict(enumerate(self.point)))]
-        return point + np.linalg.lstsq(slopes, gaps)[0]
 
     def met_at(self, origin: Vector) -> bool:
         """Whether every asked expression is shown to be zero at that state of the smaller system."""

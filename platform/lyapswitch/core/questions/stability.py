@@ -69,10 +69,11 @@ class Stability(Question):
             if not bounds(exclude)[1] < bounds(domain.inradius)[0]:
                 keys["exclude"].fail("the hole must lie strictly inside the domain; make `exclude` smaller")
         regional = "goal" in keys and keys["goal"].choice(("domain", "region")) == "region"
-        if typed.inputs or typed.is_global:
+        if typed.inputs:
             return cls(statement, typed, exclude, regional, typed)
         system, sliding = about_true_equilibrium(typed, CLOSE if "equilibrium" in keys else math.inf)
-        if typed.projection and not typed.projection.met_at(system.origin):
+        moved = typed.is_global and system.origin != typed.origin
+        if moved or (typed.projection and not typed.projection.met_at(system.origin)):
             system, sliding = typed, None
         return cls(statement, system, exclude, regional, typed, sliding)
 
@@ -145,10 +146,14 @@ def bounding(assignment: FunctionAssignment, radius: Expr, level: Expr = ZERO) -
 
 
 def rest(system: System, radius: Expr) -> list[Obligation]:
-    """A mode or a reset that is not shown to rest at the equilibrium cannot act within that distance of it."""
+    """A mode or a reset that is not shown to rest at the equilibrium cannot act within that distance of it.
+
+    A flow cannot leave the equilibrium anyway, if V falls all round it. That can happen with a relay for each state.
+    """
     ball, obligations = ClosedSet(outer=radius), []
     for mode in system.modes.values():
-        if not system.rests(mode.field):
+        relays = [] if system.discrete else [system.signs[name] for name in system.signs_in(mode.field)]
+        if not system.rests(mode.field) and sum(system.rests((surface,)) for surface in relays) < system.n:
             obligations += [Obligation("rest", mode.name, ONE, case) for case in ball.cases(closure(mode.where))]
     for switch in system.switches:
         if switch.reset and not system.rests(switch.reset):

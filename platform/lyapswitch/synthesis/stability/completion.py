@@ -10,6 +10,7 @@ import numpy as np
 
 from lyapswitch.checking.certificate import StabilityCertificate
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.functions.polynomial import Quadratic
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.stability import Stability, confinement, decay
@@ -147,6 +148,8 @@ class Synthesis:
         self, dwell: Expr, radius: float, degrees: tuple[int, ...] = (2, *schedule.HIGHER_DEGREES)
     ) -> Family | None:
         """Homogeneous functions proved to decay in the whole ball, right up to the equilibrium."""
+        if self.question.sliding and self.system.n == 1:  # the surface is the equilibrium, so any function will do
+            return Family(assignments(self.question.local_system, dwell, self.random)[0], [Quadratic(np.eye(1))])
         choices = assignments(self.question.local_system, dwell, self.random, number(radius))
         for shape in schedule.forms(self.system, degrees):
             for plan in schedule.polynomials(choices if shape == (2,) else choices[-1:], shape):
