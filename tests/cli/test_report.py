@@ -81,7 +81,7 @@ def test_a_refutation_and_then_no_answer(tmp_path):
 def test_a_survey(tmp_path):
     rows = ls.survey(ls.Problem(**SPRING), tmp_path, {"c": [-1, 1, 2]}, workers=0).to_pylist()
     page = report(tmp_path)
-    assert all(text in page.text for text in ("2 certified", "1 refuted", "c = 2", MODE, rows[2]["file"]))
+    assert all(text in page.text for text in ("2 certified", "1 refuted", "c\xa0=\xa02", MODE, rows[2]["file"]))
     assert page.tags.count("img") == 3
     (tmp_path / rows[2]["file"]).write_text("{}")
     assert re.search("1 certified.*1 unconfirmed", report(tmp_path, status=3).text)

@@ -22,6 +22,7 @@ from lyapswitch.results.folder import Folder
 CHECK = "lyapswitch check {}"
 REPLAY = "python -c \"import lyapswitch as ls; print(ls.Witness.load('{}').replay())\""
 UNCONFIRMED = "unconfirmed"
+MOST_PROJECTED = 12  # states, up to which the page shows projections beside the slices
 
 
 def write_report(folder: Folder, timeout: float, version: str) -> bool:
@@ -74,7 +75,7 @@ def proved_again(certificate: Certificate | None, witness: Witness | None, timeo
 
 def _certified(certificate: Certificate) -> dict[str, Any]:
     pictures, functions = drawn(certificate.plot), formulas(certificate)
-    if pictures and certificate.system.n > 2:
+    if pictures and 2 < certificate.system.n <= MOST_PROJECTED:
         pictures += drawn(partial(certificate.plot, project=True))
     return {
         "verdict": "certified",

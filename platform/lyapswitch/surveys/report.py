@@ -32,7 +32,9 @@ def write_report(folder: Folder, timeout: float, version: str) -> bool:
     files = {f"{kind}/{name}" for kind in FOLDERS.values() for name in (folder / kind).names()}
     samples: dict[tuple[str, str], Row] = {}
     for row in rows:
-        row["place"] = ", ".join(f"{name} = {x:.10g}" for name, x in zip(row["parameters"], row["values"], strict=True))
+        row["place"] = ", ".join(
+            f"{name}\xa0=\xa0{x:.10g}" for name, x in zip(row["parameters"], row["values"], strict=True)
+        )
         if row["verdict"] not in FOLDERS:
             continue
         if row["file"] not in files or row["sha256"] not in (None, _checksum(folder, row["file"])):

@@ -23,7 +23,12 @@ THEOREMS = {  # by the question's name
         "set is reached, then every motion reaches that set within a bounded time."
     ),
 }
+TIMED = (
+    " Under dwell times the functions also read a timer, so that the decrease during a stay can pay for a rise at a "
+    "switch."
+)
 MEANINGS = {
+    "order of the radii and levels": "the inner sets lie within the outer ones",
     "positive": "V is positive",
     "decrease": "V decreases along the motion",
     "switch": "V does not rise at a switch",
@@ -43,7 +48,8 @@ def theorem(certificate: Region) -> str:
     if own := getattr(certificate, "theorem", None):
         return own()
     general = "If each of the conditions below holds at every point of its set, then so does the claim."
-    return THEOREMS.get(certificate.question.name, general)
+    timed = certificate.system.timed or certificate.dwell
+    return THEOREMS.get(certificate.question.name, general) + (TIMED if timed else "")
 
 
 def conditions(certificate: Region) -> list[tuple[str, str, int]]:
@@ -57,7 +63,7 @@ def model_assumptions(system: System) -> list[str]:
     lines = [f"The model is exact, in real numbers and in {'discrete' if system.discrete else 'continuous'} time."]
     invariants = any(mode.where != ALWAYS for mode in system.modes.values())
     if system.switches:
-        lines.append("A switch may be taken wherever its guard holds, and need not be. Every such choice is covered.")
+        lines.append("A guard allows a switch and does not force it. Every switching that the problem allows is meant.")
     if invariants:
         lines.append("A mode is active only in its invariant (`where`), which is taken with its boundary.")
     if system.signs:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from lyapswitch.core.model.sets import satisfied
-from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.reporting.pictures.shapes import CELLS, View
 from lyapswitch.reporting.region import Region
 
@@ -22,17 +21,20 @@ def projected(certificate: Region, mode: str, view: View) -> np.ndarray:
 
     system, shown = certificate.system, view.states
     hidden = [i for i in range(system.n) if i not in shown]
-    function, where = Tape([certificate._value(mode)]), system.modes[mode].where
+    where = system.modes[mode].where
     outside = certificate.level + (abs(certificate.level) or 1.0)
 
+    def function(y: np.ndarray) -> np.ndarray:
+        return certificate.value(mode, y + system.centre)
+
     def value(y: np.ndarray) -> np.ndarray:
-        values = np.nan_to_num(function(y)[:, 0], nan=outside)
+        values = np.nan_to_num(function(y), nan=outside)
         allowed = system.domain.contains(y) & satisfied(where, y)
         return np.where(allowed, values, np.maximum(values, outside))
 
     fine = view.y.reshape(CELLS, CELLS, -1)
     y = zoom(fine, (COARSE / CELLS, COARSE / CELLS, 1), order=1).reshape(-1, system.n)
-    slope, directions = _valley(lambda y: function(y)[:, 0], view.base, system.domain.scale, shown, hidden)
+    slope, directions = _valley(function, view.base, system.domain.scale, shown, hidden)
     best, random = value(y), np.random.default_rng(0)
 
     def attempt(rest: np.ndarray) -> None:
