@@ -62,6 +62,23 @@ def test_another_state_may_vary_a_gain(factor, rate, depth, expected):
     assert converges(plant(f"-x*(1 + {depth}*{factor})", rate)) == expected
 
 
+@pytest.mark.parametrize(("recovery", "expected"), [(1.01, True), (0.99, False)])
+def test_an_epidemic_dies_out_whatever_is_left_of_the_susceptible(recovery, expected):
+    domain = {"box": {"x": [0, 1], "w": [0, 1]}}
+    assert converges(plant(f"x*w - {recovery}*x", "-x*w", domain=domain)) == expected
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(2, True), (0.9, False)])
+def test_an_observer_follows_a_sine_if_its_gain_is_enough(gain, expected):
+    assert converges(plant(f"sin(x) + {gain}*(w - x)", "sin(w)", ["x - w"])) == expected
+
+
+def test_a_turning_angle_is_a_disturbance():
+    domain = {"box": {"x": [0, 20], "w": [0, 7]}}
+    low, high = certify(plant("50 - 5*x + sin(6*w)", "x", ["x - 10"], domain=domain)).certificate.ultimate["x - 10"]
+    assert -0.21 < low <= -0.2 < 0.2 <= high < 0.21
+
+
 def test_a_gain_that_is_only_sometimes_wrong_refutes_nothing():
     assert certify(plant("-x*(1 + 2*sin(w))", "1")).verdict == "undecided"
 

@@ -22,6 +22,7 @@ from lyapswitch.core.expressions.graph import (
     Expr,
     Op,
     Vector,
+    apply,
     combine,
     fold,
     linear_form,
@@ -82,13 +83,22 @@ class _Basis:
 
     def express(self, exprs: Sequence[Expr]) -> Vector:
         """In the new variables, without the others that can be shown to cancel."""
-        found = substitute(exprs, self.states)
+        found = fold(substitute(exprs, self.states), self._separated)
         for k, expr in enumerate(found):
             smooth = not any(node.op in (Op.ABS, Op.POWER, Op.RECIPROCAL, Op.LOG) for node in walk([expr]))
             for i in _read([expr], self.others) if smooth else ():
                 if is_zero(derivative([found[k]], {i: ONE})[0]):
                     (found[k],) = substitute([found[k]], {i: ZERO})
         return tuple(found)
+
+    def _separated(self, node: Expr, args: list[Expr]) -> Expr:
+        """The sine or cosine of a sum by the angle formulas, so that the others stand in terms of their own."""
+        if node.op in (Op.SIN, Op.COS):
+            theirs = combine((w, term) for term, w in linear_form(args[0])[1].items() if _read([term], self.others))
+            if theirs is not ZERO and (ours := args[0] - theirs).free:
+                a, b, c, d = (apply(op, part) for part in (theirs, ours) for op in (Op.SIN, Op.COS))
+                return a * d + b * c if node.op is Op.SIN else b * d - a * c
+        return node if tuple(args) == node.args else rebuild(node.op, args, node.data)
 
     def moved(self, image: Vector, is_rate: bool) -> Vector:
         """The forms' rates along a field, or their values after a step or a reset."""
@@ -157,6 +167,13 @@ def _smallest(system: System, asked: Mapping[str, Expr], point: Vector, typed: b
     return reduced.about(tuple(substitute(list(basis.forms.values()), dict(enumerate(point)))))
 
 
+def _settled(exprs: Vector, values: Mapping[int, Expr]) -> Sequence[Expr]:
+    try:
+        return substitute(exprs, values)
+    except ZeroDivisionError:
+        return exprs
+
+
 def _drivers(basis: _Basis, point: Vector) -> list[Expr]:
     """Forms that must converge too: those that move the coordinates off their equilibrium, or that a `where` reads.
 
@@ -169,17 +186,14 @@ def _drivers(basis: _Basis, point: Vector) -> list[Expr]:
 
     def may_settle(i: int) -> bool:
         parts = [image[i] - (0 if is_rate else system.y[i]) for image, is_rate in basis.motions()]
-        return all(part.free or part is ZERO for part in parts)  # an angle that turns at a fixed rate does not
+        rates = _settled(basis.express(parts), settled)
+        return all(rate.free or rate is ZERO for rate in rates)  # an angle that turns at a steady rate does not
 
     for image, is_rate in basis.motions():
         moved = basis.moved(image, is_rate)
-        try:
-            pushes = substitute(moved, settled)
-        except ZeroDivisionError:
-            pushes = list(moved)
         relays = basis.express([system.signs[name] for name in system.signs_in(moved)])
         found += [system.y[i] for i in filter(may_settle, _read(relays, basis.others))]
-        for push in pushes:
+        for push in _settled(moved, settled):
             read = list(filter(may_settle, _read([push], basis.others)))
             if read and len(weights := _weights(push, system.n) or {}) == len(read):
                 found.append(combine((weight / weights[read[0]], system.y[i]) for i, weight in weights.items()))
@@ -285,6 +299,7 @@ class _Abstraction:
             for image, is_rate in basis.motions():
                 (value,) = renumbered(basis.express([image[i]]))
                 barriers += _barriers(whole, i, new[whole.y[i]], value, is_rate)
+        domain, single = _image(whole, forms, point), all(form.free.bit_count() == 1 for form in forms)
         projection = Projection(
             whole,
             forms,
@@ -292,7 +307,7 @@ class _Abstraction:
             dict(zip(asked, renumbered(basis.express(list(asked.values()))), strict=True)),
             point,
             exact and len(self.signs) == len(whole.signs),
-            whole.is_global or all(len(_weights(form, whole.n) or ()) == 1 for form in forms),
+            whole.is_global or (single and (domain.radius is None) == (whole.domain.radius is None)),
             tuple(barriers),
         )
         return System(
@@ -301,7 +316,7 @@ class _Abstraction:
             names={name: new[node] for node, (name, _) in ranges.items()},
             discrete=whole.discrete,
             origin=(ZERO,) * len(forms),
-            domain=_image(whole, forms, point),
+            domain=domain,
             modes=modes,
             switches=tuple(switches),
             arbitrary=whole.arbitrary,

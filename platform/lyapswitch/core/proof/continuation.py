@@ -29,6 +29,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, 
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.walls import never_positive
 
 Cell = Mapping[Expr, int]  # the points at which each of these surfaces has that sign
 
@@ -52,7 +53,8 @@ def continuation(system: System, dwell: Expr) -> list[Obligation]:
         obligations += [obligation for mode in walled for obligation in boundary.obligations(mode)]
     shift = {i: y + part for i, (y, part) in enumerate(zip(system.y, system.origin, strict=True))}
     for state, gap in system.projection.barriers if system.projection else ():
-        obligations.append(Obligation(f"range of {state}", "", substitute([gap], shift)[0], ClosedSet(), strict=False))
+        if not never_positive(system, outward := substitute([gap], shift)[0]):
+            obligations.append(Obligation(f"range of {state}", "", outward, ClosedSet(), strict=False))
     return list(dict.fromkeys(obligations))
 
 

@@ -40,6 +40,11 @@ def outleaps(system: System, image: Vector, allowed: Formula) -> Iterator[Closed
             yield from ClosedSet(beyond).cases(tuple(cases))
 
 
+def never_positive(system: System, expr: Expr) -> bool:
+    """Whether exact interval arithmetic shows it to be at most zero all over the domain, for all parameters."""
+    return _range(system, expr)[1] <= 0
+
+
 def is_lipschitz(exprs: Iterable[Expr]) -> bool:
     """Whether they are locally Lipschitz wherever they are defined."""
     return not any(node.op is Op.POWER and node.free and 0 < node.data < 1 for node in walk(exprs))
