@@ -82,3 +82,17 @@ def test_a_centred_network_rests_exactly(activation):
 def test_bad_keys_are_refused(keys, cause):
     with pytest.raises(ls.InputError, match=cause):
         plant(**keys)
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e-6, 0.1])
+@pytest.mark.parametrize(("gain", "verdicts"), [(1.0, {"certified"}), (-1.0, {"refuted", "undecided"})])
+def test_kinks_at_or_near_the_equilibrium(offset, gain, verdicts):
+    """Pairs of ReLUs make a linear gain, but for their kinks, which pass within `offset` of the equilibrium."""
+    random = np.random.default_rng(3)
+    rows = np.tile([[1.0, 2.0]], (8, 1)) + 0.3 * random.normal(size=(8, 2))
+    bias = offset * random.uniform(-1, 1, 16)
+    network = [Layer(np.r_[rows, -rows], bias, "relu"), Layer(gain * np.repeat([[-0.1, 0.1]], 8, axis=1))]
+    controller = {"network": [layer.document() for layer in network], "centred": True, "u": "output1 - (x + v)/5"}
+    result = ls.certify(plant(controller=controller), workers=0, candidate="quadratic", timeout=30)
+    assert result.verdict in verdicts
+    assert gain < 0 or result.certificate.bound == 0

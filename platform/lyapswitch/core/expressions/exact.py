@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from lyapswitch.core.expressions.graph import ZERO, Expr, Op, coefficients, fold, linear_form, substitute, walk
+from lyapswitch.core.expressions.graph import ZERO, Expr, Op, coefficients, fold, linear_form, substitute
 from lyapswitch.core.expressions.operators import OPERATORS
 
 MAX_SYMBOLIC_NODES = 200
@@ -40,12 +40,14 @@ def is_zero(expr: Expr) -> bool:
     """True only if the expression is zero for every value of its variables. False means "not shown"."""
     if expr.rational is not None:
         return expr is ZERO
+    if _is_large(expr):
+        return False
     try:
         if not abs(interpret(expr, math, float, lambda node: 0.61 + 0.07 * math.sin(node.data))) <= 1e-7:
             return False
     except (ArithmeticError, ValueError):  # undefined or vast, where SymPy would take 1/∞ for zero, or never finish
         return False
-    if len(walk([expr])) > MAX_SYMBOLIC_NODES or _expanded_terms(expr) > 10_000:
+    if _expanded_terms(expr) > 10_000:
         return False
     import sympy
 
@@ -60,6 +62,15 @@ def is_zero_on(expr: Expr, plane: Expr) -> bool:
         return is_zero(substitute([expr], {pivot.data: pivot - plane / weight})[0])
     except ZeroDivisionError:
         return False
+
+
+def _is_large(expr: Expr) -> bool:
+    seen, stack = {expr}, [expr]
+    while stack and len(seen) <= MAX_SYMBOLIC_NODES:
+        new = set(stack.pop().args) - seen
+        seen |= new
+        stack += new
+    return len(seen) > MAX_SYMBOLIC_NODES
 
 
 def _expanded_terms(expr: Expr) -> float:

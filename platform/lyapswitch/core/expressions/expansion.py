@@ -8,10 +8,12 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 
+from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.graph import (
     ONE,
+    WIDEST_EXACT,
     ZERO,
     Expr,
     Op,
@@ -36,6 +38,11 @@ class NoExpansionError(Exception):
     """The expression does not have the form asked for."""
 
 
+def is_neuron(node: Expr) -> bool:
+    """A wide sum with learned weights. Multiplied out as fractions, layer after layer, it would grow without end."""
+    return node.op is Op.AFFINE and len(node.args) > WIDEST_EXACT
+
+
 class Expansion:
     """Expansions in the first `states` variables; the others (parameters, the clock) ride along."""
 
@@ -45,6 +52,7 @@ class Expansion:
         self._secants: dict[Expr, Secant | None] = {}
         self._leading: dict[Expr, tuple[Fraction, Expr]] = {}
         self._changes: dict[Expr, tuple[Fraction, Expr]] = {}
+        self._on_ray: dict[Expr, Expr] = {}
         self._ray = {i: radius * variable(i) for i in range(states)}
 
     def _moves(self, node: Expr) -> bool:
@@ -72,6 +80,7 @@ class Expansion:
         self.origin(expr)
         for node in [] if expr in self._secants else walk([expr]):
             if node not in self._secants:
+                check_time()
                 self._secants[node] = self._secant_of(node)
         return self._secants[expr]
 
@@ -82,6 +91,8 @@ class Expansion:
         if len(parts) < len(node.args):
             return None
         indices = sorted({i for part in parts for i in part})
+        if is_neuron(node):
+            return {i: rebuild(node.op, [p.get(i, ZERO) for p in parts], (0.0, node.data[1])) for i in indices}
         if node.op is Op.SUM or node.op is Op.AFFINE:
             weights = coefficients(node)[1]
             return {i: combine((w, p[i]) for w, p in zip(weights, parts, strict=True) if i in p) for i in indices}
@@ -113,13 +124,23 @@ class Expansion:
 
     def on_ray(self, expr: Expr) -> Expr:
         """e(r·u), where u takes the place of the states."""
-        return substitute([expr], self._ray)[0]
+        stack = [expr]  # each node is built once: neurons are not shared unless they are the same object
+        while stack:
+            node = stack.pop()
+            if not self._moves(node) or node.op is Op.VARIABLE:
+                self._on_ray[node] = self._ray[node.data] if self._moves(node) else node
+            elif missing := [arg for arg in node.args if arg not in self._on_ray]:
+                stack += [node, *missing]
+            elif node not in self._on_ray:
+                self._on_ray[node] = rebuild(node.op, [self._on_ray[arg] for arg in node.args], node.data)
+        return self._on_ray[expr]
 
     def leading(self, expr: Expr) -> tuple[Fraction, Expr]:
         """(k, ê) with e(r·u) = r^k ê(r, u) for r > 0. So ê has the sign of e, and if e is homogeneous it has no r."""
         self.origin(expr)
         for node in [] if expr in self._leading else walk([expr]):
             if node not in self._leading:
+                check_time()
                 self._leading[node] = self._leading_of(node)
         return self._leading[expr]
 
@@ -135,10 +156,13 @@ class Expansion:
             return parts[0][0] * node.data, parts[0][1] ** node.data
         if node.op in (Op.SUM, Op.AFFINE) and not node.data[0] and all(order for order, _ in parts):
             lowest = min(order for order, _ in parts)
-            return lowest, rebuild(node.op, [self.radius ** (k - lowest) * part for k, part in parts], node.data)
+            return lowest, rebuild(node.op, [self._raised(part, k - lowest) for k, part in parts], node.data)
         if not self.vanishes(node):
-            return Fraction(0), rebuild(node.op, [self.radius**k * part for k, part in parts], node.data)
+            return Fraction(0), rebuild(node.op, [self._raised(part, k) for k, part in parts], node.data)
         return self._change(node)
+
+    def _raised(self, expr: Expr, order: Fraction) -> Expr:
+        return self.radius**order * expr if order and expr is not ZERO else expr
 
     def _change(self, expr: Expr) -> tuple[Fraction, Expr]:
         """The leading form of e − e(0)."""
@@ -157,6 +181,10 @@ class Expansion:
 
     def _change_of(self, node: Expr) -> tuple[Fraction, Expr]:
         changes = [self._changes[arg] for arg in node.args]
+        if is_neuron(node):
+            lowest = min((order for order, part in changes if part is not ZERO), default=Fraction(1))
+            parts = [self._raised(part, order - lowest) for order, part in changes]
+            return lowest, rebuild(node.op, parts, (0.0, node.data[1]))
         if node.op is Op.PRODUCT:
             factors = [self.on_ray(node.args[1]), self._origin[node.args[0]]]
         elif node.op is Op.SUM or node.op is Op.AFFINE:

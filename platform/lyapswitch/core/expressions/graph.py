@@ -18,6 +18,7 @@ import numpy as np
 
 T = TypeVar("T")
 Rational = Fraction | int
+WIDEST_EXACT = 12  # terms of a neuron that is multiplied out as fractions
 
 
 class Op(IntEnum):
@@ -275,9 +276,10 @@ def rebuild(op: Op, args: Sequence[Expr], data: Any) -> Expr:
     if op is Op.SUM:
         return combine(zip(data[1], args, strict=True), data[0])
     if op is Op.AFFINE:
-        if any(arg.free or arg.op is _AFFINE for arg in args):
+        terms = sum(len(arg.args) if arg.op is _SUM else 1 for arg in args)
+        if terms > WIDEST_EXACT or any(arg.free or arg.op is _AFFINE for arg in args):
             return affine(data[1], args, data[0])
-        # A constant, as an exact sum, so that a network's value at a point is the same object each time.
+        # A short constant, as an exact sum. So a ReLU network's value at a rational point is a fraction.
         return combine(zip(map(Fraction, data[1].tolist()), args, strict=True), Fraction(data[0]))
     if op is Op.PRODUCT:
         return product(*args)

@@ -8,14 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
+from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError, is_neuron
 from lyapswitch.core.expressions.formulas import Atom
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, total
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, number, total, walk
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Query
-from lyapswitch.core.taylor.tape import approximate, bounds
+from lyapswitch.core.taylor.tape import Tape, approximate, bounds
+
+MOST_SEARCHED = 3  # states
 
 
 class Translator:
@@ -91,8 +93,19 @@ class Translator:
         except NoExpansionError:
             pass
         if where.inner is ZERO and where.outer is not None:  # an expansion about the origin is loose far from it
-            near, far = replace(where, outer=where.outer / 16), replace(where, inner=where.outer / 16)
+            split = self._short_of_kinks(obligation.quantity, where.outer / 16)
+            near, far = replace(where, outer=split), replace(where, inner=split)
             yield [self.direct(replace(obligation, where=part)) for part in (near, far)]
+
+    def _short_of_kinks(self, quantity: Expr, radius: Expr) -> Expr:
+        """The radius or, if a kink passes within it but not through the origin, one that falls short of that kink."""
+        n, step = self.system.n, approximate(radius)
+        if not (kinks := [node.args[0] for node in walk([quantity]) if node.op is Op.ABS and node.free]):
+            return radius
+        values, errors = Tape(kinks).enclose(self.system.points(np.vstack([np.zeros(n), step * np.eye(n)])))
+        gaps, changes = np.abs(values[0]), np.linalg.norm(values[1:] - values[0], axis=0)
+        close = (gaps > 100 * errors[0]) & (gaps < changes)
+        return number(step * (gaps[close] / changes[close]).min() / 4) if close.any() else radius
 
     def _multiplied(self, obligation: Obligation, offset: Expr, atom: Atom) -> Iterator[list[Query]]:
         """The S-procedure: where h ≤ 0, q ≤ q − λh for λ > 0, and λ = q(0)/h(0) leaves a form that vanishes at 0.
@@ -111,6 +124,8 @@ class Translator:
 
         M often depends on few of the states or none, and only those are searched.
         """
+        if self.system.n <= MOST_SEARCHED and any(map(is_neuron, walk(self.system.motions))):
+            return None  # with a network in the loop, M reads every state, and is far larger than the form
         try:
             system, matrix = self.system, self.expansion.matrix(form)
         except NoExpansionError:
