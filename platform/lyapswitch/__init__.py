@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lyapswitch.reporting.result import Counterexample, Result, Verdict
     from lyapswitch.simulation.simulate import simulate
     from lyapswitch.surveys.survey import survey
+    from lyapswitch.synthesis.rates.run import growth_rate
     from lyapswitch.synthesis.run import certify
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ _HOMES = {
     "reporting.result": ("Counterexample", "Result", "Verdict"),
     "simulation.simulate": ("simulate",),
     "surveys.survey": ("survey",),
+    "synthesis.rates.run": ("growth_rate",),
     "synthesis.run": ("certify",),
 }
 __all__ = [
@@ -41,6 +43,7 @@ __all__ = [
     "certify",
     "check",
     "examples",
+    "growth_rate",
     "load",
     "simulate",
     "survey",

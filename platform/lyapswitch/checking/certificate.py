@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import pkgutil
 from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import substitute
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
+from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
@@ -109,6 +111,8 @@ class Certificate(Region):
             question = certificate_file.question_of(data)
             if "method" in data and isinstance(question, Stability):
                 return METHODS[Node(str(data["method"]), "method").choice(METHODS)].decode(question, data)
+            if isinstance(question, GrowthRate):  # its kinds of certificate are built on this class
+                return pkgutil.resolve_name("lyapswitch.checking.rate_certificate:decode")(question, data)
             return CERTIFICATES[type(question)].decode(question, data)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from lyapswitch import __version__
 from lyapswitch.core.errors import InputError, say
 
-COMMANDS = ("certify", "check", "export", "survey", "sweep", "report")
+COMMANDS = ("certify", "rate", "check", "export", "survey", "sweep", "report")
 BAD_INPUT = 2
 FAILED = 3
 INTERRUPTED = 130

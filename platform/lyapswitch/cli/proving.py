@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 STATUS = {"certified": 0, "refuted": 1, "undecided": 3}
 
 
-def add_search_arguments(parser: argparse.ArgumentParser) -> None:
+def add_search_arguments(
+    parser: argparse.ArgumentParser, timeout: float = 600.0, verifiers: tuple[str, ...] = ("native", "dreal")
+) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object in place of the summary")
-    parser.add_argument("--timeout", type=float, default=600.0, metavar="SECONDS", help="default: %(default)g")
-    parser.add_argument("--verifier", choices=("native", "dreal"), default="native")
+    parser.add_argument("--timeout", type=float, default=timeout, metavar="SECONDS", help="default: %(default)g")
+    parser.add_argument("--verifier", choices=verifiers, default="native")
     parser.add_argument(
         "--workers", type=int, metavar="N", help="Ray actors; 0 for none; default: one a core, once a search is long"
     )

@@ -118,13 +118,18 @@ class Witness(Evidence):
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
         problem = Problem(keys["problem"], content.get("name") or "")
         problem.system.require_closed()
-        if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
-            keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
-        if len(keys["point"].items()) not in (0, problem.question.system.n):
-            keys["point"].fail(f"expected {problem.question.system.n} numbers or none")
-        legs = tuple(_leg(problem, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
-        claim = Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(stored_number, keys["point"].items())))
+        claim = read_claim(problem, keys, content)
         return cls(problem, claim, {name: stored_number(node) for name, node in keys["parameters"].mapping().items()})
+
+
+def read_claim(problem: Problem, keys: Mapping[str, documents.Node], content: Mapping[str, Any]) -> Claim:
+    """The claim from its `kind`, `legs` and `point`, as nodes and as plain values. Raises InputError for a bad one."""
+    if not 1 <= len(keys["legs"].items()) <= MAX_LEGS:
+        keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
+    if len(keys["point"].items()) not in (0, problem.question.system.n):
+        keys["point"].fail(f"expected {problem.question.system.n} numbers or none")
+    legs = tuple(_leg(problem, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
+    return Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(stored_number, keys["point"].items())))
 
 
 def stored_number(node: documents.Node) -> str:

@@ -28,13 +28,17 @@ def save(result: Result, folder: Folder) -> Folder | None:
     Raises:
         OSError: if the folder cannot take the files. It is then as it was, and the message says where they are.
     """
-    files = _files(result)
+    return store(_files(result), folder, f"'{result.verdict}'")
+
+
+def store(files: dict[str, bytes], folder: Folder, answer: str) -> Folder | None:
+    """As `save`, for some of `FILES` with their contents. The `answer` is for the message if they cannot be written."""
     try:
         with exclusive(folder, "certify", PATIENCE) as mine:
             return mine.replace(reversed(FILES), files)
     except (InputError, OSError) as error:
         raise OSError(
-            f"{folder} could not take the result, which is '{result.verdict}', but any earlier one is kept: {error}. "
+            f"{folder} could not take the result, which is {answer}, but any earlier one is kept: {error}. "
             + _rescue(files)
         ) from None
 

@@ -1,0 +1,1 @@
+"""Finding bounds on the growth rate. Nothing here is trusted."""
