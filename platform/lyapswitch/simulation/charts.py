@@ -78,7 +78,9 @@ class Atlas:
         self.system, self.walls = system, system.domain.walls(system.y) if edge else ()
         self._charts: dict[tuple[str, Sides], Chart] = {}
         self._slides: dict[tuple[Chart, Chart, Expr], Flow] = {}
-        self._signs = [(system.names[name].data, Tape([argument])) for name, argument in system.signs.items()]
+        self._signs = [
+            (system.names[name].data, Tape([system.signs[name]])) for name in system.signs_in(system.motions)
+        ]
         self._resets: dict[Vector, Tape] = {}
 
     @cached_property

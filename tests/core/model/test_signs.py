@@ -92,6 +92,12 @@ def test_the_simulator_steps_with_the_sign():
     assert run.states[:, 0].tolist() == [-0.5, -0.25, 0, 0]
 
 
+def test_the_search_for_a_witness_follows_resets_beside_a_sign():
+    kick = {"from": "a", "to": "a", "reset": {"x": "-x/2"}}
+    problem = plant("v - x", "-x - v - abs(x)*sign(v)/5", switching=[kick], dwell=1)
+    assert find_witness(problem, Depth.THOROUGH, seed=0, deadline=np.inf) is None
+
+
 def test_a_witness_gives_each_sign_its_true_value():
     def witness(field):
         return find_witness(plant(field), Depth.EXHAUSTIVE, seed=0, deadline=np.inf)
