@@ -83,6 +83,16 @@ class Session:
     def __exit__(self, *error: object) -> None:
         self._exit.close()
 
+    def turn_to(self, question: Question) -> None:
+        """Go on with another closed loop of the same plant. The clock, the records and the actors stay."""
+        earlier, self.resisted = self.prover, None
+        self.question, self.system, self.prover = question, question.system, PartsProver(question.system, self)
+        self.prover.boxes, self.prover.seconds = earlier.boxes, earlier.seconds
+
+    @property
+    def has_actors(self) -> bool:
+        return self._dispatcher is not None and self._dispatcher.pool.has_actors
+
     def _new_dispatcher(self) -> Dispatcher:
         from lyapswitch.distributed.dispatch import Dispatcher
 

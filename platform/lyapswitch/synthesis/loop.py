@@ -90,7 +90,7 @@ class Loop:
 
     def _rounds(self, plan: Plan, goal: Goal) -> Family | None:
         session, key = self.session, repr((str(plan), plan.learner.name, plan.shape, *goal.key))
-        saved, unsure = self._resumed.pop(key, None), 0  # an empty list says that the learner gave up
+        saved, unsure = self.recall(key), 0  # an empty list says that the learner gave up
         session.say(f"learning ({plan})")
         learner = plan.learner(self.task(plan, goal), plan.shape)
         for _ in range(0 if saved == [] else learner.rounds):
@@ -117,5 +117,14 @@ class Loop:
 
     def _remember(self, key: str, functions: Sequence[Function]) -> None:
         if self.checkpoint:
-            self._proposals[key] = list(map(storage.encode, functions))
+            self.remember(key, list(map(storage.encode, functions)))
+
+    def remember(self, key: str, value: Any) -> None:
+        """Keep JSON values in the checkpoint, if there is one. Nothing in them may be taken as proved."""
+        if self.checkpoint:
+            self._proposals[key] = value
             self.checkpoint.save(self._proposals)
+
+    def recall(self, key: str) -> Any:
+        """What an earlier run remembered under that key, once; else None."""
+        return self._resumed.pop(key, None)

@@ -19,6 +19,7 @@ from lyapswitch.core.questions.stability import Stability
 from lyapswitch.reporting.result import Result, Verdict
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
+from lyapswitch.synthesis.controllers.designer import Designer, first_loop
 from lyapswitch.synthesis.large.solver import LargeSolver
 from lyapswitch.synthesis.learners import passes
 from lyapswitch.synthesis.loop import Options
@@ -83,9 +84,14 @@ def certify(
         raise InputError(f"for a question of {question.title} the limit is {most:,} states")
     _load_kernels()
     memory = checkpoint.searches if checkpoint else None
-    question = SOLVERS[type(question)].prepared(question)
-    session = Session(question, timeout, verifier, workers, address, progress, memory)
-    solver = SOLVERS[type(question)](question, session, Options(int(seed), candidate, learner, checkpoint))
+    kind, options = SOLVERS[type(question)], Options(int(seed), candidate, learner, checkpoint)
+    if question.system.inputs:
+        session = Session(first_loop(question), timeout, verifier, workers, address, progress, memory)
+        solver: Solver = Designer(question, session, options, kind)
+    else:
+        question = kind.prepared(question)
+        session = Session(question, timeout, verifier, workers, address, progress, memory)
+        solver = kind(question, session, options)
     try:
         with session, one_blas_thread(), np.errstate(all="ignore"):
             reason = solver.solve()

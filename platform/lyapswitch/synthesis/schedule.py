@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import pkgutil
 from collections.abc import Iterator, Sequence
@@ -136,13 +135,3 @@ def ladder(assignments: Sequence[FunctionAssignment], candidate: str, learner: s
     yield from networks(assignments, learner, larger[0])
     yield from polynomials(general, (2, 3, 4, 5, 6), *forms(system, HIGHER_DEGREES[3:5]))
     yield from networks(assignments, learner, *larger[1:])
-
-
-def region_stages(assignments: Sequence[FunctionAssignment], candidate: str) -> Iterator[Iterator[Plan]]:
-    """For `goal: region`: one certificate from each stage, of which the largest is kept."""
-    if candidate != "neural":
-        higher = forms(assignments[0].system, HIGHER_DEGREES if candidate == "auto" else ())
-        yield itertools.chain(polynomials(assignments, (2,)), polynomials(assignments[-1:], *higher))
-    if candidate != "quadratic":
-        width = max(16, 4 * assignments[0].system.n)
-        yield networks(assignments, "fast", (width, width))

@@ -1,13 +1,14 @@
 """Levenberg–Marquardt on the squared hinge."""
 
 from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import solveh_banded
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.synthesis.learners.examples import Rows
-from lyapswitch.synthesis.learners.perceptron import Blocks, Perceptrons
+from lyapswitch.synthesis.learners.perceptron import Blocks
 
 
 def damped_solver(matrix: Blocks, gradient: np.ndarray) -> Callable[[float], np.ndarray]:
@@ -46,17 +47,25 @@ def damped_solver(matrix: Blocks, gradient: np.ndarray) -> Callable[[float], np.
     return solve
 
 
-class Descent:
-    """Minimises Σ max(0, row + offset)² + ridge · |θ|²."""
+class Model(Protocol):
+    """What is trained. Its rows are `Rows`, or anything else that has `take`."""
 
-    def __init__(self, model: Perceptrons, theta: np.ndarray) -> None:
-        self.model, self.theta = model, theta
+    def evaluator(self, rows: Any, /) -> Callable[[np.ndarray], np.ndarray]: ...
+
+    def normal_equations(self, theta: np.ndarray, rows: Any, residuals: np.ndarray, /) -> tuple[Blocks, np.ndarray]: ...
+
+
+class Descent:
+    """Minimises Σ max(0, row + offset)² + ridge · |θ|². Rows within `slack` of zero add their curvature to a step."""
+
+    def __init__(self, model: Model, theta: np.ndarray, slack: float = 0.0) -> None:
+        self.model, self.theta, self.slack = model, theta, slack
         self.damping = 1.0
 
     def values(self, rows: Rows) -> np.ndarray:
         return self.model.evaluator(rows)(self.theta)
 
-    def run(self, rows: Rows, offset: np.ndarray, steps: int, ridge: float, settled: float = 0.01) -> np.ndarray:
+    def run(self, rows: Any, offset: np.ndarray, steps: int, ridge: float, settled: float = 0.01) -> np.ndarray:
         """Take steps until three together gain less than the share `settled`; return the rows' values."""
         evaluate = self.model.evaluator(rows)
 
@@ -68,8 +77,9 @@ class Descent:
         losses = [loss]
         self.damping = min(self.damping, 1.0)
         for _ in range(steps):
-            active = np.flatnonzero(values + offset > 0)
-            matrix, gradient = self.model.normal_equations(self.theta, rows.take(active), (values + offset)[active])
+            active = np.flatnonzero(values + offset > -self.slack)
+            residuals = np.maximum(values + offset, 0)[active]
+            matrix, gradient = self.model.normal_equations(self.theta, rows.take(active), residuals)
             step = damped_solver(matrix, gradient + ridge * self.theta)
             for _ in range(10):
                 check_time()

@@ -1,80 +1,365 @@
-"""Networks for `goal: region`, by growing the set {V ≤ 1}.
+"""Functions for `goal: region`, and perhaps a feedback with them, by growing the set {V ≤ 1}.
 
 Zubov's function satisfies dV/dt = −ω(1 − V), and is 1 on the boundary of the region of attraction. Here that is an
-inequality, with a small ω inside the set and a large one outside, where V may therefore rise. V is drawn down
-everywhere, so the set spreads until the inequality stops it. It reads only the conditions, and needs no simulation.
+inequality, with a small ω inside the set and a large one outside, where V may therefore rise. V is drawn down in and
+just outside the set, which spreads until the inequality stops it. Samples and coordinates follow the set, so neither
+the states' units nor its size matter. It reads only the conditions, and needs no simulation.
 """
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from lyapswitch.core.functions.function import Function
+from lyapswitch.core.proof.conditions import Condition
+from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.descent import Descent
-from lyapswitch.synthesis.learners.examples import Examples, Rows, join, on_boundary
+from lyapswitch.synthesis.learners.examples import Examples, Rows, join
+from lyapswitch.synthesis.learners.feedback import Feedback
+from lyapswitch.synthesis.learners.joint import Batch, Joint, Networks, Quadratics, present_slot
 from lyapswitch.synthesis.learners.learner import Shape, Task, is_static
-from lyapswitch.synthesis.learners.perceptron import Perceptrons
 from lyapswitch.synthesis.learners.sampling import norms
+from lyapswitch.synthesis.linearisation import Linearisation
 
-MARGIN = 0.001
-INSIDE = 0.3  # ω where V ≤ 1
-OUTSIDE, WARMING = 4.0, 1.5  # ω elsewhere, and its growth with each proposal
-PULL, COOLING = 4.0, 0.6
+CLEARANCE = 0.02  # by which V is above 1 on a wall
+DISTANT = 2.0  # a wall on which V is above this is looked at less often
+FLOOR = 0.05  # V is at least this many times |z|²
 TARGET = 0.3  # V is drawn down to this
-RESAMPLINGS, STEPS = 10, 4
-RIDGE = 1e-7
+STRIDE = 0.6  # on one batch V falls to no less than this share of itself
+REACH = 0.1  # how far outside the set V is drawn down, as a share of the set's radius
+LEAST_PULL, COOLING = 0.02, 0.12  # the second is the share of the pull that is left once the set has settled
+TOLERATED = 0.03  # the share of the set in which a condition may fail while it spreads
+SETTLED = 0.99  # a level that is close enough to 1
+PARENTS, CHILDREN = 16, 3  # the worst points of a condition, and the new ones that are tried round each
+CLIMBERS, TRIALS = 64, 6
+SLACK = 0.02
+RIDGE = 2e-7
+GAIN = 1.5  # the size of the first layer's initial weights
+Start = Callable[[np.ndarray], np.ndarray]  # from full rows to a column for each function
+
+
+class Tuning(NamedTuple):
+    """What depends on the number of states. With more, samples are sparse, and a narrow margin makes the proof long."""
+
+    margin: float  # of dV/dt, per unit of distance moved in z
+    inside: float  # ω where V ≤ 1
+    outside: tuple[float, float]  # ω elsewhere, while the set spreads and once it has settled
+    pull: float  # the greatest weight of the rows that draw V down
+    damping: float  # the least, once the set has settled
+    steps: int  # of Levenberg–Marquardt on one batch
+    climbs: int  # rounds of hill climbing in the search for violations
+
+
+TUNINGS = (
+    Tuning(0.003, 0.15, (3.0, 24.0), 0.25, 1e-3, 3, 0),  # up to two states
+    Tuning(0.02, 0.3, (3.0, 12.0), 0.4, 0.05, 2, 2),
+    Tuning(0.05, 0.3, (2.0, 6.0), 0.4, 3.0, 2, 3),  # four or more
+)
+
+
+class Proposal(NamedTuple):
+    """Functions that seem to meet the conditions under `level`, the volume there, and the feedback that they need."""
+
+    functions: list[Function]
+    level: float
+    volume: float
+    feedback: Feedback | None
+
+
+class Assessment(NamedTuple):
+    """A condition at some points. `excess` is what training drives under zero. `fails` is where it is violated."""
+
+    points: np.ndarray
+    batch: Batch
+    offset: np.ndarray
+    excess: np.ndarray
+    present: np.ndarray
+    fails: np.ndarray
+
+
+class Survey(NamedTuple):
+    """Every condition at `fresh` points and others. None fails under `level`. One fails at the share `failing`."""
+
+    fresh: np.ndarray
+    found: list[Assessment]
+    level: float
+    failing: float
 
 
 class RegionLearner:
-    """Each proposal trains on from the last, drawing V down more gently, so that fewer violations are left."""
+    """Grows the set {start ≤ 1}, which `cloud` follows. With no `hidden` layers the functions are quadratics.
 
-    def __init__(self, task: Task, hidden: Shape) -> None:
-        """The set begins as a small ellipsoid, a level set of the linearisations' Lyapunov functions."""
-        assignment, decay, random, start = task.assignment, task.conditions, task.random, task.linearisation.basis()
-        system, self.random = assignment.system, random
-        self.n, basis = system.n, np.diag(1 / system.domain.scale)
-        self.model = Perceptrons(basis, assignment.clocked, hidden)
-        self.descent = Descent(self.model, self.model.initial(assignment.count, 2.0, random))
-        self.count = min(3 * self.model.size, 1500)
-        self.examples = {condition: Examples(assignment, condition, basis, 2, random) for condition in decay}
-        self.sites = [Examples(assignment, condition, basis, 0, random) for condition in decay if is_static(condition)]
-        self.walls = on_boundary(assignment, task.boundary(), basis, self.count // 4, random)
-        self.hard = self.walls.take(np.arange(0))
-        self.pull, self.outside = PULL, OUTSIDE
-        rows = join([site.draw(self.count) for site in self.sites])
-        target = 3 * norms(rows.point[:, 1, : self.n] * system.domain.scale @ start.T) ** 2
-        target = 3 * target / (2 + target)
-        weight = 1 / (target + 0.05)
-        both = join([rows.scaled(weight), rows.scaled(-weight)])
-        self.descent.run(both, np.concatenate([target * weight, -target * weight]), 15, 1e-5)
+    Attributes:
+        ease: the share of the usual margins that is asked for. More gives a smaller set and a shorter proof.
+    """
 
-    def _zubov(self, rows: Rows) -> tuple[Rows, np.ndarray]:
-        """row + ω(1 − V) + margin. V at the present state is in the second slot, or else in the first."""
-        slot = (rows.function[:, 1] >= 0).astype(int)
-        unit = np.eye(2)[slot]
-        present = self.descent.values(rows._replace(weight=unit, direction=0 * rows.direction))
-        omega = np.where(present > 1, self.outside, INSIDE)
-        return rows._replace(weight=rows.weight - omega[:, None] * unit), omega + MARGIN
+    def __init__(self, task: Task, hidden: Shape, start: Start, cloud: Cloud, feedback: Feedback | None = None) -> None:
+        assignment, self.random, self.cloud = task.assignment, task.random, cloud
+        self.system, self.n, self.basis = assignment.system, assignment.system.n, cloud.basis
+        self.assignment, self._surveys, self._climbing, self._distant = assignment, 0, 0, set[Condition]()
+        self.form = Networks(self.basis, assignment.clocked, hidden) if hidden else Quadratics(self.basis)
+        self.walls = list(task.boundary())
+        degrees = dict.fromkeys(task.conditions, 2) | dict.fromkeys(self.walls, 0)
+        self.examples = {c: Examples(assignment, c, self.basis, degree, self.random) for c, degree in degrees.items()}
+        self.sites = [Examples(assignment, c, self.basis, 0, self.random) for c in task.conditions if is_static(c)]
+        self.hard = {condition: np.zeros((0, self.system.width)) for condition in self.examples}
+        self.count = int(np.clip(2 * self.form.size, 100 * self.n, 2000))
+        self.units = feedback.units if feedback else np.zeros(0)
+        self.model = Joint(self.form, assignment.count, None)
+        self.tuning = TUNINGS[int(np.clip(self.n - 2, 0, 2))]
+        self.ease, self.outside, self.pull = _ease(task.linearisation), self.tuning.outside[0], self.tuning.pull / 2
+        functions = self._imitate(start, assignment.count)
+        self.model.feedback = feedback and feedback.scaled(np.linalg.inv(self.basis), 1 / self.units)
+        self.descent = Descent(self.model, self.model.pack(functions, self.model.feedback), SLACK)
 
-    def _excess(self, rows: Rows) -> np.ndarray:
-        rows, offset = self._zubov(rows)
-        return self.descent.values(rows) + offset
+    def _imitate(self, start: Start, count: int) -> np.ndarray:
+        """Parameters with which the functions are close to `start`, by least squares."""
+        points = self._full(self.cloud.draw(3 * self.count))
+        z = np.hstack([points[:, : self.n] @ self.basis.T, points[:, [self.system.clock.data]]])
+        fitted: list[np.ndarray] = []
+        for target in np.nan_to_num(start(points), nan=3.0).T[:count]:
+            if isinstance(self.form, Networks):
+                target = np.where(target > 1, 1 + 2 * np.tanh((target - 1) / 2), target)
+            weight = 1 / (np.abs(target) + 0.01)
+            slots = np.zeros((len(z), 2), int) - [0, 1], np.outer(weight, [1, 0]), np.stack([z, z], axis=1)
+            rows = Rows(*slots, np.zeros_like(slots[2]), weight)
+            first = fitted[-1:] or (
+                self.form.initial(1, GAIN, self.random) if isinstance(self.form, Networks) else np.zeros(self.form.size)
+            )
+            descent = Descent(Joint(self.form, 1, None), np.reshape(first, (1, -1)))
+            both = Batch.plain(join([rows, rows.scaled(-1.0)]), 0)
+            descent.run(both, np.concatenate([-target * weight, target * weight]), 20, 1e-4)
+            fitted.append(descent.theta[0])
+        return np.array(fitted)
 
-    def _step(self) -> None:
-        fresh = join([examples.draw(self.count * 4) for examples in self.examples.values()])
-        excess = self._excess(fresh)
-        worst = np.flatnonzero(excess > 0)
-        self.hard = join([fresh.take(self.random.permutation(worst)[: self.count // 4]), self.hard])
-        self.hard = self.hard.take(np.arange(min(len(self.hard.scale), 2 * self.count * len(self.sites))))
-        near = np.argsort(-excess)[len(worst) : len(worst) + self.count]
-        rows, offset = self._zubov(join([self.hard, fresh.take(near), fresh.take(np.arange(0, len(excess), 8))]))
-        sites = join([site.draw(self.count) for site in self.sites])
-        pull = self.pull * np.sqrt(2 / self.count)
-        parts = [rows, self.walls, sites.scaled(-pull)]
-        offsets = [offset, np.full(len(self.walls.scale), 1.02), np.full(len(sites.scale), -TARGET * pull)]
-        self.descent.run(join(parts), np.concatenate(offsets), STEPS, RIDGE, 0.0)
+    def _full(self, y: np.ndarray) -> np.ndarray:
+        """Full rows, with the parameters and the clock at random and often at an end of their range."""
+        low, high = self.sites[0].sampler.box[:, self.n :]
+        return np.hstack([y, low + (high - low) * self.random.uniform(-0.5, 1.5, (len(y), len(low))).clip(0, 1)])
 
-    def propose(self) -> list[Function]:
-        for _ in range(RESAMPLINGS):
-            self._step()
-        self.pull *= COOLING
-        self.outside *= WARMING
-        return list(map(self.model.network, self.descent.theta))
+    def value(self, points: np.ndarray) -> np.ndarray:
+        """Each function at full rows."""
+        z = np.hstack([points[:, : self.n] @ self.basis.T, points[:, [self.system.clock.data]]])
+        functions, _ = self.model.split(self.descent.theta)
+        return np.array([self.form.centred(each, np.ones(len(z)), z, 0 * z, jacobian=False) for each in functions]).T
+
+    def _least(self, y: np.ndarray) -> np.ndarray:
+        """The least V among the modes that may be active at each state."""
+        points = self.system.points(y)
+        values, least = self.value(points), np.full(len(y), np.inf)
+        for site in self.sites:
+            allowed = _allowed(site, points)
+            least[allowed] = np.minimum(least, values[:, site.condition.present.function])[allowed]
+        return least
+
+    def _follow(self) -> None:
+        """Sample the set afresh, and change to the coordinates in which it is round."""
+        self.cloud.update(self._least)
+        basis = self.cloud.basis
+        change = self.basis @ np.linalg.inv(basis)
+        functions, feedback = self.model.split(self.descent.theta)
+        functions = np.array([self.form.rebased(each, change) for each in functions])
+        self.descent.theta = self.model.pack(functions, feedback and feedback.scaled(change, feedback.units))
+        self.basis[:] = basis  # shared with the form and the examples
+
+    def _batch(self, condition: Condition, points: np.ndarray) -> tuple[np.ndarray, Batch]:
+        """The points that lie in the condition's set once the feedback acts, and their rows."""
+        examples, feedback = self.examples[condition], self.model.split(self.descent.theta)[1]
+        if feedback is None:
+            return points, Batch.plain(examples.rows(points), 0)
+        mode, points = condition.target or condition.mode, points.copy()
+        points[:, feedback.columns] = feedback(mode, points[:, : self.n] @ self.basis.T) * self.units
+        points = points[_allowed(examples, points)] if condition in self.walls else points
+        batch = Batch.plain(rows := examples.rows(points), len(self.units))
+        if is_static(condition):
+            return points, batch
+        shift, turn = np.zeros((2, *batch.shift.shape))
+        for k, unit in enumerate(self.units):
+            nudged = points.copy()
+            nudged[:, feedback.columns.start + k] += 1e-6 * unit
+            moved = examples.rows(nudged)
+            shift[:, k] = (moved.point[:, 0] - rows.point[:, 0]) * 1e6
+            turn[:, k] = (moved.direction[:, 0] * (moved.scale / rows.scale)[:, None] - rows.direction[:, 0]) * 1e6
+        law, state = np.full(len(points), feedback.serves[mode]), points[:, : self.n] @ self.basis.T
+        return points, Batch(rows, law, state, points[:, feedback.columns] / self.units, shift, turn)
+
+    def _assess(self, condition: Condition, points: np.ndarray) -> Assessment:
+        points, batch = self._batch(condition, points)
+        rows = batch.rows
+        values = self.model.values(self.model.split(self.descent.theta)[0], rows)
+        if condition in self.walls:
+            offset = np.full(len(points), 1 + CLEARANCE)
+            return Assessment(points, batch, offset, values + offset, -values, np.ones(len(points), bool))
+        if is_static(condition):
+            offset = FLOOR / np.maximum(rows.scale, 1)
+            return Assessment(points, batch, offset, values + offset, -values * rows.scale, values >= 0)
+        present = self.value(points)[:, condition.present.function]
+        margin = self.tuning.margin * self.ease
+        omega = np.where((present > 1) & (values + margin > 0), self.outside, self.tuning.inside * self.ease)
+        excess = values + margin + omega * (1 - present)
+        # Lowering V would lessen a violation in the set without mending it, so that is taken as a share of V.
+        share = np.where((present > 0) & (present <= 1), np.maximum(values, 0), 0)
+        weight = rows.weight - (omega + share / present.clip(1e-300))[:, None] * present_slot(rows)
+        batch = batch._replace(rows=rows._replace(weight=weight))
+        return Assessment(points, batch, omega + margin + share, excess, present, values >= 0)
+
+    def _candidates(self, condition: Condition, fresh: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        """Fresh points and neighbours of the parents, moved into the condition's set."""
+        sampler, face = self.examples[condition].sampler, condition.where.face
+        if condition in self.walls:
+            fresh = self.cloud.pick(fresh, len(fresh) // max(2, len(self.walls)))
+        children = np.repeat(parents, CHILDREN, axis=0)
+        size = norms(children[:, : self.n] @ self.basis.T) * np.exp(self.random.uniform(-4.5, -1, len(children)))
+        children[:, : self.n] += size[:, None] * self.cloud.steps(len(children))
+        points = np.vstack([fresh, children])
+        if face:
+            points[:, : self.n] = self.cloud.towards(points[:, : self.n], face[0], sampler.box[0, face[0]])
+        points, inside = sampler.settle(points)
+        return points[inside]
+
+    def _climb(self, condition: Condition, points: np.ndarray) -> np.ndarray:
+        """The worst of the points, each moved towards a local maximum of the excess."""
+        found = self._assess(condition, points)
+        best = np.argsort(-found.excess)[:CLIMBERS]
+        points, excess = found.points[best], found.excess[best]
+        for stride in np.geomspace(0.3, 0.05, self._climbing) if len(best) else ():
+            trials = np.tile(points, (TRIALS, 1))
+            size = norms(trials[:, : self.n] @ self.basis.T)[:, None]
+            trials[:, : self.n] += stride * size * self.cloud.steps(len(trials))
+            trials, inside = self.examples[condition].sampler.settle(trials)
+            trials[:, -1] = np.arange(len(trials))  # the column of the polar radius is free
+            found, tried = self._assess(condition, trials[inside]), np.full(len(trials), -np.inf)
+            tried[found.points[:, -1].astype(int)] = np.nan_to_num(found.excess, nan=-np.inf)
+            pick = tried.reshape(TRIALS, -1).argmax(axis=0) * len(best) + np.arange(len(best))
+            points = np.where((tried[pick] > excess)[:, None], trials[pick], points)
+            excess = np.maximum(excess, tried[pick])
+        return points
+
+    def _attack(self, condition: Condition, fresh: np.ndarray) -> Assessment:
+        """Assess the points kept from before and new ones, and keep some of those that lack their margin."""
+        old = self.hard[condition]
+        points = self._candidates(condition, fresh, old[:PARENTS])
+        if self._climbing and len(points):
+            points = np.vstack([points, self._climb(condition, points)])
+        found = self._assess(condition, np.vstack([points, old]))
+        new = max(0, len(found.points) - len(old))
+        room = self.count // (max(2, len(self.walls)) if condition in self.walls else 1)
+        lowest = np.argsort(np.where(found.fails, found.present, np.inf))[: min(PARENTS // 2, found.fails.sum())]
+        worst = np.append(lowest, np.argsort(-found.excess)[: PARENTS - len(lowest)])
+        lacking = self.random.permutation(np.flatnonzero(found.excess[:new] > 0))[: room // 4]
+        kept = new + np.flatnonzero(found.excess[new:] > -0.3)
+        order = np.concatenate([worst, lacking, kept])
+        self.hard[condition] = found.points[order[np.sort(np.unique(order, return_index=True)[1])][: 2 * room]]
+        return found
+
+    def _survey(self) -> Survey:
+        self._follow()
+        fresh = self._full(self.cloud.draw(4 * self.count))
+        self._surveys += 1
+        due = [c for c in self.examples if c not in self._distant or self._surveys % 3 == 0]
+        found = [self._attack(condition, fresh) for condition in due]
+        for condition, each in zip(due, found, strict=True):
+            self._distant.discard(condition)
+            if condition in self.walls and each.present.min(initial=np.inf) > DISTANT:
+                self._distant.add(condition)
+        level = min(each.present[each.fails].min(initial=np.inf) for each in found)
+        failing = 0.0
+        for condition, each in zip(due, found, strict=True):
+            if condition not in self.walls:
+                under = each.present[: len(fresh)] <= 1
+                failing = max(failing, each.fails[: len(fresh)][under].sum() / (under.sum() + 10))
+        return Survey(fresh, found, level, failing)
+
+    def _site_rows(self, points: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """Rows of −V at the points, in each mode that may be active there, and V."""
+        rows = join([site.rows(points[_allowed(site, points)]) for site in self.sites])
+        return rows, -self.model.values(self.model.split(self.descent.theta)[0], rows)
+
+    def _train(self, survey: Survey, pull: float, damping: float) -> None:
+        batches, offsets = [], []
+        for found in survey.found:
+            active = found.excess > 0
+            watched = (
+                (found.excess > -0.15) | (found.fails & (found.present < 2)) | (self.random.random(len(active)) < 0.1)
+            )
+            parts = [self.random.permutation(np.flatnonzero(flags)) for flags in (active, watched & ~active)]
+            index = np.concatenate([part[: 2 * self.count] for part in parts])
+            batches.append(found.batch.take(index))
+            offsets.append(found.offset[index])
+        rows, present = self._site_rows(survey.fresh[::2])
+        rows = rows.take(np.flatnonzero(present > 0)).scaled(1 / present[present > 0].clip(1e-6, 2))
+        batches.append(Batch.plain(rows, len(self.units)))
+        offsets.append(np.full(len(rows.scale), STRIDE))
+        inside = self.cloud.pick(self.cloud.inside, self.count)
+        points = inside + REACH * self.cloud.steps(len(inside))
+        rows, present = self._site_rows(self._full(points[self.system.domain.contains(points)]))
+        batches.append(Batch.plain(rows.scaled(-pull), len(self.units)))
+        offsets.append(-pull * np.maximum(TARGET, STRIDE * present))
+        self.descent.damping = max(self.descent.damping, damping)
+        self.descent.run(Batch.join(batches), np.concatenate(offsets), self.tuning.steps, RIDGE, 0.0)
+
+    def spread(self, batches: int) -> None:
+        """Draw V down, as hard as leaves only a small share of the set in violation."""
+        self.outside, self._climbing = self.tuning.outside[0], 0
+        for _ in range(batches):
+            survey = self._survey()
+            factor = 0.6 if survey.failing > TOLERATED else 1.2
+            self.pull = float(np.clip(self.pull * factor, LEAST_PULL, self.tuning.pull))
+            self._train(survey, self.pull, self.tuning.damping / 100)
+
+    def settle(self, batches: int, mending: bool = False) -> Proposal:
+        """Draw V down ever more gently, so that the violations are mended, and propose the best that was seen."""
+        best, theta, basis = -1.0, self.descent.theta, self.basis.copy()
+        self._climbing = self.tuning.climbs if isinstance(self.form, Networks) else 0
+        first = self.pull * (0.1 if mending else 1)
+        for count, progress in enumerate(np.linspace(0, 1.5, batches * 3 // 2)):
+            self.outside = np.interp(1 if mending else progress, [0, 1], self.tuning.outside)
+            survey = self._survey()
+            if count >= batches // 2 and survey.level > SETTLED - 0.1:
+                survey = self._survey()
+            if count >= batches // 2 and (merit := min(survey.level, SETTLED) + 1e-4 * count) > best:
+                best, theta, basis = merit, self.descent.theta, self.basis.copy()
+            if count >= batches - 1 and best >= SETTLED:
+                break
+            self._train(survey, first * COOLING**progress, self.tuning.damping * progress)
+        self.descent.theta, self.basis[:] = theta, basis
+        level = min(self._survey().level for _ in range(2 + self.n))
+        functions = self.model.split(self.descent.theta)[0]
+        level = min(level, 1 + CLEARANCE)
+        return Proposal(list(map(self.form.function, functions)), level, self.cloud.volume(level), self.feedback)
+
+    @property
+    def feedback(self) -> Feedback | None:
+        """From y to the inputs in their own units."""
+        feedback = self.model.split(self.descent.theta)[1]
+        return feedback and feedback.scaled(self.basis, self.units)
+
+    def learn(self, points: np.ndarray) -> None:
+        """Take in full rows at which the verifier found a condition to fail."""
+        for condition, examples in self.examples.items():
+            moved, inside = examples.sampler.settle(points.copy())
+            self.hard[condition] = np.vstack([moved[inside], self.hard[condition]])
+
+
+def _ease(linearisation: Linearisation) -> float:
+    """Less than 1 if light damping or stiffness keeps every function's margin small."""
+    ease = 1.0
+    for matrix in linearisation.jacobians.values():
+        values = np.linalg.eigvals(matrix)
+        decay, speed = (
+            (1 - abs(values), abs(values - 1)) if linearisation.system.discrete else (-values.real, abs(values))
+        )
+        if decay.min() > 1e-6 * speed.max() > 1e-12:
+            ease = min(ease, 5 * (decay / speed).min(), 5 * np.sqrt(speed.min() / speed.max()))
+    return max(ease, 0.005)
+
+
+def _allowed(examples: Examples, points: np.ndarray) -> np.ndarray:
+    """Which points meet the inequalities of the condition's set."""
+    sampler = examples.sampler
+    if sampler.atoms is None:
+        return np.ones(len(points), bool)
+    return ((sampler.atoms(points) <= 0) | sampler.surfaces).all(axis=1)

@@ -1,4 +1,4 @@
-"""The one candidate that needs no learning."""
+"""The candidates that need no learning."""
 
 import numpy as np
 
@@ -28,3 +28,16 @@ class RoundGuess(Learner):
 
     def learn(self, condition: Condition, points: np.ndarray) -> None:
         """A guess that fails is simply dropped."""
+
+
+class LinearGuess(RoundGuess):
+    """Offers once the quadratic from the linearisations' Lyapunov equations, if it decays along each of them."""
+
+    name = "linear guess"
+
+    def __init__(self, task: Task, shape: Shape) -> None:
+        system, basis = task.assignment.system, task.linearisation.basis(flattest=1e-7)
+        matrices = [basis @ a @ np.linalg.inv(basis) for a in task.linearisation.jacobians.values()]
+        changes = np.linalg.eigvalsh([a.T @ a - np.eye(system.n) if system.discrete else a.T + a for a in matrices])
+        decays = changes.max() < -1e-8 * max(1.0, np.abs(changes).max())
+        self._offer = basis.T @ basis if decays else None

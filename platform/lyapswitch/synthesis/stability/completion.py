@@ -68,17 +68,23 @@ class Synthesis:
 
         return self.complete(decaying)
 
-    def complete(self, functions_for: Callable[[float, Family | None], Family | None]) -> bool:
+    def complete(
+        self,
+        functions_for: Callable[[float, Family | None], Family | None],
+        hole: float | None = None,
+        known: float | None = None,
+    ) -> bool:
         """Find the levels, the bound and convergence, shrinking the hole while that may help. Says if it certified.
 
-        `functions_for(hole, the last functions)` gives functions for a hole.
+        `functions_for(hole, the last functions)` gives functions for a hole. A first `hole`, and a level that is
+        `known` to hold with it, may be given.
         """
-        hole, family, certified = self.largest_hole, None, False
+        hole, family, certified = hole or self.largest_hole, None, False
         for _ in range(SHRINKINGS):
             if (family := functions_for(hole, family)) is None:
                 break
             levels = Levels(self.session, family, self.random, self.question.regional)
-            level = levels.region(hole)
+            level = known or levels.region(hole)
             inner = levels.inner(hole) if level is not None else None
             if level is not None and inner is not None and inner < level and (radius := levels.radius(hole, inner)):
                 certificate = StabilityCertificate(

@@ -1,32 +1,94 @@
-"""`goal: region`: the conditions are needed only inside the region, and the region is to be large."""
+"""`goal: region`: the conditions are needed only inside the region, and the region is to be large.
+
+A small region is proved first, from the linearisation if it can be. Quadratics and then networks grow it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from lyapswitch.checking.certificate import StabilityCertificate
 from lyapswitch.core.expressions.graph import number
+from lyapswitch.core.functions import storage
+from lyapswitch.core.functions.polynomial import Quadratic
+from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
-from lyapswitch.synthesis.learners.growth import RegionLearner
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.synthesis import schedule
+from lyapswitch.synthesis.learners.cloud import Cloud
+from lyapswitch.synthesis.learners.growth import RegionLearner, Start
+from lyapswitch.synthesis.learners.guess import LinearGuess
+from lyapswitch.synthesis.learners.learner import Shape
 from lyapswitch.synthesis.schedule import Plan
-from lyapswitch.synthesis.stability.completion import Synthesis, decay_goal
-from lyapswitch.synthesis.stability.levels import Levels
+from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
+from lyapswitch.synthesis.stability.growing import Allowance, Growth
 
-ENOUGH = 0.97  # of the domain
-PROPOSALS = (6, 12)  # at least, and at most
-GAIN = 1.003  # by which a region must grow to be worth proving
-
-
-def largest_region(synthesis: Synthesis, plan: Plan) -> bool:
-    """Certify as large a region as the plan's functions allow; say whether any was certified."""
-    return _grow(synthesis, plan) if plan.learner.neural else _from_a_ball(synthesis, plan)
+FEW_STATES = 3
+SECONDS = (10.0, 60.0)  # of growth by default, for few states and for more
+MOST_NEURAL_STATES = 8  # with more, a network's proof is out of reach
+QUADRATIC_ROUNDS = 1  # before a network takes over
 
 
-def _complete(synthesis: Synthesis, family: Family) -> bool:
-    return synthesis.complete(lambda hole, last: family)
+def region_stages(assignments: Sequence[FunctionAssignment], candidate: str) -> Iterator[Iterator[Plan]]:
+    """One certificate is sought from each stage, and the largest is kept."""
+    system = assignments[0].system
+    if candidate != "neural":
+        higher = schedule.forms(system, schedule.HIGHER_DEGREES if candidate == "auto" else ())
+        yield itertools.chain(
+            [Plan(assignments[0], LinearGuess, (2,))],
+            schedule.polynomials(assignments, (2,)),
+            schedule.polynomials(assignments[-1:], *higher),
+        )
+    if candidate == "neural" or (candidate == "auto" and system.n <= MOST_NEURAL_STATES):
+        yield schedule.networks(assignments, "fast", (16, 16))
 
 
-def _from_a_ball(synthesis: Synthesis, plan: Plan) -> bool:
+class Regions(Growth):
+    """The regions of one system."""
+
+    def __init__(self, synthesis: Synthesis) -> None:
+        super().__init__(synthesis, Allowance(synthesis.session, SECONDS[synthesis.system.n > FEW_STATES]))
+
+    def attempt(self, plan: Plan) -> bool:
+        """Certify as large a region as the plan's functions allow; say whether any was certified."""
+        if plan.learner.neural:
+            self._resume(plan.assignment)
+            for shape in () if self.finished else self.widenings(plan.shape):
+                self.grow(self._learner(plan, shape), str(plan._replace(shape=shape)))
+            return self.best is not None and self.best.family.assignment.dwell is plan.assignment.dwell
+        if not first_region(self.synthesis, plan):
+            return False
+        if plan.shape == (2,) and not (plan.assignment.clocked or self.finished):
+            rounds = QUADRATIC_ROUNDS if self.synthesis.system.n <= MOST_NEURAL_STATES else np.inf
+            self.grow(self._learner(plan, ()), str(plan), rounds)
+        return True
+
+    def _resume(self, assignment: FunctionAssignment) -> None:
+        """Prove again the networks that a checkpoint holds, if there are any."""
+        saved = self.loop.recall("region") or {"functions": []}
+        functions = [storage.decode(item, assignment.system.n) for item in saved["functions"]]
+        if len(functions) == assignment.count and functions[0].opaque and functions[0].clocked == assignment.clocked:
+            family = Family(assignment, functions)
+            if self.synthesis.complete(lambda hole, last: family, self.hole, saved["level"]):
+                self.loop.remember("region", saved)
+
+    def _learner(self, plan: Plan, hidden: Shape) -> RegionLearner:
+        """One that begins at the best region so far or, with none, at a small ellipsoid."""
+        assignment, basis = plan.assignment, self.loop.linearisation.basis()
+        start = start_from(self.best, assignment) if self.best else ellipsoid(basis, assignment)
+        task = self.loop.task(plan, decay_goal(assignment, number(self.hole * SHRINK)))
+        return RegionLearner(task, hidden, start, Cloud.following(assignment.system, start, basis, self.loop.random))
+
+
+def first_region(synthesis: Synthesis, plan: Plan) -> bool:
     """Functions that decay in the largest ball that allows it; their level then rises until a condition stops it."""
     hole, radius = synthesis.largest_hole, synthesis.system.inradius
+    if plan.learner is LinearGuess:
+        functions = LinearGuess(synthesis.loop.task(plan, decay_goal(plan.assignment, number(hole))), (2,)).propose()
+        return functions is not None and _complete(synthesis, Family(plan.assignment, functions))
     if synthesis.over_domain(plan):
         return True
     while radius > 2 * hole:
@@ -36,21 +98,20 @@ def _from_a_ball(synthesis: Synthesis, plan: Plan) -> bool:
     return False
 
 
-def _grow(synthesis: Synthesis, plan: Plan) -> bool:
-    session, hole = synthesis.session, synthesis.largest_hole
-    if synthesis.best and synthesis.best.share > ENOUGH:
-        return True
-    learner = RegionLearner(synthesis.loop.task(plan, decay_goal(plan.assignment, number(hole))), plan.shape)
-    certified, idle = False, 0
-    for count in range(1, PROPOSALS[1] + 1):
-        best = synthesis.best.share if synthesis.best else 0.0
-        session.say(f"growing the region from {best:.1%} of the domain ({plan})")
-        family = Family(plan.assignment, learner.propose())
-        level = np.nan_to_num(Levels(session, family, synthesis.random, True).estimate_region(hole))
-        if StabilityCertificate(synthesis.question, family, hole, level, 0, hole).share > best * GAIN and _complete(
-            synthesis, family
-        ):
-            certified, idle = True, 0
-        elif (idle := idle + 1) > (1 if certified else 7) and count >= PROPOSALS[0]:
-            break
-    return certified
+def _complete(synthesis: Synthesis, family: Family) -> bool:
+    return synthesis.complete(lambda hole, last: family)
+
+
+def start_from(certificate: StabilityCertificate, assignment: FunctionAssignment) -> Start:
+    """The certificate's functions over its level, one for each of the assignment's."""
+    (earlier, functions), system = certificate.family, assignment.system
+    locations = {index: location for location, index in assignment.serves.items()}
+    serving = [earlier.serves.get(locations[index], 0) for index in range(assignment.count)]
+    tape = Tape([functions[index].value((*system.y, system.clock)) for index in serving])
+    return lambda points: tape(points) / certificate.level
+
+
+def ellipsoid(basis: np.ndarray, assignment: FunctionAssignment) -> Start:
+    """A start well inside the unit ball of z = basis · y."""
+    system = assignment.system
+    return Tape([Quadratic(9 * basis.T @ basis).value((*system.y, system.clock))] * assignment.count)

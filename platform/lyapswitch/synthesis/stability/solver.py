@@ -27,7 +27,7 @@ from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_res
 from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
-from lyapswitch.synthesis.stability.region import largest_region
+from lyapswitch.synthesis.stability.region import Regions, region_stages
 
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
 BOUND_ATTEMPTS = 2  # candidates tried for an ultimate bound after a witness against convergence is found
@@ -40,6 +40,7 @@ class StabilitySolver(Solver):
         super().__init__(question, session, options)
         self.question, self.system = question, question.system
         self.synthesis = Synthesis(question, Loop(session, options))
+        self._regions = Regions(self.synthesis)
         self._searched: set[Depth] = set()
         self._rests = self.system.rests(self.system.motions)
         self._may_bound = self.system.dwell is not None and options.candidate != "neural" and options.learner != "adam"
@@ -102,9 +103,7 @@ class StabilitySolver(Solver):
             return
         choices = assignments(self.system, dwell, self.synthesis.random)
         regional = self.question.regional
-        for stage in (
-            schedule.region_stages(choices, candidate) if regional else [schedule.ladder(choices, candidate, learner)]
-        ):
+        for stage in region_stages(choices, candidate) if regional else [schedule.ladder(choices, candidate, learner)]:
             for plan in stage:
                 if self._attempt(plan):
                     break
@@ -112,11 +111,12 @@ class StabilitySolver(Solver):
     def _attempt(self, plan: Plan) -> bool:
         """Try to certify with the plan. Says whether there is no need to try another."""
         costly = plan.shape != (2,) or time.monotonic() > self.session.start + PATIENCE
-        if self.session.rounds and costly and self._refuted(Depth.THOROUGH):
+        converges = self.synthesis.best is not None and not self.synthesis.best.bound
+        if self.session.rounds and costly and not converges and self._refuted(Depth.THOROUGH):
             if not self._bound_attempts:
                 return True
             self._bound_attempts -= 1  # if f(x*) ≠ 0, prefer an ultimate bound to a refutation
-        return largest_region(self.synthesis, plan) if self.question.regional else self.synthesis.over_domain(plan)
+        return self._regions.attempt(plan) if self.question.regional else self.synthesis.over_domain(plan)
 
     @cached_property
     def _problem(self) -> Problem:

@@ -1,0 +1,1 @@
+"""Designing a controller for a plant that has `inputs` and none."""

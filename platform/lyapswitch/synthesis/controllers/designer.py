@@ -1,0 +1,77 @@
+"""From a question about a plant with no controller to a certificate of one of its closed loops."""
+
+from __future__ import annotations
+
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.session import Session
+from lyapswitch.core.errors import InputError
+from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.question import Question
+from lyapswitch.core.questions.safety import Safety
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.synthesis.controllers.loops import ClosedLoops
+from lyapswitch.synthesis.controllers.plant import Plant
+from lyapswitch.synthesis.controllers.regulator import regulator, unreachable
+from lyapswitch.synthesis.controllers.stabilising import Design
+from lyapswitch.synthesis.controllers.steering import set_point, steer
+from lyapswitch.synthesis.loop import Loop, Options
+from lyapswitch.synthesis.solver import Solver
+
+
+def first_loop(question: Question) -> Question:
+    """A closed loop of the plant, with which a session can begin. Raises InputError if none can be designed."""
+    if not isinstance(question, Stability | Safety):
+        raise InputError("a controller is not designed for this kind of question; give a `controller`")
+    plant = Plant(Problem(question), question.system.origin)
+    return plant.closed(regulator(plant)).question
+
+
+class Designer(Solver):
+    """It has no witness, since one would have to hold against every controller."""
+
+    def __init__(self, question: Question, session: Session, options: Options, solver: type[Solver]) -> None:
+        """`solver` answers the same question about a closed loop."""
+        if options.learner == "adam":
+            raise InputError("the learner 'adam' is the published method, which designs no controller")
+        super().__init__(question, session, options)
+        self.question, self.loop = question, Loop(session, options)
+        point = set_point(question, self.loop.random) if isinstance(question, Safety) else question.system.origin
+        self.plant = Plant(Problem(question), point)
+        self.loops = ClosedLoops(self.plant, solver, session, options)
+
+    @property
+    def certificate(self) -> Certificate | None:
+        return self.loops.best
+
+    def solve(self) -> str:
+        question = self.question
+        obstacle, final = self._obstacle() if "stability" in question.title else ("", False)
+        if final:
+            return obstacle
+        try:
+            if isinstance(question, Safety):
+                steer(self.loops, question, self.loop.random)
+            else:
+                Design(self.loops, self.loop).run()
+        finally:
+            if self.loops.best:
+                self.session.turn_to(self.loops.best.question)
+        if best := self.loops.best:
+            return f"{obstacle if best.columns().get('bound') else ''} {self.loops.reason}".strip()
+        last = f"Of the last one tried: {self.loops.reason}" if self.loops.reason else ""
+        return " ".join(filter(None, ["No controller was found that could be proved.", obstacle, last]))
+
+    def _obstacle(self) -> tuple[str, bool]:
+        """What the linearisation has against convergence, and whether that makes a search pointless."""
+        plant, system = self.plant, self.plant.system
+        for mode in filter(system.active_at_origin, system.modes):
+            if not plant.holds(mode):
+                return f"No input in its range was found to hold the mode '{mode}' at the equilibrium.", False
+            if found := unreachable(plant, mode):
+                value = f"{found[0].real:.4g}" if not found[0].imag else f"{found[0]:.4g}"
+                sentence = (
+                    f"The linearisation of the mode '{mode}' cannot be stabilised: no input moves its eigenvalue "
+                    f"{value}. Add an input that reaches it."
+                )
+                return sentence, found[1] and len(system.modes) == 1
+        return "", False

@@ -1,0 +1,178 @@
+"""Growing a region in rounds: train, prove, and keep the best proof, for as long as that gains and time allows."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from lyapswitch.checking.certificate import StabilityCertificate
+from lyapswitch.checking.session import DEFAULT_TIMEOUT, Session
+from lyapswitch.core.expressions.graph import number
+from lyapswitch.core.functions import storage
+from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.family import Family
+from lyapswitch.core.proof.prover import Outcome
+from lyapswitch.core.questions.stability import confinement, decay
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.synthesis.learners.growth import Proposal, RegionLearner
+from lyapswitch.synthesis.learners.learner import Shape
+from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis
+from lyapswitch.synthesis.stability.frame import may_touch
+
+ENOUGH = 0.97  # of the domain
+WORTH_PROVING, WORTH_GOING_ON = 1.003, 1.02  # factors by which a region must grow
+FIRST_BATCHES, LENGTHENING = 12, 1.6  # of a round's two halves, and from one round to the next
+LEVELS_TRIED, MENDINGS = 4, 2  # for one proposal; and proposals that a round makes after counterexamples
+FIRST_BOXES = 300_000
+SPARE = 0.85  # the share of the time that is planned for
+
+
+class Allowance:
+    """The time for growth: `seconds` under the default time limit, and else all of the limit.
+
+    It counts this process's own time, so that a busy machine gives the same region, and the wait for actors.
+    """
+
+    def __init__(self, session: Session, seconds: float) -> None:
+        self.session = session
+        self.by_default = session.timeout == DEFAULT_TIMEOUT
+        self.seconds = SPARE * (seconds if self.by_default else session.timeout or math.inf)
+        self._start, self._waited = time.thread_time(), 0.0
+
+    @property
+    def spent(self) -> float:
+        return time.thread_time() - self._start + self._waited
+
+    @property
+    def left(self) -> float:
+        return min(self.seconds - self.spent, SPARE * (self.session.deadline - time.monotonic()))
+
+    @contextmanager
+    def proving(self) -> Iterator[None]:
+        idle = time.monotonic() - time.thread_time()
+        yield
+        if self.session.has_actors:
+            self._waited += time.monotonic() - time.thread_time() - idle
+
+
+class Growth:
+    """Grows the region of a synthesis. A design grows those of many closed loops, and overrides the hooks."""
+
+    def __init__(self, synthesis: Synthesis, allowance: Allowance) -> None:
+        self.synthesis, self.session, self.allowance = synthesis, synthesis.session, allowance
+        self.loop, self._proof_seconds = synthesis.loop, 0.0
+
+    @property
+    def best(self) -> StabilityCertificate | None:
+        return self.synthesis.best
+
+    @property
+    def share(self) -> float:
+        return self.best.share if self.best else 0.0
+
+    @property
+    def hole(self) -> float:
+        """Where convergence is to be proved, one so small that it is closed at the first try."""
+        best = self.synthesis.best
+        if best and best.hole and not best.bound:
+            return min(best.hole, self.synthesis.largest_hole * SHRINK)
+        return self.synthesis.largest_hole
+
+    @property
+    def finished(self) -> bool:
+        return self.share > ENOUGH
+
+    def widenings(self, shape: Shape) -> Iterator[Shape]:
+        """The shape, and then wider ones, while the last one gained and there is time to begin again."""
+        for factor in (1, 1.5, 2):
+            before = self.share
+            yield tuple(int(width * factor) for width in shape)
+            idle = factor > 1 and self.share <= WORTH_GOING_ON * before
+            if idle or self.finished or self.allowance.left < 3 * self.allowance.spent:
+                return
+
+    def family_of(self, learner: RegionLearner, proposal: Proposal) -> Family:
+        """The proposal's functions, for the system of `synthesis`."""
+        return Family(learner.assignment, proposal.functions)
+
+    def rows_of(self, points: np.ndarray) -> np.ndarray:
+        """The verifier's points, as rows of the learner's system."""
+        return points
+
+    def state_of(self, proposal: Proposal) -> dict[str, Any]:
+        """What a checkpoint keeps of a proposal."""
+        return {"functions": list(map(storage.encode, proposal.functions)), "level": proposal.level}
+
+    def grow(self, learner: RegionLearner, label: str, rounds: float = math.inf) -> None:
+        """Train and prove for at most that many rounds."""
+        batches, idle, pace = FIRST_BATCHES, 0.0, 0.0
+        while rounds and idle < (1 if self.allowance.by_default else 2) and not self.finished:
+            left = self.allowance.left - 1.5 * self._proof_seconds
+            if left <= pace * FIRST_BATCHES / 2:
+                break
+            batches = int(min(batches, left / pace) if pace else batches)
+            before, begun = self.share, self.allowance.spent
+            self.session.say(f"growing the region from {100 * before:.3g}% of the domain ({label})")
+            learner.spread(batches)
+            proposal = learner.settle(batches)
+            pace = (self.allowance.spent - begun) / batches
+            for mendings in range(MENDINGS, -1, -1):
+                if self.certify(learner, proposal) or not mendings or self.allowance.left < pace * FIRST_BATCHES:
+                    break
+                proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
+            if proposal.level < 0.5:
+                learner.ease /= 2  # the margins cannot be met
+            idle = 0 if self.share > WORTH_GOING_ON * before else idle + (1 if proposal.level > 0.95 else 0.5)
+            batches, rounds = int(batches * LENGTHENING), rounds - 1
+
+    def certify(self, learner: RegionLearner, proposal: Proposal) -> bool:
+        """Prove the proposal at as high a level as holds. Says False if mending it may give a larger region."""
+        family, hole = self.family_of(learner, proposal), self.hole
+        question, assignment = self.synthesis.question, family.assignment
+        slack = 0.001 if assignment.system.n <= 2 else 0.005 if assignment.system.n == 3 else 0.02
+        level = proposal.level
+        for _ in range(LEVELS_TRIED):
+            level = float(f"{level * (1 - slack):.5g}")
+            if not level > 0 or learner.cloud.volume(level) < 0.5 * learner.cloud.volume():
+                return False
+            if StabilityCertificate(question, family, hole, level, 0, hole).share < WORTH_PROVING * self.share:
+                return level > 0.98 - slack
+            conditions = confinement(assignment, number(level), may_touch(assignment.system))
+            conditions += [condition.under(number(level)) for condition in decay(assignment, number(hole))]
+            present = dict(zip(family.obligations(conditions), (c.present for c in conditions), strict=True))
+            begun = self.allowance.spent
+            if not (failures := self._prove(family, list(present))):
+                with self.allowance.proving():
+                    self.synthesis.complete(lambda hole, last: family, hole, level)
+                self._proof_seconds = self.allowance.spent - begun
+                self.proved(proposal._replace(level=level), family)
+                return level > 0.9
+            if not (failures := [failure for failure in failures if len(failure.points)]):
+                learner.ease *= 2  # the proof is too long, and a wider margin shortens it
+                return True
+            for failure in failures:
+                learner.learn(self.rows_of(failure.points))
+                values = Tape([present[failure.obligation].value(family.functions)])(failure.points)
+                level = min(level, np.nan_to_num(values).min())
+            slack *= 2
+        return False
+
+    def proved(self, proposal: Proposal, family: Family) -> None:
+        if self.best and self.best.family is family:
+            self.loop.remember("region", self.state_of(proposal))
+
+    def _prove(self, family: Family, obligations: list[Obligation]) -> list[Outcome]:
+        """The failures. A proof that would take over half of the time left is given up."""
+        budget, begun, limit = FIRST_BOXES, self.allowance.spent, self.allowance.left / 2
+        while True:
+            with self.allowance.proving():
+                failures = self.session.prove("the region", family, obligations, budget)
+            unfinished = failures and not any(len(failure.points) for failure in failures)
+            if not unfinished or 2 * (self.allowance.spent - begun) > limit or budget > 1 << 40:
+                return failures
+            budget *= 2
