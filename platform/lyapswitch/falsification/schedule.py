@@ -24,6 +24,7 @@ from lyapswitch.simulation.jacobians import linearised
 
 MAX_UNPROVED = 4  # closed orbits or escapes whose proof may fail before no more are tried, as each takes time
 MORE_TRIES = 6  # of an exhaustive search, over a thorough one
+MANY_STATES = 32  # above which only the linearisations are searched
 Search = Callable[[Tangent, Effort], Iterator[Claim]]
 LOCAL: tuple[Search, ...] = (single_modes.linearisations, single_modes.suspects, products.cycles, conic_cycles.conic)
 DISTANT: tuple[Search, ...] = (fixed_points, closed_orbits.single, closed_orbits.switched)
@@ -59,6 +60,7 @@ def find_witness(
         worst = np.argsort(-rates).tolist()
         if depth is not Depth.LINEARISATIONS:
             searches = LOCAL if fixed(worst[0])[1].question.regional else LOCAL + DISTANT
+            searches = searches if problem.system.n <= MANY_STATES else (single_modes.linearisations, products.cycles)
             rows = list(dict.fromkeys([worst[0], *range(len(settings))]))[: 9 if exhaustive else 3]
         else:
             searches, rows = LOCAL[:1], [row for row in worst[:3] if rates[row] > 0]

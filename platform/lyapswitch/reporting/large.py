@@ -15,8 +15,9 @@ from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.questions.large.composition import CompositeProof
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof
 from lyapswitch.core.questions.large.structured import StructuredProof
-from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.reporting.region import Region
+from lyapswitch.reporting.stability import destination
 
 SAMPLES = 4096
 INWARD = 1 - 1e-9  # on the level, for the rounding of V
@@ -42,8 +43,8 @@ class StructuredRegion(Region, StructuredProof):
         """V at those rows."""
 
     @abstractmethod
-    def _log_volume(self, mode: str) -> float:
-        """Of the set where V is under the level."""
+    def _log_volume(self, *modes: str) -> float:
+        """Of the set where V is under the level in all those modes."""
 
     @abstractmethod
     def _reaches(self) -> np.ndarray:
@@ -54,7 +55,23 @@ class StructuredRegion(Region, StructuredProof):
         """Rows drawn uniformly from the set where V is under the level."""
 
     def claim(self) -> str:
-        return self._every_trajectory("converges to the equilibrium")
+        return self._every_trajectory(f"converges to {destination(self.question)}")
+
+    @property
+    def ultimate(self) -> dict[str, tuple[float, float]]:
+        """For each state, doubles on either side of its value at the equilibrium."""
+        return dict(zip(self.system.states, map(bounds, self.system.origin), strict=True))
+
+    @cached_property
+    def volume(self) -> float:
+        with np.errstate(over="ignore"):
+            return math.inf if self.system.is_global else float(np.exp(self._log_volume(*self.system.modes)))
+
+    @cached_property
+    def extent(self) -> dict[str, tuple[float, float]]:
+        reaches = self._reaches() * (math.inf if self.system.is_global else 1.0)
+        ends = zip(self.system.states, self.system.centre.tolist(), reaches.tolist(), strict=True)
+        return {state: (middle - reach, middle + reach) for state, middle, reach in ends}
 
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound} | super().columns()
@@ -90,13 +107,29 @@ class StructuredRegion(Region, StructuredProof):
 
 class Ellipsoids(StructuredRegion, MatrixProof):
     def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
-        return ((y @ self.matrices[self.serves[mode]]) * y).sum(axis=1)
+        used = np.flatnonzero(y.any(axis=0))  # in a picture, just two states
+        return ((y[:, used] @ self.matrices[self.serves[mode]][np.ix_(used, used)]) * y[:, used]).sum(axis=1)
 
-    def _log_volume(self, mode: str) -> float:
-        return log_ball(self.system.n) - np.linalg.slogdet(self.matrices[self.serves[mode]] / self.level)[1] / 2
+    def theorem(self) -> str:
+        return (
+            "Give each mode a quadratic V, and bound each of its nonlinear terms by a sector. Suppose that matrix "
+            "inequalities show V to fall along each mode that may last for ever, and from the start of each stay to "
+            "the start of the next, and that the ellipsoids that V then keeps to lie in the domain and where the "
+            "sectors hold. Then every motion from the region converges, at an exponential rate."
+        )
+
+    def _log_volume(self, *modes: str) -> float:
+        n, matrices = self.system.n, [self.matrices[k] / self.level for k in {self.serves[mode] for mode in modes}]
+        factor = np.linalg.cholesky(np.mean(matrices, axis=0))
+        volume = log_ball(n) - np.log(np.diag(factor)).sum()
+        if len(matrices) > 1:  # the mean of rⁿ over the rays of the mean ellipsoid
+            rays = _rays(8 * SAMPLES, n) @ np.linalg.inv(factor)
+            powers = -n / 2 * np.log(np.max([((rays @ P) * rays).sum(axis=1) for P in matrices], axis=0))
+            volume += np.logaddexp.reduce(powers) - math.log(len(rays))
+        return float(volume)
 
     def _reaches(self) -> np.ndarray:
-        return np.sqrt(self.level * np.max([np.diag(np.linalg.inv(P)) for P in self.matrices], axis=0))
+        return np.sqrt(self.level * np.min([np.diag(np.linalg.inv(P)) for P in self.matrices], axis=0))
 
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
         n, factor = self.system.n, np.linalg.cholesky(self.matrices[self.serves[mode]] / self.level)
@@ -105,6 +138,14 @@ class Ellipsoids(StructuredRegion, MatrixProof):
 
 class Product(StructuredRegion, CompositeProof):
     """The region is the product of one set for each subsystem."""
+
+    def theorem(self) -> str:
+        return (
+            "Give each subsystem a homogeneous function, and let V be the greatest of them. Suppose that each bounds "
+            "its subsystem's states, within the domain, and that each decreases in every mode whenever it is the "
+            "greatest, whatever its neighbours then do within their bounds. Then V decreases, and every motion from "
+            "the region converges."
+        )
 
     @cached_property
     def _tapes(self) -> list[Tape]:
@@ -128,7 +169,7 @@ class Product(StructuredRegion, CompositeProof):
             )
         return found
 
-    def _log_volume(self, mode: str) -> float:
+    def _log_volume(self, *modes: str) -> float:
         return sum(map(math.log, self.slices.values()))
 
     def _reaches(self) -> np.ndarray:

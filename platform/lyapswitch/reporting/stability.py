@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lyapswitch.core.expressions.graph import number
-from lyapswitch.core.questions.stability import StabilityProof
+from lyapswitch.core.questions.stability import Stability, StabilityProof
 from lyapswitch.core.rounding import downward, upward
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.reporting.region import Region, listed
@@ -18,6 +18,16 @@ def interval(low: float, high: float) -> str:
     size = max(abs(low), abs(high))
     digits = min(12, 3 + math.ceil(math.log10(size / (high - low)))) if high > low else 6
     return f"[{downward(low, max(digits, 3))}, {upward(high, max(digits, 3))}]"
+
+
+def destination(question: Stability) -> str:
+    """The equilibrium in words, with its place if that is not what the user typed."""
+    system, kind = question.system, "sliding equilibrium" if question.sliding else "equilibrium"
+    typed = question.typed.origin == system.origin and "equilibrium" in question.statement.source
+    if typed or system.projection or not system.centre.any():
+        return f"the {kind}"
+    point = listed([f"{state} = {x:.7g}" for state, x in zip(system.states, system.centre, strict=True)])
+    return f"the true {kind}, which is at about {point}"
 
 
 class RegionOfAttraction(Region, StabilityProof):
@@ -39,12 +49,7 @@ class RegionOfAttraction(Region, StabilityProof):
         if not self.local:
             intervals = listed([f"{state} in {interval(*ends)}" for state, ends in self.ultimate.items()])
             return self._every_trajectory(f"ends up with {intervals}: within {upward(self.bound)} of the equilibrium")
-        kind = "sliding equilibrium" if self.question.sliding else "equilibrium"
-        typed = self.question.typed.origin == self.system.origin and "equilibrium" in self.question.statement.source
-        if typed or self.system.projection or not self.equilibrium.any():
-            return self._every_trajectory(f"converges to the {kind}")
-        point = listed([f"{state} = {x:.7g}" for state, x in zip(self.system.states, self.equilibrium, strict=True)])
-        return self._every_trajectory(f"converges to the true {kind}, which is at about {point}")
+        return self._every_trajectory(f"converges to {destination(self.question)}")
 
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound} | super().columns()

@@ -7,6 +7,8 @@ import numpy as np
 from lyapswitch.falsification.confirm.tangent import Tangent, floats
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, exact_duration, lawful
 
+LARGE, MOST_IN_BALLS = 12, 48  # states, above which doubles are tried first, and then alone
+
 
 def confirm_linearisation(tangent: Tangent, claim: Claim) -> bool:
     name = claim.legs[0].mode
@@ -28,6 +30,11 @@ def confirm_cycle(tangent: Tangent, claim: Claim) -> bool:
         for leg in claim.legs
     ):
         return False
+    if system.n > LARGE:
+        from lyapswitch.falsification.confirm import inertia
+
+        if (proved := inertia.expands(inertia.turn(tangent, claim.legs, durations))) or system.n > MOST_IN_BALLS:
+            return proved
     with balls.precision(2048):
         product = balls.identity(system.n)
         for leg, duration in zip(claim.legs, durations, strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import ALWAYS, NEVER, Atom, Formula, at, both, either, without
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, dot, substitute, walk
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, dot, linear_form, substitute, walk
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.questions.stability import Stability
@@ -73,10 +74,15 @@ class Tangent:
 
     def matrix(self, image: Vector) -> Matrix | None:
         """The matrix of `first_order`, if that is linear."""
-        if (parts := self.first_order(image)) is None:
+        linear = all(
+            not (form := linear_form(part))[0]
+            and all(term.op is Op.VARIABLE and term.data < self.system.n for term in form[1])
+            for part in image
+        )
+        if (parts := image if linear else self.first_order(image)) is None:
             return None
         rows = [jacobian([part], self.system.n) for part in parts]
-        return None if any(entry.free or np.isnan(approximate(entry)) for row in rows for entry in row) else rows
+        return None if any(entry.free or math.isnan(approximate(entry)) for row in rows for entry in row) else rows
 
     @cached_property
     def fields(self) -> dict[str, Matrix]:

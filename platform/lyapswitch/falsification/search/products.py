@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lyapswitch.core.deadline import check_time
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.falsification.confirm.tangent import Tangent, floats
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg
@@ -114,7 +115,7 @@ def _beam(products: Products, indices: list[int], effort: Effort) -> Iterator[li
     times, owner = np.concatenate(grids), np.repeat(np.arange(len(modes)), [len(grid) for grid in grids])
     # A walk is a row of stays and a row of the switches between them; it is closed by one more switch.
     stayed, switched, matrices = np.arange(len(times))[:, None], np.zeros((len(times), 0), int), stays
-    width, budget = 60 * effort.scale, 2000 * effort.scale
+    width, budget = 60 * effort.scale, max(8, int(2000 * effort.scale * min(1, (24 / system.n) ** 2)))
     for depth in range(max(effort.scale + (12 if system.discrete else 5), min(len(modes), 40))):
         closers = np.full((len(modes), len(modes)), -1)
         order = random.permutation(len(indices))
@@ -160,6 +161,7 @@ def _tuned(products: Products, walk: Walk) -> Walk:
     shortest = durations.min() / 10
     for span in (0.5, 0.3, 0.15, 0.1, 0.04, 0.015, 0.005, 0.001):
         for k in range(len(modes)):
+            check_time()
             others = products.reset(None)
             for factor in factors[k + 1 :] + factors[:k]:
                 others = factor @ others

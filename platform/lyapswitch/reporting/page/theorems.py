@@ -39,6 +39,8 @@ MEANINGS = {
     "rest": "the equilibrium stays at rest",
     "defined": "each term of the problem is defined",
     "exit": "a motion can go on at the boundary of a mode's invariant",
+    "sector": "a nonlinear term keeps to its sector",
+    "reach": "the region keeps within the bounds that sectors or neighbours assume",
     "expiry": "a switch is possible when a stay must end",
 }
 

@@ -164,7 +164,7 @@ def _views(scene: Scene, modes: int, states: Any) -> list[View]:
             box = np.outer([-1.3, 1.3], reach.max() * system.domain.scale)
     room = max(1, MOST_PLANES // modes)
     if states is None and (scene.witness or len(planes) > room):
-        planes = planes[: 1 if scene.witness else max(1, 3 // modes)]
+        planes = planes[: 1 if scene.witness or system.n > 200 else max(1, 3 // modes)]
     return [View(system, plane, box) for plane in planes]
 
 

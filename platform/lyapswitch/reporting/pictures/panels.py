@@ -148,7 +148,7 @@ class Scene(Canvas):
         y, scale, found = view.y[usable], system.domain.scale, []
         if not len(y):
             return []
-        count, turn = 3 if len(system.modes) <= 6 else 1, list(system.modes).index(mode)
+        count, turn = 3 if len(system.modes) <= 6 and system.n <= 100 else 1, list(system.modes).index(mode)
         angles = 0.6 + turn + 2 * np.pi * np.arange(count) / count
         starts = y[((y / scale)[:, view.states] @ [np.cos(angles), np.sin(angles)]).argmax(axis=0)]
         probes = np.stack([starts, starts / 10])  # the pace at the edge of the region, and well inside it

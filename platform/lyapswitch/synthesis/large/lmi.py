@@ -22,6 +22,7 @@ FACTORISED = 3000  # the most unknowns for which the Newton system is built
 MOST_STEPS = 60
 MOST_PRODUCTS = 400  # of conjugate gradients in one step
 LEAST_MARGIN = 1e-10
+COLLAPSED = 1e-5  # the size of matrices that shrink to zero, as they do when there is no solution
 
 
 class Term(NamedTuple):
@@ -208,10 +209,14 @@ class Programme:
         x, objective = np.append(x, 1.5 * margin - 1e-3), np.append(0 * x, 1.0)
         total = sum(np.trace(np.linalg.inv(S)) for S, moves in zip(programme.values(x), loose, strict=True) if moves)
         order = sum(len(item.constant) for item in widened)
+        shortfalls = []
         for point, barrier in programme.path(x, objective, 1 / total, least / order / 10):
             if point[-1] > least / 10:
                 return point[:-1]
-            if point[-1] + 2 * order * barrier < least:
+            shortfalls.append(-point[-1])
+            stalled = self.size > FACTORISED and len(shortfalls) > 4 and shortfalls[-1] > 0.7 * shortfalls[-4]
+            collapsed = np.abs(point[: self.size - self.scalars]).max() < COLLAPSED
+            if stalled or collapsed or point[-1] + 2 * order * barrier < least:
                 break
         return None
 

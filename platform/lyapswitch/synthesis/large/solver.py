@@ -46,6 +46,10 @@ class LargeSolver(StabilitySolver):
         self._obstacles: list[str] = []
         self._settled = False  # whether no quadratic or network could prove much more
 
+    @classmethod
+    def prepared(cls, question: Stability) -> Stability:
+        return question if question.system.n > Solver.most_states else super().prepared(question)
+
     @property
     def certificate(self) -> Certificate | None:
         boxed, structured = super().certificate, self._structured

@@ -33,7 +33,7 @@ def require_covered(question: Stability) -> None:
         raise InputError(f"it does not allow for `{min(others)}`")
     if not system.rests(system.motions):
         raise InputError("every mode and reset must keep the equilibrium where it is")
-    if not ((system.domain.box[0] < 0).all() and (system.domain.box[1] > 0).all()):
+    if not ((system.domain.inner_box[0] < 0).all() and (system.domain.inner_box[1] > 0).all()):
         raise InputError("the equilibrium must lie strictly inside the domain")
     if not any(map(system.active_at_origin, system.modes)):
         raise InputError("some mode must be able to be active at the equilibrium")
