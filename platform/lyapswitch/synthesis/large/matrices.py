@@ -116,26 +116,38 @@ class MatrixSearch:
         if self.linear:
             yield from filter(None, [self._proof(plan, linear)])
             return
-        shapes, best = {name: linear[0][k] / 1.05 for name, k in plan.serves.items()}, -math.inf
-        paddings = list(PADDINGS)
-        for share in REACHES:
-            proof = None
+        shapes, start = {name: linear[0][k] / 1.05 for name, k in plan.serves.items()}, np.linalg.inv(linear[0][0])
+        best, paddings = -math.inf, list(PADDINGS)
+
+        def attempt(share: float, search: bool = True) -> MatrixProof | None:
+            """A proof with that reach, if it is the best so far."""
             while paddings:
                 sectors = self._sectors(shapes, share, paddings[0])
                 if not all(np.isfinite(part.spreads).all() for part in sectors.values()):
                     break
-                solution = replace(plan, sectors=sectors).solve()
-                proof = solution and self._proof(plan, solution)
-                if not proof or _size(proof) <= best or self._sectors_hold(proof):
+                solution = replace(plan, sectors=sectors).solve(start=start, search=search)
+                if not (proof := solution and self._proof(plan, solution)) or _size(proof) <= best:
                     break
-                proof, paddings = None, paddings[1:]
-            if not paddings or (best > -math.inf and (not proof or _size(proof) <= best)):
-                return
-            if proof:
-                best, self.confined = _size(proof), share < 1
+                if self._sectors_hold(proof):
+                    self.confined = share < 1
+                    return proof
+                paddings.pop(0)
+            return None
+
+        shares = list(REACHES)
+        for k, share in enumerate(() if plan.cheap else REACHES):  # failing is slow, so climb from what is at hand
+            if proof := attempt(share, search=False):
+                best, shares = _size(proof), shares[:k][::-1]
                 yield proof
-                if best > self.system.n * math.log(0.7 * share) - np.linalg.slogdet(linear[0][0])[1] / 2:
-                    return  # the next reach could not hold a larger region
+                break
+        for share in shares:
+            if best > self.system.n * math.log(share) + np.linalg.slogdet(start)[1] / 2:
+                return  # this reach could hardly hold a larger region
+            if proof := attempt(share):
+                best = _size(proof)
+                yield proof
+            elif best > -math.inf:
+                return
 
     def _proof(self, plan: Quadratics, solution: Solution) -> MatrixProof | None:
         """The proof at the highest level, if its matrix inequalities hold."""

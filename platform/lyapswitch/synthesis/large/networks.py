@@ -23,9 +23,10 @@ from lyapswitch.synthesis.large.shapes import LEVELS, Shape
 
 FIRST_MOVES = [0.15] * 20 + [0.15 * 0.8**k for k in range(18)]  # the most that an edge may move in each step
 REPAIRS = [0.03, 0.03, 0.015, 0.008, 0.004, 0.002]  # the same, after counterexamples
+WHITENINGS = (6, 13, 21)  # the steps before which coordinates are changed; there are fewer repairs than that
 PENALTY = 100.0  # on each subsystem's worst violation, beside the logarithm of its volume
 ROUNDS = 15
-BUDGET = 2_000_000  # boxes for one obligation
+BUDGET = 500_000  # boxes for one obligation
 
 
 class Network:
@@ -39,7 +40,7 @@ class Network:
             self.walls = np.full(system.n, self.walls.min() / np.sqrt(system.n))
         self.reaches = self.walls.copy()
         for shape in self.shapes:
-            extents = shape.extents().max(axis=0) * (1 + shape.room)
+            extents = shape.extents()[1].max(axis=0) * (1 + shape.room)
             factor = (self.walls[shape.states] / extents).min()
             shape.weights, self.reaches[shape.states] = shape.weights / factor**shape.degree, extents * factor
         self._scale(1e-4)
@@ -61,7 +62,9 @@ class Network:
     def improve(self, moves: list[float]) -> bool:
         """Take a step of each size. Says whether the conditions then hold on the samples."""
         violations = []
-        for move in moves:
+        for count, move in enumerate(moves):
+            for shape in self.shapes if count in WHITENINGS else ():
+                shape.whiten()
             violations.append(self._step(move))
             if len(violations) > 8 and violations[-1] > max(0.1, 0.97 * violations[-6]):
                 return False
@@ -80,8 +83,9 @@ class Network:
             directions = shape.directions()
             excess, along, heard = shape.linearised(self.reaches, directions)
             loudness = shape.heard * self.reaches / (shape.heard @ self.reaches)[:, None]
-            growth = -(shape.monomials @ directions) / (shape.monomials @ shape.weights)[:, None] / shape.degree
-            gaps = np.log(shape.extents() / self.reaches[shape.states] + 1e-300) + shape.room
+            monomials, extents = shape.extents()
+            growth = -(monomials @ directions) / (monomials @ shape.weights)[:, None] / shape.degree
+            gaps = np.log(extents / self.reaches[shape.states] + 1e-300) + shape.room
             rays, states = np.nonzero(gaps > -3 * move)
             near = excess + move * (np.abs(along).sum(axis=1) + 2 * np.abs(heard).sum(axis=1)) > 0
             own = sparse.csr_array(

@@ -73,10 +73,21 @@ class Quadratics:
         shared = self.count == 1 < len(self.serves)
         return [name for name in self.serves if shared or window(self.system, name, self.wait)[1] == math.inf]
 
-    def solve(self, enlarge: bool = True, least: float = LEAST_MARGIN) -> Solution | None:
-        """Functions with a margin of about `least` or more and, if `enlarge` and it is cheap, a large volume."""
+    @property
+    def cheap(self) -> bool:
+        """Whether the programme's Newton system can be factorised."""
+        n, scalars = self.system.n, sum(map(len, self._scalars.values()))
+        return self.count * n * (n + 1) // 2 + scalars < FACTORISED
+
+    def solve(
+        self, enlarge: bool = True, least: float = LEAST_MARGIN, start: np.ndarray | None = None, search: bool = True
+    ) -> Solution | None:
+        """Functions with a margin of about `least` or more and, if `enlarge` and it is cheap, a large volume.
+
+        `start` is a Q to begin with, in place of those from Lyapunov equations. Unless `search`, it is only tested.
+        """
         best = None
-        for guess in self._guesses():
+        for guess in self._guesses() if start is None else [start]:
             basis = np.linalg.cholesky(guess * 0.9 / self._extent(guess))
             inequalities = list(self._inequalities(basis))
             programme = Programme(inequalities, self.system.n, self.count, sum(map(len, self._scalars.values())))
@@ -90,10 +101,10 @@ class Quadratics:
         margin, basis, programme, x = best
         if not margin > 0:
             too_large = sum(item.constant.size for item in programme.inequalities) > MOST_ENTRIES
-            if too_large or (found := programme.feasible(x, least)) is None:
+            if too_large or not search or (found := programme.feasible(x, least)) is None:
                 return None
             x = found
-        if enlarge and programme.size <= FACTORISED:
+        if enlarge and self.cheap:
             for item in programme.inequalities[: self.count]:
                 item.weight = 1.0
             *_, (x, _) = (x, 0.0), *programme.path(x, 0 * x, 1.0, VOLUME_BARRIER)

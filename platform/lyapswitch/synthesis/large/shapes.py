@@ -19,7 +19,19 @@ RAYS = {1: 1, 2: 48, 3: 200}  # by the number of states; otherwise 100 for each
 LEVELS = np.array([1e-3, 0.35, 0.65, 0.85, 1.0])  # the values of √V at which each ray is sampled
 ROOM = 0.004  # by which a reach at first exceeds the furthest sample
 DECAY = 0.04  # the rate that is first asked for, as a share of the subsystem's own at the equilibrium
+ASCENTS = 8
 STEP = 1e-6  # of finite differences
+
+
+def _spread(count: int, k: int, random: np.random.Generator) -> np.ndarray:
+    """Directions over half of a sphere: evenly on a circle, on Fibonacci's spiral in space, and then at random."""
+    shares = (np.arange(count) + 0.5) / count
+    if k == 2:
+        return np.column_stack([np.cos(np.pi * shares), np.sin(np.pi * shares)])
+    if k == 3:
+        angles, radii = np.pi * (3 - np.sqrt(5)) * np.arange(count), np.sqrt(1 - shares**2)
+        return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), shares])
+    return random.standard_normal((count, k))
 
 
 class Samples(NamedTuple):
@@ -59,14 +71,31 @@ class Shape:
         terms = itertools.combinations_with_replacement(range(k), self.degree)
         self.powers = np.array([np.bincount(term, minlength=k) for term in terms])
         self.even = RAYS.get(k, 100 * k)
-        angles = np.pi * np.arange(self.even) / self.even
-        rays = np.column_stack([np.cos(angles), np.sin(angles)]) if k == 2 else random.standard_normal((self.even, k))
+        self._even_rays = _spread(self.even, k, random)
+        self._resample()
+        self.weights = np.linalg.lstsq(self.monomials, np.ones(self.even))[0]
+
+    def _resample(self) -> None:
+        k, none = len(self.states), np.zeros(0, int)
         self.rays, self.monomials = np.zeros((0, k)), np.zeros((0, len(self.powers)))
         self.slopes = np.zeros((0, k, len(self.powers)))
-        none = np.zeros(0, int)
-        self.samples = Samples(none, none, none, none, np.zeros((0, len(system.ranges) + len(self.heard))))
-        self.add(rays)
-        self.weights = np.linalg.lstsq(self.monomials, np.ones(self.even))[0]
+        self.samples = Samples(none, none, none, none, np.zeros((0, len(self.system.ranges) + len(self.heard))))
+        self.add(self._even_rays)
+
+    def whiten(self) -> None:
+        """Change to coordinates in which the region is about round, so that the rays cover its edge evenly."""
+        radii, rays = self.radii(self.weights)[: self.even], self.rays[: self.even]
+        moments = (rays.T * radii ** (len(self.states) + 2)) @ rays
+        turn = np.linalg.cholesky(moments / np.diag(moments).mean())
+        self._resample()
+        self.weights = np.linalg.lstsq(self.monomials, self._monomials(self.rays @ turn.T, self.powers) @ self.weights)[
+            0
+        ]
+        self.basis = self.basis @ turn
+
+    def _slopes(self, rays: np.ndarray) -> np.ndarray:
+        lowered = (self.powers - np.eye(rays.shape[1], dtype=int)[:, None]).clip(0)
+        return self._monomials(rays, lowered) * self.powers.T
 
     def _monomials(self, z: np.ndarray, powers: np.ndarray) -> np.ndarray:
         table = z[..., None] ** np.arange(self.degree + 1)
@@ -75,9 +104,7 @@ class Shape:
     def add(self, rays: np.ndarray, levels: np.ndarray = LEVELS, share: float = 1.0, settings: object = 0.0) -> None:
         """Sample along those rays too."""
         rays, first = rays / np.linalg.norm(rays, axis=1, keepdims=True), len(self.rays)
-        lowered = [(self.powers - unit).clip(0) for unit in np.eye(rays.shape[1], dtype=int)]
-        slopes = np.stack([self._monomials(rays, powers) for powers in lowered], axis=1) * self.powers.T
-        self.rays, self.slopes = np.vstack([self.rays, rays]), np.vstack([self.slopes, slopes])
+        self.rays, self.slopes = np.vstack([self.rays, rays]), np.vstack([self.slopes, self._slopes(rays)])
         self.monomials = np.vstack([self.monomials, self._monomials(rays, self.powers)])
         sides = (first + np.arange(len(rays)), levels, [share, -share], np.arange(len(self.tapes)))
         columns = [side.ravel() for side in np.meshgrid(*sides)]
@@ -92,9 +119,17 @@ class Shape:
         """√V at one point."""
         return float(np.abs(self._monomials(z, self.powers) @ self.weights) ** (1 / self.degree))
 
-    def extents(self) -> np.ndarray:
-        """How far each ray reaches along each state."""
-        return self.radii(self.weights)[:, None] * np.abs(self.rays @ self.basis.T)
+    def extents(self) -> tuple[np.ndarray, np.ndarray]:
+        """The monomials of each ray, and how far it reaches along each state. The last rays reach furthest of all."""
+        extents = self.radii(self.weights)[:, None] * np.abs(self.rays @ self.basis.T)
+        z = self.rays[extents.argmax(axis=0)]
+        for _ in range(ASCENTS if len(self.states) > 2 else 0):  # on the logarithm of each state's extent
+            inward = self._slopes(z) @ self.weights / (self._monomials(z, self.powers) @ self.weights)[:, None]
+            z = z + 0.4 * (self.basis / (self.basis * z).sum(axis=1, keepdims=True) - inward / self.degree)
+            z /= np.linalg.norm(z, axis=1, keepdims=True)
+        monomials = self._monomials(z, self.powers)
+        furthest = np.abs(monomials @ self.weights)[:, None] ** (-1 / self.degree) * np.abs(z @ self.basis.T)
+        return np.vstack([self.monomials, monomials]), np.vstack([extents, furthest])
 
     def excess(self, samples: Samples, weights: np.ndarray, heard: np.ndarray) -> np.ndarray:
         """By how much each sample lacks the decay asked for: a row for each row of weights and of signals' reaches."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +19,7 @@ from lyapswitch.core.expressions.graph import ZERO, Op, linear_form
 from lyapswitch.core.model.reader import MAX_STATES
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
-from lyapswitch.core.questions.large.structured import require_covered
+from lyapswitch.core.questions.large.structured import StructuredProof, require_covered
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification import Depth
 from lyapswitch.reporting.large import log_ball
@@ -29,10 +31,11 @@ from lyapswitch.synthesis.stability.solver import StabilitySolver
 FEWEST = 4  # states for which structure is tried
 FEW = 8  # states up to which boxes come first
 RIVALS = 12  # states up to which boxes may still find a larger region
-BOTH_STRUCTURES = 40  # states up to which matrices are tried although subsystems gave a certificate
+BOTH_STRUCTURES = 40  # states, past which subsystems are tried as soon as matrices have proved any region
 QUICK = 2.0  # seconds within which a proof of convergence by boxes is returned as it is
 RIVAL_SECONDS = 15.0  # given to the second way, when the first has a certificate or has used up the rest
-MOST_SPLITS = 3
+SECONDS_A_STATE = 1.0  # more for subsystems, when matrices have given a certificate
+MOST_SPLITS = 3  # that are tried while there is no certificate; otherwise one
 
 
 class LargeSolver(StabilitySolver):
@@ -123,50 +126,58 @@ class LargeSolver(StabilitySolver):
         for failure in self.session.prove("the system", "none", obligations) if obligations else ():
             self._obstacles.append(self.session.describe(failure))
             return
-        for name, method in (("Subsystems", self._by_subsystems), ("Matrix inequalities", self._by_matrices)):
-            if self._structured and (self._settled or self.system.n > BOTH_STRUCTURES or self.system.subsystems):
-                return
-            try:
-                method()
-            except InputError as error:
-                self._obstacles.append(f"{name} do not apply: {error}.")
+        by_matrices, given = self._by_matrices(), bool(self.system.subsystems)
+        if not given:
+            self._within_reason(itertools.islice(by_matrices, 1 if self.system.n > BOTH_STRUCTURES else None))
+        self._within_reason(self._by_subsystems())
+        if not isinstance(self._structured, CompositeCertificate):
+            self._within_reason(by_matrices)
 
-    def _offer(self, found: MatrixCertificate | CompositeCertificate) -> None:
-        best = self._structured
-        if (not best or found.log_share > best.log_share) and self.session.accepts(found):
-            self._structured = found
+    def _within_reason(self, proofs: Iterator[StructuredProof]) -> None:
+        """Keep the best of them. If there is a certificate already, they get only so much time."""
+        seconds = RIVAL_SECONDS + SECONDS_A_STATE * self.system.n if self._structured else math.inf
+        with suppress(OutOfTimeError), until(min(self.session.deadline, time.monotonic() + seconds)):
+            for found in proofs:
+                assert isinstance(found, MatrixCertificate | CompositeCertificate)
+                best = self._structured
+                if (not best or found.log_share > best.log_share) and self.session.accepts(found):
+                    self._structured = found
+        if not self._structured:
+            check_time()
 
-    def _by_subsystems(self) -> None:
+    def _by_subsystems(self) -> Iterator[StructuredProof]:
         from lyapswitch.synthesis.large.networks import Network
         from lyapswitch.synthesis.large.splits import splits
 
-        system = self.system
+        system, given = self.system, self.system.subsystems
         linear = all(term.op is Op.VARIABLE for part in system.motions for term in linear_form(part)[1])
-        if not system.subsystems and (self.options.candidate != "auto" or (linear and not self.question.regional)):
+        if not given and (self.options.candidate != "auto" or (linear and not self.question.regional)):
             return
-        found = (
-            [system.subsystems] if system.subsystems else splits(self._jacobians, system.domain.scale, system.discrete)
-        )
-        for split in itertools.islice(found, MOST_SPLITS):
-            network = Network(self.question, split, self._jacobians, np.random.default_rng(self.options.seed))
-            if isinstance(
-                proof := network.prove(self.session, system.dwell or ZERO, CompositeCertificate), CompositeCertificate
-            ):
-                self._offer(proof)
-                self._settled = proof.log_share > log_ball(system.n) - system.n * math.log(2)
+        found = [given] if given else splits(self._jacobians, system.domain.scale, system.discrete)
+        cause = "none was found in which each is stable and outweighs its neighbours; `subsystems` can name one"
+        for split in itertools.islice(found, 1 if self._structured else MOST_SPLITS):
+            try:
+                network = Network(self.question, split, self._jacobians, np.random.default_rng(self.options.seed))
+            except InputError as error:
+                cause = str(error)
+                continue
+            if proof := network.prove(self.session, system.dwell or ZERO, CompositeCertificate):
+                yield proof
+                ellipsoid = log_ball(system.n) - system.n * math.log(2)  # the share of the largest in a box
+                self._settled |= bool(self._structured and self._structured.log_share > ellipsoid)
                 return
-        self._obstacles.append(
-            "No split into subsystems was found in which each is stable and outweighs its neighbours; "
-            "`subsystems` can name one."
-        )
+        self._obstacles.append(f"A split into subsystems did not do: {cause}.")
 
-    def _by_matrices(self) -> None:
+    def _by_matrices(self) -> Iterator[StructuredProof]:
         from lyapswitch.synthesis.large.matrices import MatrixSearch
 
-        search = MatrixSearch(self.question, self.session, MatrixCertificate)
+        try:
+            search = MatrixSearch(self.question, self.session, MatrixCertificate)
+        except InputError as error:
+            self._obstacles.append(f"Matrix inequalities do not apply: {error}.")
+            return
         for proof in search.proofs():
-            assert isinstance(proof, MatrixCertificate)
-            self._offer(proof)
             self.session.record("matrix inequalities", proof.family, "proved")
-        self._settled = bool(self._structured) and not search.confined
+            self._settled = not search.confined
+            yield proof
         self._obstacles.append("No quadratics were found that meet the matrix inequalities.")

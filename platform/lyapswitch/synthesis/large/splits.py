@@ -27,8 +27,9 @@ def splits(jacobians: np.ndarray, scale: np.ndarray, discrete: bool) -> Iterator
     strength[strength < 1e-7 * strength.max()] = 0.0  # finite differences of a nonlinear term
     mutual = np.sqrt(strength * strength.T)  # this does not depend on the units
     seen = set()
-    for most in range(2, MAX_OWN_STATES + 1):
-        for links in (mutual, strength):
+    loop = np.bincount(csgraph.connected_components(strength > 0, connection="strong")[1]).max()
+    for most in [loop] if loop <= MAX_OWN_STATES else range(2, MAX_OWN_STATES + 1):
+        for links in (strength,) if loop <= most else (mutual, strength):
             split = tuple(sorted(_loops(links, np.arange(len(scale)), most)))
             blocks = (matrix[np.ix_(states, states)] for states in split for matrix in jacobians)
             if len(split) > 1 and split not in seen and all(decay_rate(block, discrete) > 1e-9 for block in blocks):

@@ -31,6 +31,8 @@ def require_covered(question: Stability) -> None:
     others = {key for mode in source["modes"].values() for key in mode.keys() - MODE_KEYS} | (source.keys() - KEYS)
     if others:
         raise InputError(f"it does not allow for `{min(others)}`")
+    if system.projection and ("subsystems" in source or not system.projection.met_at(system.origin)):
+        raise InputError("`converge` must be met at the equilibrium, and does not go with `subsystems`")
     if not system.rests(system.motions):
         raise InputError("every mode and reset must keep the equilibrium where it is")
     if not ((system.domain.inner_box[0] < 0).all() and (system.domain.inner_box[1] > 0).all()):
