@@ -1,6 +1,7 @@
 """A guess at the rate of decay that pays for the switches under an average dwell time. It proves nothing."""
 
 import functools
+import warnings
 
 import numpy as np
 from scipy import linalg
@@ -37,5 +38,6 @@ def decay_rate(linearisation: Linearisation) -> float:
         growth = max(np.linalg.eigvals(np.linalg.solve(norms[i], r.T @ norms[j] @ r)).real.max() for i, j, r in jumps)
         return float(np.log(max(growth, 1.0)) / (2 * rate))
 
-    needed = np.array([time_needed(share * slowest) for share in SHARES])
+    with warnings.catch_warnings(action="ignore"):  # of a mode that is all but neutral at that rate
+        needed = np.array([time_needed(share * slowest) for share in SHARES])
     return float(slowest * SHARES[np.argmax(needed <= max(time / SPARE, needed.min()))])

@@ -151,6 +151,13 @@ def test_with_no_domain_the_claim_is_global_and_the_simulator_has_no_edge():
     assert np.abs(run.states[-1]).max() < 1e-6
 
 
+def test_with_no_domain_the_units_do_not_matter():
+    problem = ls.load(EXAMPLES / "engineering/outages.yaml")
+    scaled = {"good": [[0, 1e-7], [-4e7, -3]], "outage": [[0, 1e-7], [2e7, 0]]}
+    modes = {name: mode | {"A": scaled[name]} for name, mode in problem.source["modes"].items()}
+    assert converges(problem.replace(modes=modes))
+
+
 def test_with_no_domain_a_bound_certifies_nothing():
     problem = ls.Problem(states=["x"], time="discrete", modes={"a": {"A": [[0.5]]}})
     certificate = certify(problem).certificate

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from fractions import Fraction
 
+import numpy as np
+
 from lyapswitch.core.expressions.expansion import NoExpansionError
-from lyapswitch.core.expressions.graph import ZERO, Expr
+from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.system import System
+from lyapswitch.core.taylor.tape import Tape
+
+MOST_BALANCED = 12  # states
+LEAST_IMBALANCE = 1.37  # decades between the states' sizes, under which a ball will do
 
 
 def degree(system: System, expr: Expr) -> Fraction | None:
@@ -49,3 +57,29 @@ def inhomogeneity(system: System) -> str | None:
         if degree(system, need.expr) is None:
             return f"`{need.text}` is not homogeneous"
     return None
+
+
+def balanced(system: System) -> System:
+    """A global system, with a box that suits the units of its states in place of the unit ball, if that does not.
+
+    Any domain round the origin gives the same claim. The sides are the powers of ten with which the couplings between
+    the states are most nearly of one size, by least squares in their logarithms.
+    """
+    n, modes = system.n, list(system.modes.values())
+    if n > MOST_BALANCED or any(degree(system, part) != 1 for part in system.motions if part is not ZERO):
+        return system
+    unit, axes = np.eye(n + len(modes)), system.points(np.eye(n))  # the unknowns: the sides, and each mode's speed
+    images = [(mode.field, unit[n + k] * (not system.discrete)) for k, mode in enumerate(modes)]
+    images += [(reset, 0 * unit[0]) for reset in dict.fromkeys(switch.reset for switch in system.switches) if reset]
+    rows, sizes = [0 * unit[0]], [1.0]
+    for image, speed in images:
+        values, errors = Tape(image).enclose(axes)
+        for j, i in np.argwhere(np.abs(values) > 100 * errors):
+            rows.append(unit[i] - unit[j] + speed)
+            sizes.append(abs(values[j, i]))
+    logarithms = np.linalg.lstsq(np.array(rows), np.log10(sizes))[0][:n]
+    if np.ptp(logarithms) < LEAST_IMBALANCE:
+        return system
+    powers = np.floor(logarithms - logarithms.mean() + 0.4871).clip(-6, 6)  # no simple ratio lands on a tie
+    sides = tuple(number(Fraction(10) ** int(power)) for power in powers)
+    return replace(system, domain=Domain(tuple(-side for side in sides), sides))

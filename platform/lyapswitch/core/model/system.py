@@ -122,7 +122,7 @@ class System:
         requirements: what the parameters and the formulas need in order to be defined.
         subsystems: the states of each subsystem, if the user has split the system.
         norm: how distances from the origin are measured.
-        is_global: whether the problem has no domain. The system is then homogeneous, and `domain` is a unit ball.
+        is_global: whether the problem has no domain. The system is then homogeneous, and `domain` is only a frame.
     """
 
     states: tuple[str, ...]

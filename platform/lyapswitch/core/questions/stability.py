@@ -16,6 +16,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.functions import storage
+from lyapswitch.core.model.homogeneity import balanced
 from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.model.projection import projected
 from lyapswitch.core.model.reader import Reader
@@ -56,8 +57,9 @@ class Stability(Question):
         if "equilibrium" not in keys and not domain.contains(np.zeros((1, len(guess))))[0]:
             guess = domain.middle
         typed = projected(reader, guess) if "converge" in keys else statement.system.about(guess)
+        typed = balanced(typed) if typed.is_global and "exclude" not in keys else typed
         domain = typed.domain
-        if domain.radius is None and not typed.projection:
+        if domain.radius is None and not (typed.projection or typed.is_global):
             entries = filter(None, reader.by_state(keys["domain"].mapping()["box"], True))
             for entry, low, high in zip(entries, domain.low, domain.high, strict=True):
                 for gap in (gap for gap in (-low, high) if gap is not ZERO):
