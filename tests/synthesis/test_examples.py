@@ -97,10 +97,10 @@ def test_no_quadratic_fits_the_pendulum_and_the_answer_says_what_resisted():
     assert "`auto`" in result.reason
 
 
-def test_a_neutral_linearisation_gets_a_bound(tmp_path):
+def test_a_neutral_linearisation_converges(tmp_path):
     result = certify("fossil_poly1")
-    assert confirm(result, tmp_path, converges=False).bound < 1
-    assert "'only'" in result.reason
+    result.certificate.save(tmp_path / "certificate.json")
+    assert result.certificate.bound == 0 and ls.Certificate.load(tmp_path).check(workers=0).verdict == "certified"
 
 
 @pytest.mark.parametrize(
@@ -296,7 +296,7 @@ def test_a_condition_that_fails_only_by_a_tie_is_refuted_at_the_tie():
 
 
 def test_a_reset_that_leaves_states_alone_is_explained_and_a_dwell_time_mends_it(tmp_path):
-    problem = plane({"m": {"A": [[0, 1], [-1, -1]]}}, [{"from": "m", "to": "m", "reset": {"y": "y/2"}}])
+    problem = plane({"m": {"A": [[0, 1], [-1, -1]]}}, [{"from": "m", "to": "m", "reset": {"y": "y/2 + x*y/4"}}])
     assert "the reset leaves that state as it is" in certify(problem).reason
     confirm(certify(problem.replace(dwell=0.5)), tmp_path)
 

@@ -130,6 +130,6 @@ def test_printed_claims_are_rounded_outward():
     )
     for value in np.random.default_rng(0).standard_normal(200) * 10.0 ** np.linspace(-30, 30, 200):
         assert Fraction(downward(value)) <= Fraction(value) <= Fraction(upward(value))
-    result = certify(ls.load("fossil_poly1"))
+    result = certify(ls.Problem(states=["x"], domain={"ball": 3}, modes={"m": {"dynamics": ["1.4136*sign(x) - x"]}}))
     for text in (result.summary(), " ".join(text.get_text().replace("\n", " ") for text in result.plot().texts)):
         assert float(text.split("within ")[1].split()[0]) >= result.certificate.bound

@@ -8,15 +8,13 @@ from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.expressions.parser import Requirement
-from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.symbolic import Symbolic
-from lyapswitch.core.proof.assignment import FunctionAssignment, Location
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.definedness import defined, defined_after_resets, definedness, moved
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem, asked_by
 from lyapswitch.core.questions.stability import Stability, decay
-from lyapswitch.importers.candidates import adopt
+from lyapswitch.importers.candidates import given_family
 from lyapswitch.reporting.result import Result
 
 
@@ -48,15 +46,12 @@ def verify(
     if not isinstance(question := asked_by(problem), Stability):
         raise InputError(f"`verify` decides the conditions of stability, and this problem asks for {question.name}")
     session, system = Session(question, timeout, verifier, workers, address, progress), question.system
-    given = adopt(system, candidates)
-    functions: list[Function] = list(dict.fromkeys(given.values()))
-    serves = {Location(mode): functions.index(function) for mode, function in given.items()}
-    family = Family(FunctionAssignment(system, ZERO, serves), functions)
+    family = given_family(system, ZERO, candidates)
     conditions = cache(lambda: decay(family.assignment, question.exclude))
 
     @cache
     def needs() -> dict[Obligation, Requirement]:
-        return definedness(system) | defined_after_resets(system) | _definedness(family, conditions)
+        return definedness(system) | defined_after_resets(system) | definedness_of(family, conditions)
 
     try:
         return session.decide(family, needs, lambda: [*needs(), *family.obligations(conditions())])
@@ -64,7 +59,7 @@ def verify(
         raise InputError("a term divides by zero at the equilibrium, or where a reset lands") from None
 
 
-def _definedness(family: Family, conditions: Callable[[], Sequence[Condition]]) -> dict[Obligation, Requirement]:
+def definedness_of(family: Family, conditions: Callable[[], Sequence[Condition]]) -> dict[Obligation, Requirement]:
     """Each function is defined all over the domain, and wherever a step or a reset lands."""
     system, needs = family.assignment.system, dict[Obligation, Requirement]()
     for index, function in enumerate(family.functions):

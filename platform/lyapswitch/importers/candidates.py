@@ -10,13 +10,15 @@ import numpy as np
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.expansion import NoExpansionError
-from lyapswitch.core.expressions.graph import ONE, PI, ZERO, Expr, Op, affine, apply, number, substitute
+from lyapswitch.core.expressions.graph import ONE, PI, ZERO, Expr, Op, affine, apply, fold, number, rebuild, substitute
 from lyapswitch.core.expressions.parser import Parser
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.network import Network
 from lyapswitch.core.functions.storage import MAX_WEIGHTS
 from lyapswitch.core.functions.symbolic import Symbolic
 from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.assignment import FunctionAssignment, Location
+from lyapswitch.core.proof.family import Family
 
 ACTIVATIONS = "Tanh, Sigmoid, Softplus, SiLU, Mish, LogSigmoid, Tanhshrink, GELU"
 
@@ -42,6 +44,26 @@ def adopt(system: System, candidates: Mapping[str, Any]) -> dict[str, Function]:
             functions[name] = networks.get(id(candidate)) or _from_torch(system, candidate, node)
             networks[id(candidate)] = functions[name]
     return functions
+
+
+def given_family(system: System, dwell: Expr, candidates: Mapping[str, Any]) -> Family:
+    """The candidates as multiple Lyapunov functions."""
+    given = adopt(system, candidates)
+    functions = list(dict.fromkeys(given.values()))
+    serves = {Location(mode): functions.index(function) for mode, function in given.items()}
+    return Family(FunctionAssignment(system, dwell, serves), functions)
+
+
+def storable(system: System, function: Function) -> Function:
+    """The function as a certificate can hold it. That moves it by the rounding of the equilibrium, at most."""
+    if isinstance(function, Network):
+        first = function.biases[0] + function.weights[0] @ system.centre
+        return Network(function.weights, [first, *function.biases[1:]], system.n)
+    assert isinstance(function, Symbolic)
+    (expr,) = fold(
+        [function.expr], lambda node, args: number(0.5) if node.op is Op.UNKNOWN else rebuild(node.op, args, node.data)
+    )
+    return Symbolic(expr)
 
 
 def _from_text(system: System, node: documents.Node) -> Symbolic:

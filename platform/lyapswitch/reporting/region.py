@@ -129,7 +129,11 @@ class Region(Proof):
     def contains(self, mode: str, x: Any) -> np.ndarray:
         """Which rows, started in that mode, lie in the region. If it has a `dwell`, a stay starts then."""
         y = self.system.deviations(x)
-        return self._under_level(self._value(mode), y) & self._admits(mode, x)
+        inside = self._under_level(self._value(mode), y) & self._admits(mode, x)
+        if self.system.discrete and self.family.assignment.relaxed:  # any mode that is active may make the first step
+            for name, other in self.system.modes.items():
+                inside &= self._under_level(self._value(name), y) | ~satisfied(other.where, y)
+        return inside
 
     def _admits(self, mode: str, x: Any) -> np.ndarray:
         return self.system.admits(x) & satisfied(self.system.mode(mode).where, self.system.deviations(x))

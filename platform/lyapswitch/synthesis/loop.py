@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,6 +31,7 @@ class Options(NamedTuple):
     candidate: str = "auto"
     learner: str = "fast"
     checkpoint: Checkpoint | None = None
+    given: Mapping[str, Any] | None = None  # the user's own function for each mode, if `candidate` is "given"
 
 
 class Goal(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def certify(
     *,
     seed: int = 0,
     timeout: float | None = DEFAULT_TIMEOUT,
-    candidate: str = "auto",
+    candidate: str | Mapping[str, Any] = "auto",
     learner: str = "fast",
     verifier: str = "native",
     workers: int | None = None,
@@ -59,7 +60,7 @@ def certify(
         problem: from `load` or `Problem`.
         seed: fixes every random choice.
         timeout: seconds, or None for no limit. The best answer so far is returned when they have passed.
-        candidate: `auto`, `quadratic` or `neural`.
+        candidate: `auto`, `quadratic` or `neural`; or your own function for each mode, as `verify` takes them.
         learner: `fast`, or `adam` for the published method.
         verifier: `native` or `dreal`.
         workers: Ray actors. 0 for none; by default one a core, once a search outlasts their start-up.
@@ -73,7 +74,8 @@ def certify(
     Raises:
         InputError: for a bad argument, or a term of the problem that is undefined in the domain.
     """
-    candidate = Node(str(candidate), "candidate").choice(schedule.CANDIDATES)
+    given = candidate if isinstance(candidate, Mapping) else None
+    candidate = Node(str(candidate), "candidate").choice(schedule.CANDIDATES) if given is None else "given"
     learner = Node(str(learner), "learner").choice(schedule.LEARNERS)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}")
@@ -82,9 +84,13 @@ def certify(
     question = asked_by(problem)
     if question.system.n > (most := SOLVERS[type(question)].most_states):
         raise InputError(f"for a question of {question.title} the limit is {most:,} states")
+    if given is not None and type(question) is not Stability:
+        raise InputError(f"your own functions can prove stability alone, and this problem asks for {question.title}")
+    if given is not None:
+        question.system.require_closed()
     _load_kernels()
     memory = checkpoint.searches if checkpoint else None
-    kind, options = SOLVERS[type(question)], Options(int(seed), candidate, learner, checkpoint)
+    kind, options = SOLVERS[type(question)], Options(int(seed), candidate, learner, checkpoint, given)
     if question.system.inputs:
         session = Session(first_loop(question), timeout, verifier, workers, address, progress, memory)
         solver: Solver = Designer(question, session, options, kind)
@@ -98,7 +104,7 @@ def certify(
     except OutOfTimeError:
         reason = session.out_of_time()
     if solver.witness:
-        return session.result(Verdict.REFUTED, witness=solver.witness)
+        return session.result(Verdict.REFUTED, witness=solver.witness, reason=reason)
     if solver.certificate:
         return session.result(Verdict.CERTIFIED, certificate=solver.certificate, reason=reason)
     if solver.observations:

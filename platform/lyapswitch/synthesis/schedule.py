@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import ALWAYS
-from lyapswitch.core.expressions.graph import Op, walk
+from lyapswitch.core.expressions.graph import Expr, Op, walk
 from lyapswitch.core.functions.function import describe
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.synthesis.assignments import has_idle_resets
+from lyapswitch.synthesis.learners.exact import ExactLearner
 from lyapswitch.synthesis.learners.features import CLOCK_TERMS
 from lyapswitch.synthesis.learners.guess import RoundGuess
 from lyapswitch.synthesis.learners.learner import Learner, Shape
@@ -25,6 +27,7 @@ LEARNERS = {
     "adam": "lyapswitch.synthesis.learners.adam:AdamLearner",
 }
 MATRIX_STATES = 4  # from here on, quadratics come from the semidefinite programme
+MOST_EXACT = 6  # states, up to which a neutral linearisation is looked beyond
 MOST_UNKNOWNS = 700
 MOST_NETWORK_WEIGHTS = 4000
 MANY_FUNCTIONS = 6
@@ -69,6 +72,13 @@ def polynomials(assignments: Sequence[FunctionAssignment], *shapes: tuple[int, .
                     continue  # matrices lose nothing on a linear system
             if plan.unknowns <= MOST_UNKNOWNS * min(1, assignment.count / 4):
                 yield plan
+
+
+def exact_plans(system: System, dwell: Expr, orders: Sequence[int]) -> list[Plan]:
+    """A common function whose weights make terms cancel exactly, for each order of its decrease."""
+    relaxed = has_idle_resets(system, dwell)
+    assignment = FunctionAssignment(system, dwell, dict.fromkeys(locations(system, dwell), 0), relaxed=relaxed)
+    return [Plan(assignment, ExactLearner, (order,)) for order in orders if system.n <= MOST_EXACT or order == 2]
 
 
 def _lopsided(system: System) -> bool:

@@ -5,7 +5,7 @@ and e(y) = yᵀM(y)y.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 from lyapswitch.core.deadline import check_time
@@ -44,16 +44,19 @@ def is_neuron(node: Expr) -> bool:
 
 
 class Expansion:
-    """Expansions in the first `states` variables; the others (parameters, the clock) ride along."""
+    """Expansions in the first `states` variables; the others (parameters, the clock) ride along.
 
-    def __init__(self, states: int, radius: Expr) -> None:
-        self.states, self.radius = states, radius
+    With `weights`, a ray is the curve y_i = r^weight_i · u_i.
+    """
+
+    def __init__(self, states: int, radius: Expr, weights: Sequence[int] | None = None) -> None:
+        self.states, self.radius, self.weights = states, radius, weights or [1] * states
         self._origin: dict[Expr, Expr] = {}
         self._secants: dict[Expr, Secant | None] = {}
         self._leading: dict[Expr, tuple[Fraction, Expr]] = {}
         self._changes: dict[Expr, tuple[Fraction, Expr]] = {}
         self._on_ray: dict[Expr, Expr] = {}
-        self._ray = {i: radius * variable(i) for i in range(states)}
+        self._ray = {i: radius**weight * variable(i) for i, weight in enumerate(self.weights)}
 
     def _moves(self, node: Expr) -> bool:
         return bool(node.free & ((1 << self.states) - 1))
@@ -146,7 +149,7 @@ class Expansion:
 
     def _leading_of(self, node: Expr) -> tuple[Fraction, Expr]:
         if not self._moves(node) or node.op is Op.VARIABLE:
-            return Fraction(self._moves(node)), node
+            return Fraction(self.weights[node.data] if self._moves(node) else 0), node
         parts = [self._leading[arg] for arg in node.args]
         if node.op is Op.PRODUCT:
             return parts[0][0] + parts[1][0], parts[0][1] * parts[1][1]

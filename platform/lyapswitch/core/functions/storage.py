@@ -1,17 +1,22 @@
 """Learned functions as JSON values, and back. A double's shortest decimal reads back as the same double."""
 
+import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.graph import ZERO, Expr, Op, flatten, rebuild, substitute
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.network import Network
 from lyapswitch.core.functions.offset import Offset
 from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
+from lyapswitch.core.functions.symbolic import Symbolic
 
 MAX_DEGREE = 64
 MAX_MONOMIALS = 10_000
+MAX_EXPRESSION_DEGREE = 400
 MAX_LAYERS = 32
 MAX_WEIGHTS = 250_000
 
@@ -29,7 +34,48 @@ def encode(function: Function) -> dict[str, Any]:
         case Network(shift=None):
             parts = {name: [layer.tolist() for layer in getattr(function, name)] for name in ("weights", "biases")}
             return {"kind": "network", **parts}
-    raise TypeError("only learned functions are stored")
+        case Symbolic():
+            return {"kind": "expression", "nodes": [_encode_node(*row) for row in flatten([function.expr])[0]]}
+    raise TypeError("a network's shift must be folded into its biases before it is stored")
+
+
+def _encode_node(op: Op, args: list[int], data: Any) -> list[Any]:
+    if op is Op.SUM:
+        data = [str(value) for value in (data[0], *data[1])]
+    elif op is Op.AFFINE:
+        data = [data[0], *data[1].tolist()]
+    return [op.name.lower(), args, str(data) if op is Op.POWER else data]
+
+
+def _decode_expression(rows: list[Any], n: int) -> Expr:
+    """Each row is a node's operator, the rows of its arguments and its data. The last row is the expression."""
+    nodes: list[Expr] = []
+    degrees: list[int] = []
+    for name, indices, data in rows:
+        op, args = Op[name.upper()], [nodes[i] for i in indices]
+        degree = sum(degrees[i] for i in indices) if op is Op.PRODUCT else max((degrees[i] for i in indices), default=1)
+        if op is Op.SUM:
+            data = _fraction(data[0]), tuple(map(_fraction, data[1:]))
+        elif op is Op.AFFINE:
+            weights = stored_array(data, "nodes", len(args) + 1)
+            data = float(weights[0]), weights[1:]
+        elif op is Op.POWER:
+            degree *= math.ceil(abs(exponent := _fraction(data)))
+            data = exponent
+        elif op is not Op.VARIABLE:
+            data = 0
+        arity = {Op.VARIABLE: 0, Op.PI: 0, Op.PRODUCT: 2}.get(op, len(args) if op in (Op.SUM, Op.AFFINE) else 1)
+        smooth = op not in (Op.ABS, Op.UNKNOWN) and (op is not Op.VARIABLE or (type(data) is int and 0 <= data < n))
+        if len(args) != arity or not smooth or degree > MAX_EXPRESSION_DEGREE:
+            raise ValueError
+        nodes.append(rebuild(op, args, data))
+        degrees.append(degree)
+    substitute(nodes[-1:], dict.fromkeys(range(n), ZERO))  # it must be defined at the origin
+    return nodes[-1]
+
+
+def _fraction(text: str) -> Fraction:
+    return Fraction(*map(int, text.split("/")))
 
 
 def stored_array(value: Any, name: str, *shape: int | None) -> np.ndarray:
@@ -74,4 +120,9 @@ def decode(data: Any, n: int, offsets: bool = False) -> Function:
             return Network(
                 layers, [stored_array(b, "biases", size) for b, size in zip(biases, outputs, strict=True)], n
             )
-    raise InputError("a function must be a quadratic, a polynomial or a network, with all its parts")
+        case {"kind": "expression", "nodes": list(rows)} if 0 < len(rows) <= MAX_WEIGHTS:
+            try:
+                return Symbolic(_decode_expression(rows, n))
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+                raise InputError("'nodes' must be those of a smooth expression in the states") from None
+    raise InputError("a function must be a quadratic, a polynomial, an expression or a network, with all its parts")

@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure
+from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both, closure, without
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, substitute, unknown
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.proof.conditions import Condition, Term
+from lyapswitch.core.proof.crossings import without_return_crossings
+from lyapswitch.core.proof.idle_resets import damped_states
 from lyapswitch.core.proof.timers import Clock, clock, counter
 
 
@@ -56,10 +58,19 @@ class Move(NamedTuple):
     landing: Term
     images: tuple[Vector, ...]
     target: str | None = None
+    may_idle: bool = False  # whether it is a reset at which V need only not rise
 
 
 def locations(system: System, dwell: Expr) -> list[Location]:
     return [Location(mode, wait) for mode in system.modes for wait in range(counter(system, dwell, mode).size)]
+
+
+def may_relax(system: System, dwell: Expr) -> bool:
+    """In discrete time, the state alone must decide which modes may step, and some mode always may."""
+    if dwell is not ZERO or system.timed:
+        return False
+    cases = tuple(case for mode in system.modes.values() for case in closure(mode.where))
+    return not system.discrete or (system.arbitrary and not without(ALWAYS, cases))
 
 
 class FunctionAssignment:
@@ -67,6 +78,9 @@ class FunctionAssignment:
 
     If `clocked`, the functions of the modes in `clocks` read them. The others are read at 1, and their conditions
     allow a stay of any length. The clock of a mode in `unlimited` does not expire.
+
+    If `relaxed`, a switch against a crossing needs no condition, and a reset that only damps some states may leave V
+    as it is; in discrete time, a state has the functions of the modes that may step next.
     """
 
     def __init__(
@@ -76,7 +90,11 @@ class FunctionAssignment:
         serves: Mapping[Location, int],
         clocked: bool = False,
         unlimited: Collection[str] = (),
+        relaxed: bool = False,
     ) -> None:
+        if relaxed and not may_relax(system, dwell):
+            raise InputError("conditions can be relaxed only with no dwell time and, for steps, in a piecewise system")
+        self.relaxed = relaxed
         if clocked and (system.discrete or (dwell is ZERO and not system.timed)):
             raise InputError("a function has a clock, but there is no dwell time in continuous time")
         self.system, self.dwell, self.clocked = system, dwell, clocked
@@ -96,7 +114,7 @@ class FunctionAssignment:
 
     def _active(self, mode: str) -> Formula:
         """Where the state can be. A discrete step may land outside `where`, which is tested only before the next."""
-        return ALWAYS if self.system.discrete else self._where[mode]
+        return ALWAYS if self.system.discrete and not self.relaxed else self._where[mode]
 
     @cached_property
     def starts(self) -> dict[str, Site]:
@@ -129,7 +147,18 @@ class FunctionAssignment:
     @cached_property
     def moves(self) -> list[Move]:
         """The steps in discrete time, and the switches that may change V."""
+        if self.relaxed and self.system.discrete:
+            return list(self._steps_between_cells())
         return [*self._steps(), *self._switches()]
+
+    def _steps_between_cells(self) -> Iterator[Move]:
+        for name, mode in self.system.modes.items():
+            for there, image in self.system.pieces(mode.field, self._where[name]):
+                for target, where in self._where.items():
+                    allowed, landing = both([there, at(where, image)]), self._term(Location(target), y=image)
+                    yield Move(
+                        name, allowed, self._term(Location(name)), landing, (image,), None if target == name else target
+                    )
 
     def _steps(self) -> Iterator[Move]:
         for location in self.serves if self.system.discrete else ():
@@ -150,9 +179,12 @@ class FunctionAssignment:
                 if switch.reset is None and self._changes_nothing(source, target):
                     continue
                 check_time()
+                may_idle = self.relaxed and bool(damped_states(self.system, switch))
                 for allowed, images in self._passages(switch):
                     landing = self._term(target, after, images[-1] if images else None)
-                    yield Move(switch.source, allowed, self._term(source, before), landing, images, switch.target)
+                    yield Move(
+                        switch.source, allowed, self._term(source, before), landing, images, switch.target, may_idle
+                    )
 
     def _changes_nothing(self, source: Location, target: Location) -> bool:
         """Whether V stays as it is at a switch. In discrete time, the step that follows must be among the target's."""
@@ -165,6 +197,9 @@ class FunctionAssignment:
     def _passages(self, switch: Switch) -> Iterator[tuple[Formula, tuple[Vector, ...]]]:
         """Where a switch may be taken, and the values that the state then passes through."""
         system = self.system
+        if self.relaxed and not switch.reset:
+            yield without_return_crossings(system, switch), ()
+            return
         for allowed, reset in system.pieces(
             switch.reset or (), both([system.allowed(switch), self._active(switch.source)])
         ):

@@ -36,8 +36,9 @@ class Family(NamedTuple):
         serves: dict[str, list[int]] = {}
         for location, index in self.assignment.serves.items():
             serves.setdefault(location.mode, []).append(index)
-        unlimited = {"unlimited": self.assignment.unlimited} if self.assignment.unlimited else {}
-        return {"modes": serves, **unlimited, "functions": list(map(storage.encode, self.functions))}
+        chosen = {"unlimited": self.assignment.unlimited, "relaxed": self.assignment.relaxed}
+        stated = {key: value for key, value in chosen.items() if value}
+        return {"modes": serves, **stated, "functions": list(map(storage.encode, self.functions))}
 
     @staticmethod
     def decode(system: System, dwell: Expr, data: dict[str, Any], offsets: bool = False) -> Family:
@@ -55,7 +56,10 @@ class Family(NamedTuple):
         clocked = any(function.clocked for function in functions)
         if not isinstance(unlimited := data.get("unlimited", []), list):
             raise InputError("'unlimited' must be a list of modes")
-        return Family(FunctionAssignment(system, dwell, serves, clocked, unlimited), functions)
+        relaxed = data.get("relaxed") is True
+        if relaxed and offsets:
+            raise InputError("only Lyapunov functions can be 'relaxed'")
+        return Family(FunctionAssignment(system, dwell, serves, clocked, unlimited, relaxed), functions)
 
 
 def stored_number(data: dict[str, Any], key: str) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError, is_neuron
 from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, number, total, walk
+from lyapswitch.core.expressions.polynomials import monomial, series
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
@@ -18,6 +20,17 @@ from lyapswitch.core.proof.coverage import Query
 from lyapswitch.core.taylor.tape import Tape, approximate, bounds
 
 MOST_SEARCHED = 3  # states
+
+MOST_MULTIPLIED, MOST_NODES = 6, 1500  # states, and nodes of a quantity that is multiplied out
+
+
+def _sides(box: np.ndarray, n: int) -> np.ndarray:
+    """The sides of the box, across the first n variables, that miss the origin."""
+    sides = [(end, state) for state in range(n) for end in (0, 1) if box[end, state]]
+    boxes = np.repeat(box[None], len(sides), axis=0)
+    for face, (end, state) in zip(boxes, sides, strict=True):
+        face[:, state] = box[end, state]
+    return boxes
 
 
 class Translator:
@@ -69,10 +82,26 @@ class Translator:
         sides = [(side, state) for state in range(system.n) for side in (0, 1) if ends[side, state]]
         reach = np.abs(ClosedSet(outer=where.outer).box(system))
         box[1, -1] = min(1.0, max(reach[side] / abs(ends[side]) for side in sides) * (1 + 1e-12))
-        boxes = np.repeat(box[None], len(sides), axis=0)
-        for face, (side, state) in zip(boxes, sides, strict=True):
-            face[:, state] = ends[side, state]
-        return Query(quantity, tuple(atoms), boxes, polar=True)
+        return Query(quantity, tuple(atoms), _sides(box, system.n), polar=True)
+
+    def _weighted(self, obligation: Obligation) -> Query | None:
+        """The polar form along curves y_i = r^w_i · u_i, for a quantity that is of a higher order in some states.
+
+        Every y ≠ 0 of the set's box lies on such a curve, from a u on a side of that box.
+        """
+        system, where = self.system, obligation.where
+        if system.n > MOST_MULTIPLIED or len(walk([obligation.quantity])) > MOST_NODES:
+            return None
+        terms = series(obligation.quantity, system.n)
+        orders = [min((p[i] for p in terms if p[i] == sum(p)), default=0) for i in range(system.n)]
+        box = ClosedSet(outer=where.outer).box(system)
+        if min(orders) < 1 or max(orders) <= 2 or (box[0, : system.n] > 0).any() or (box[1, : system.n] < 0).any():
+            return None
+        expansion = Expansion(system.n, system.radius, [math.lcm(*orders) // order for order in orders])
+        quantity = total(coefficient * monomial(powers) for powers, coefficient in terms.items())
+        atoms = [Atom(expansion.leading(expr)[1], relation) for expr, relation in where.constraints(system)]
+        box[1, -1] = 1.0
+        return Query(expansion.leading(quantity)[1], tuple(atoms), _sides(box, system.n), polar=True)
 
     def lemmas(self, obligation: Obligation) -> Iterator[list[Query]]:
         """Lists of queries, each list of which implies the obligation."""
@@ -90,6 +119,8 @@ class Translator:
                     return
             for atom in where.constraints(self.system) if offset is not ZERO and not offset.free else ():
                 yield from self._multiplied(obligation, offset, atom)
+            if where.inner is ZERO and (weighted := self._weighted(obligation)):
+                yield [weighted]
         except NoExpansionError:
             pass
         if where.inner is ZERO and where.outer is not None:  # an expansion about the origin is loose far from it

@@ -10,7 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lyapswitch.core.expressions.exact import is_zero
+from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import Atom, closed, contradictory
+from lyapswitch.core.expressions.graph import walk
+from lyapswitch.core.expressions.operators import OPERATORS
+from lyapswitch.core.expressions.polynomials import multiplied_out, on_planes
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Finding, Query, Search
@@ -39,13 +43,20 @@ class Outcome(NamedTuple):
     points: np.ndarray
 
 
-def _plainly_holds(obligation: Obligation) -> bool:
+def _plainly_holds(obligation: Obligation, n: int) -> bool:
     """A search proves only strict inequalities. One that is not strict may also follow from exact algebra."""
     if obligation.strict:
         return False
-    return is_zero(obligation.quantity) or contradictory(
-        [Atom(-obligation.quantity, "<"), *closed(obligation.where.atoms)]
-    )
+    failure = (Atom(-obligation.quantity, "<"), *closed(obligation.where.atoms))
+    if is_zero(obligation.quantity) or contradictory(failure):
+        return True
+    if obligation.opaque or any(node.op in OPERATORS and node.free for node in walk(expr for expr, _ in failure)):
+        return False
+    try:
+        exprs = [multiplied_out(expr, n) for expr in on_planes([expr for expr, _ in failure], failure)]
+    except NoExpansionError:
+        return False
+    return contradictory(Atom(expr, relation) for expr, (_, relation) in zip(exprs, failure, strict=True))
 
 
 class Prover:
@@ -67,7 +78,9 @@ class Prover:
         """
         start = time.perf_counter()
         try:
-            pending = [item for item in obligations if item not in self._proved and not _plainly_holds(item)]
+            pending = [
+                item for item in obligations if item not in self._proved and not _plainly_holds(item, self.system.n)
+            ]
             searches = {item: self._search(self.translator.direct(item)) for item in pending}
             for self.working_on, search in searches.items():
                 self._advance(search, FIRST_LOOK)

@@ -19,6 +19,7 @@ from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import closure
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, affine, linear_form, number, substitute, unknown
+from lyapswitch.core.expressions.polynomials import solved_for_a_variable
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.model.system import Mode, System
 from lyapswitch.core.proof.coverage import Query, Search
@@ -165,12 +166,9 @@ def _eliminated(
     while True:
         check_time()
         rest = list(dict.fromkeys(_essential(equation, unknowns) for equation in rest if equation is not ZERO))
-        linear = (e for e in rest if e.free and not e.free & ~unknowns)
-        linear = (e for e in linear if all(term.op is Op.VARIABLE or not term.free for term in linear_form(e)[1]))
-        if (equation := next(linear, None)) is None:
+        steps = (solved_for_a_variable(equation) for equation in rest if not equation.free & ~unknowns)
+        if (step := next(filter(None, steps), None)) is None:
             return values, _independent(rest)
-        pivot, weight = next((term, weight) for term, weight in linear_form(equation)[1].items() if term.free)
-        step = {pivot.data: pivot - equation / weight}
         values = dict(zip(values, substitute(list(values.values()), step), strict=True)) | step
         rest = substitute(rest, step)
 

@@ -118,7 +118,9 @@ class Safety(Question):
         """The function + offset < 0 at each start in the scope: in `initial`, or else anywhere."""
         starts = scope.assignment.starts
         sets = dict.fromkeys(starts, ALWAYS) if self.initial is None else self.initial
-        return [c for mode, where in sets.items() for c in signed(name, scope.where(where), [starts[mode]], 1, offset)]
+        any_first = scope.assignment.relaxed and self.system.discrete  # the function of every active mode counts
+        sites = {mode: list(starts.values()) if any_first else [starts[mode]] for mode in sets}
+        return [c for mode, where in sets.items() for c in signed(name, scope.where(where), sites[mode], 1, offset)]
 
     def barrier(self, assignment: FunctionAssignment, has_core: bool) -> list[Condition]:
         """The region B ≤ 0 holds `initial`, is invariant, and misses `unsafe`. With no core, it keeps `remain` too."""
@@ -172,6 +174,8 @@ def approach_scope(barrier: Family, stability: StabilityProof) -> Scope:
     (assignment, functions), level = stability.family, number(stability.level)
     if any(one.clocked or len(one.serves) > len(one.system.modes) for one in (assignment, barrier.assignment)):
         raise InputError("an 'approach' cannot go with functions that depend on the time since a switch")
+    if assignment.relaxed and assignment.system.discrete:
+        raise InputError("an 'approach' cannot go with functions that depend on the mode that steps next")
     scope = Scope(barrier.assignment).within(barrier)
     return replace(
         scope, bounds=(*scope.bounds, lambda at: level - assignment.starts[at.mode].present.value(functions))

@@ -27,6 +27,7 @@ from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
+from lyapswitch.core.proof.idle_resets import flowing_when_idle
 from lyapswitch.core.proof.walls import outflow, outleaps
 from lyapswitch.core.questions.equilibrium import CLOSE, Sliding, about_true_equilibrium
 from lyapswitch.core.questions.question import Proof, Question, Statement
@@ -79,6 +80,10 @@ class Stability(Question):
             system, sliding = typed, None
         return cls(statement, system, exclude, regional, typed, sliding)
 
+    def as_typed(self) -> Self:
+        """The question about the point that the user typed."""
+        return self if self.system.origin == self.typed.origin else replace(self, system=self.typed, sliding=None)
+
     def measured(self, norm: Norm) -> Self:
         """The same question, with distances in that norm. It must be nowhere less than the Euclidean one."""
         system = replace(self.system, norm=norm)
@@ -104,7 +109,8 @@ def decay(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None
         conditions += conditions_at("decrease", flow, shell, [flow.rate])
     for move in assignment.moves:
         name = "decrease" if move.target is None else "switch"
-        conditions += conditions_at(name, move, shell, [move.landing, -move.present])
+        falls = conditions_at(name, move, shell, [move.landing, -move.present])
+        conditions += [replace(condition, strict=not move.may_idle) for condition in falls]
     return list(dict.fromkeys(conditions))
 
 
@@ -232,6 +238,8 @@ class StabilityProof(Proof):
             where = ClosedSet(within=earlier)
             narrowing = absorption(family.assignment, ZERO, where) + enclosure(family.assignment, ZERO, where, box)
             obligations += family.obligations(narrowing)
+        if any(move.may_idle for family in (self.family, self.local) if family for move in family.assignment.moves):
+            obligations += flowing_when_idle(system)
         if self.local:
             obligations += self.question.settling(radius)
             obligations += self.local.obligations(decay(self.local.assignment, ZERO, radius))
@@ -295,8 +303,7 @@ def _stored_frame(question: Stability, data: dict[str, Any]) -> Stability:
     """The question about the point, and in the norm, that the certificate was made with."""
     system, n = question.system, question.system.n
     if data.get("equilibrium") is None:
-        if system.origin != question.typed.origin:
-            question = replace(question, system=question.typed, sliding=None)
+        question = question.as_typed()
     elif (
         np.abs(storage.stored_array(data["equilibrium"], "equilibrium", n) - system.centre) > 1e-6 * system.domain.scale
     ).any():

@@ -69,10 +69,16 @@ def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
         fixed = problem.held(texts)
         if any(fixed.system.names[name] is not constant(text) for name, text in parameters.items()):
             raise InputError("a parameter's value uses a name that the problem has taken")
-    asked = fixed.question.stability if isinstance(fixed.question, Safety) else fixed.question
-    if not isinstance(asked, Stability):
+    asked, question = (
+        each.stability if isinstance(each, Safety) else each for each in (problem.question, fixed.question)
+    )
+    if not isinstance(asked, Stability) or not isinstance(question, Stability):
         raise InputError("the problem does not ask for convergence")
-    question = replace(asked, system=asked.system.off_surfaces())
+    if asked.system.origin == asked.typed.origin:  # the equilibrium at these values alone is not the one asked about
+        question = question.as_typed()
+    elif (np.abs(question.system.centre - asked.system.centre) > 1e-9 * asked.system.domain.scale).any():
+        raise InputError("with the parameters held, the true equilibrium is not found again")
+    question = replace(question, system=question.system.off_surfaces())
     return Tangent(question, problem.question.system.rests(problem.question.system.motions))
 
 

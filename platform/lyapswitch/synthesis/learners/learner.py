@@ -66,7 +66,7 @@ class Learner(ABC):
     def accepts(cls, condition: Condition) -> bool:
         """By default: a constant multiple of V at the present state, and one term that looks ahead, with no offset."""
         terms = [term for term in ahead_and_present(condition) if term]
-        plain = condition.offset is ZERO and not condition.premises
+        plain = condition.strict and condition.offset is ZERO and not condition.premises
         return plain and len(terms) == len(condition.terms) and not any(term.weight.free for term in terms)
 
     def feasible(self) -> bool:

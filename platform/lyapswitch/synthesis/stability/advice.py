@@ -1,4 +1,4 @@
-"""What to tell the user when the answer is undecided."""
+"""What to tell the user when the answer is not the one hoped for."""
 
 import numpy as np
 
@@ -9,8 +9,12 @@ from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.falsification import Witness
+from lyapswitch.falsification.confirm.kinds import UNSTABLE
 from lyapswitch.reporting.result import Counterexample
 from lyapswitch.synthesis.learners.sampling import Sampler
+
+FAR = 0.2  # from the equilibrium, as a share of the distance to the edge
 
 
 def idle_reset(question: Stability, random: np.random.Generator) -> str:
@@ -47,12 +51,41 @@ def explain(question: Stability, session: Session, outcome: Outcome | None) -> s
     elif condition == "defined":
         advice = "A root's argument touches zero there; write it inside abs(...) or max(0, ...)."
     else:
-        tries = (
-            [] if question.regional else ["a `domain`" if system.is_global else "a smaller domain or `goal: region`"]
+        tries = _remedies(question, outcome)
+        advice = f"Try {', or '.join(tries)}." if tries else ""
+    return f"{session.describe(outcome)} {advice}".strip() if outcome else advice
+
+
+def _remedies(question: Stability, outcome: Outcome | None) -> list[str]:
+    """Only what could take the points at which the condition failed out of its set."""
+    system = question.system
+    points = outcome.points[:, : system.n] if outcome else np.zeros((0, system.n))
+    distances, tries = system.norm.lengths(points) / system.inradius, []
+    if not question.regional and not system.is_global and (distances > FAR).any():
+        tries.append("`goal: region`, to find the part of the domain that does converge")
+    if len(points) and (distances < FAR).all() and not system.is_global:
+        tries.append("a larger `exclude`, for an ultimate bound")
+    free = [switch for switch in system.switches if system.modes[switch.source].where == ALWAYS]
+    if free and system.dwell is not None and not system.timed:
+        tries.append("`dwell: minimize`, to find how slow the switching must be")
+    return tries
+
+
+def weaker_question(question: Stability, witness: Witness) -> str:
+    """What may still hold of a system that does not converge."""
+    system = question.system
+    switches = any(leg.switch is not None for leg in witness.claim.legs)
+    if switches and system.dwell is not None and all(mode.where == ALWAYS for mode in system.modes.values()):
+        if system.timed:
+            return "It may be stable with other limits on the time in each mode."
+        return "It may be stable under slower switching: `dwell: minimize` finds how slow."
+    if witness.kind not in UNSTABLE:
+        return (
+            "The equilibrium may still attract a smaller region: ask with `goal: region`. "
+            "To ask whether motions end up in some set, use `remain`."
         )
-        tries += ["a narrower guard or a (longer) `dwell`"] if system.switches else []
-        advice = f"Try {', '.join([*tries, 'a larger `exclude`'])}, or another seed."
-    return f"{session.describe(outcome)} {advice}" if outcome else advice
+    narrower = "It may be stable for narrower ranges of the parameters. " if witness.parameters else ""
+    return f"{narrower}Motions may still stay in a safe set: ask with `unsafe` or `remain`."
 
 
 def idle_guards(session: Session) -> str:

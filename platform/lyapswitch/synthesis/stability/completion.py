@@ -16,7 +16,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.stability import Stability, confinement, decay
 from lyapswitch.core.taylor.tape import approximate, bounds
 from lyapswitch.synthesis import schedule
-from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments
 from lyapswitch.synthesis.loop import Goal, Loop
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.frame import may_touch
@@ -67,6 +67,15 @@ class Synthesis:
             return self.refine(plan, number(hole))
 
         return self.complete(decaying)
+
+    def from_given(self, family: Family) -> None:
+        """Try to certify with the user's functions."""
+
+        def decaying(hole: float, last: Family | None) -> Family | None:
+            obligations = [] if self.question.regional else family.obligations(decay(family.assignment, number(hole)))
+            return None if obligations and self.session.prove("the conditions", family, obligations) else family
+
+        self.complete(decaying)
 
     def complete(
         self,
@@ -146,8 +155,6 @@ class Synthesis:
             if self.question.sliding:
                 return "The motion was not shown to slide all round the equilibrium, so there is a bound only."
             return f"{what} does not rest at the equilibrium, or was not shown to, so there is a bound only."
-        for mode in () if self.question.sliding else self.loop.linearisation.neutral():
-            return f"The linearisation of the mode '{mode}' does not decay, so there is a bound only."
         return ""
 
     def local(
@@ -155,13 +162,23 @@ class Synthesis:
     ) -> Family | None:
         """Homogeneous functions proved to decay in the whole ball, right up to the equilibrium."""
         if self.question.sliding and self.system.n == 1:  # the surface is the equilibrium, so any function will do
-            return Family(assignments(self.question.local_system, dwell, self.random)[0], [Quadratic(np.eye(1))])
-        choices = assignments(self.question.local_system, dwell, self.random, number(radius))
+            return Family(
+                lyapunov_assignments(self.question.local_system, dwell, self.random)[0], [Quadratic(np.eye(1))]
+            )
+        system = self.question.local_system
+        if self._neutral or has_idle_resets(system, dwell):
+            plans = schedule.exact_plans(system, dwell, (4, 6) if self._neutral else (2,))
+            return next(filter(None, (self.refine(plan, ZERO, number(radius)) for plan in plans)), None)
+        choices = lyapunov_assignments(system, dwell, self.random, number(radius))
         for shape in schedule.forms(self.system, degrees):
             for plan in schedule.polynomials(choices if shape == (2,) else choices[-1:], shape):
                 if family := self.refine(plan, ZERO, number(radius)):
                     return family
         return None
+
+    @property
+    def _neutral(self) -> list[str]:
+        return [] if self.question.sliding else self.loop.linearisation.neutral()
 
     def _can_close(self, dwell: Expr) -> bool:
         """Whether a small enough hole could be closed."""
@@ -172,7 +189,7 @@ class Synthesis:
 
     def _closes_itself(self, certificate: StabilityCertificate) -> bool:
         family, radius = certificate.family, number(certificate.radius)
-        if family.functions[0].opaque or self.question.sliding:
+        if family.functions[0].opaque or self.question.sliding or self._neutral:
             return False
         return not self._obstacle(radius) and self._decays(family, radius)
 
@@ -182,6 +199,11 @@ class Synthesis:
             self.shortfall = obstacle
             return None
         self.shortfall = "No local certificate closed the hole, so there is a bound only; try a smaller `exclude`."
+        if self._neutral:
+            self.shortfall = (
+                f"The linearisation of the mode '{self._neutral[0]}' does not decay, and no function of higher order "
+                "closed the hole, so there is a bound only."
+            )
         dwell = family.assignment.dwell
         if local := self.local(dwell, certificate.radius, (2,)):
             return local

@@ -11,7 +11,7 @@ from lyapswitch.core.model.timing import MAX_DWELL_STEPS
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.synthesis import schedule
-from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.assignments import lyapunov_assignments
 from lyapswitch.synthesis.line_search import bisect
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import Synthesis, decay_goal
@@ -53,7 +53,7 @@ def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_a
 
 
 def _assignments(synthesis: Synthesis, dwell: Expr) -> list[FunctionAssignment]:
-    return assignments(synthesis.system, dwell, synthesis.random)
+    return lyapunov_assignments(synthesis.system, dwell, synthesis.random)
 
 
 def _rounded(synthesis: Synthesis, time: float, least: float = 0.0) -> Expr:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from functools import cached_property
+from functools import cached_property, partial
 
+from lyapswitch.checking.candidates import definedness_of
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import check_time
@@ -15,15 +16,17 @@ from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.falsification import Depth, find_witness
+from lyapswitch.importers.candidates import given_family, storable
 from lyapswitch.synthesis import schedule
-from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments
 from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
-from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_reset
+from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_reset, weaker_question
 from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
@@ -55,28 +58,26 @@ class StabilitySolver(Solver):
         return self.synthesis.best
 
     def solve(self) -> str:
+        reason = self._decide()
+        return weaker_question(self.question, self.witness) if self.witness else reason
+
+    def _decide(self) -> str:
         question, system, session, synthesis = self.question, self.system, self.session, self.synthesis
         session.require(definedness(system))
+        dwell = ZERO if system.dwell is None else system.dwell
+        given = self._given_family(dwell)
         if self._rests and self._refuted(Depth.LINEARISATIONS):
             return ""
-        dwell = ZERO if system.dwell is None else system.dwell
         if obligations := [*definedness(system), *continuation(system, dwell)]:
             for failure in session.prove("the system", "none", obligations):
                 self._refuted(Depth.THOROUGH)
                 return explain(question, session, failure)
         if self._never_active():
             return "No mode may be active anywhere in the domain, so every region would be empty."
-        bound_first = self._may_bound and (question.sliding or not synthesis.can_settle)
-        if not (
-            bound_first
-            and synthesis.bounded(dwell)
-            and not (question.sliding and synthesis.best and synthesis.best.bound)
-        ):
-            if not synthesis.best and (hopeless := idle_reset(question, synthesis.random)):
-                return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
-            self._try_candidates(dwell)
-        if self._may_bound and not (synthesis.best or bound_first or self._rests):
-            synthesis.bounded(dwell)
+        if given:
+            synthesis.from_given(given)
+        elif hopeless := self._learn(dwell):
+            return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
         if best := synthesis.best:
             if not self._rests:
                 self.witness = None
@@ -85,10 +86,37 @@ class StabilitySolver(Solver):
             if not self.witness and self._may_bound:
                 synthesis.narrow()
             return f"{synthesis.shortfall if best.bound else ''} {idle_guards(session)}".strip()
-        if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE):
+        if self._refuted(Depth.THOROUGH) or (not given and self._refuted(Depth.EXHAUSTIVE)):
             return ""
         check_time()
+        if given:
+            detail = explain(question, session, session.resisted) if session.resisted else synthesis.shortfall
+            return f"Your functions give no certificate, which says nothing of the system. {detail}"
         return self._resistance()
+
+    def _given_family(self, dwell: Expr) -> Family | None:
+        if self.options.given is None:
+            return None
+        if self.system.dwell is None:
+            raise InputError("your own functions read no clock, so they cannot go with `dwell: minimize`")
+        family = given_family(self.system, dwell, self.options.given)
+        self.session.require(definedness_of(family, partial(decay, family.assignment, self.question.exclude)))
+        return Family(family.assignment, [storable(self.system, function) for function in family.functions])
+
+    def _learn(self, dwell: Expr) -> str:
+        """Try for convergence or for an ultimate bound, the likelier first. Returns why no candidate can do, if so."""
+        synthesis, sliding = self.synthesis, self.question.sliding
+        bound_first = self._may_bound and (sliding or not synthesis.can_settle)
+        if bound_first and synthesis.bounded(dwell) and not (sliding and synthesis.best and synthesis.best.bound):
+            return ""
+        if has_idle_resets(self.system, dwell) and self._attempt(*schedule.exact_plans(self.system, dwell, (2,))):
+            return ""
+        if not synthesis.best and (hopeless := idle_reset(self.question, synthesis.random)):
+            return hopeless
+        self._try_candidates(dwell)
+        if self._may_bound and not (synthesis.best or bound_first or self._rests):
+            synthesis.bounded(dwell)
+        return ""
 
     def _never_active(self) -> bool:
         if any(map(self.system.active_at_origin, self.system.modes)):
@@ -101,7 +129,7 @@ class StabilitySolver(Solver):
         if self.system.dwell is None:
             minimise_dwell(self.synthesis, candidate, learner, self._attempt)
             return
-        choices = assignments(self.system, dwell, self.synthesis.random)
+        choices = lyapunov_assignments(self.system, dwell, self.synthesis.random)
         regional = self.question.regional
         for stage in region_stages(choices, candidate) if regional else [schedule.ladder(choices, candidate, learner)]:
             for plan in stage:

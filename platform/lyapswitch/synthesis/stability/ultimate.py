@@ -17,7 +17,7 @@ from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.stability import Stability, confinement
 from lyapswitch.core.questions.ultimate import Refinement, absorption, beyond, enclosure
-from lyapswitch.synthesis.assignments import assignments
+from lyapswitch.synthesis.assignments import lyapunov_assignments
 from lyapswitch.synthesis.learners.absorbing import AbsorbingLearner, Fit, Rates
 from lyapswitch.synthesis.line_search import bisect
 from lyapswitch.synthesis.stability.frame import may_touch
@@ -86,7 +86,7 @@ class UltimateBounds:
 
     def certificates(self, dwell: Expr) -> Iterator[StabilityCertificate]:
         """Certificates with no hole, from the simplest functions on. Each still has to be accepted."""
-        choices = assignments(self.system, dwell, self.random)
+        choices = lyapunov_assignments(self.system, dwell, self.random)
         for share in REGIONAL_SHARES if self.question.regional else REGIONAL_SHARES[:1]:
             for degree in (2, 4, 6):
                 for assignment in choices:
@@ -131,7 +131,9 @@ class UltimateBounds:
             return
         if certificate.box is None:
             yield (certificate := replace(certificate, box=self.box(certificate.family, certificate.inner_level)))
-        choices = [c for c in assignments(system, assignment.dwell, self.random) if c.clocked == assignment.clocked]
+        choices = [
+            c for c in lyapunov_assignments(system, assignment.dwell, self.random) if c.clocked == assignment.clocked
+        ]
         assignment, rates = choices[-1] if choices else assignment, dict[int, Rates]()
         for degree in _degrees(assignment):
             for _ in range(SWEEPS if degree < 6 else 1):

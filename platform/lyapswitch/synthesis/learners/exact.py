@@ -1,0 +1,176 @@
+"""Polynomials in which some terms must cancel exactly, which no solver in floating point can promise.
+
+That happens next to a neutral linearisation, where the low orders of dV/dt must vanish, and at a reset that leaves some
+states unmoved. The weights are sought in the exact null space of those terms, and are whole numbers, so doubles hold
+them without rounding.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+from scipy import linalg
+
+from lyapswitch.core.expressions.expansion import NoExpansionError
+from lyapswitch.core.expressions.graph import ONE, Expr, linear_form
+from lyapswitch.core.expressions.polynomials import multiplied_out, on_planes, series
+from lyapswitch.core.functions.function import Function
+from lyapswitch.core.functions.polynomial import Polynomial
+from lyapswitch.core.proof.conditions import Condition
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.synthesis.learners.features import monomial_powers
+from lyapswitch.synthesis.learners.learner import Learner, Shape, Task, is_static
+from lyapswitch.synthesis.learners.linear_programme import minimise
+from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.linearisation import Linearisation
+
+LEAST_MARGIN = 1e-6
+RESOLUTION = 2.0**20  # of each coefficient on the null space
+SAMPLES = 500
+
+
+def state_weights(linearisation: Linearisation, order: int) -> list[int] | None:
+    """1 for the states that span the neutral directions, and order/2 for the rest. None if no states span them."""
+    system, slow = linearisation.system, np.zeros(linearisation.system.n, bool)
+    for matrix in linearisation.jacobians.values():
+        scaled = matrix * system.domain.scale / system.domain.scale[:, None]
+        tolerance = 1e-6 * max(np.abs(scaled).max(), 1e-3)
+
+        def neutral(value: complex, tolerance: float = tolerance) -> bool:
+            return (abs(value) - 1 if system.discrete else value.real) > -tolerance
+
+        _, vectors, count = linalg.schur(scaled, output="complex", sort=neutral)
+        own = np.abs(vectors[:, :count]).max(axis=1, initial=0) > 1e-6
+        if own.sum() != count:
+            return None
+        slow |= own
+    return [1 if flag else order // 2 for flag in slow]
+
+
+class ExactLearner(Learner):
+    """One function for all modes. Its shape is the order of dV/dt in the neutral states, or 2 if there are none."""
+
+    name, rounds = "exact", 8
+
+    @classmethod
+    def accepts(cls, condition: Condition) -> bool:
+        return super().accepts(replace(condition, strict=True))
+
+    def __init__(self, task: Task, shape: Shape) -> None:
+        system, (self.order,), self.task = task.assignment.system, shape, task
+        self.n, self.system = system.n, system
+        weights = [1] * self.n if self.order == 2 else state_weights(task.linearisation, self.order)
+        self.weights = np.array(weights or [1] * self.n)
+        candidates = (p for degree in range(2, self.order + 1) for p in monomial_powers(self.n, degree))
+        self.powers = np.array([[*p, 0, 0] for p in candidates if sum(p) == 2 or self.weights @ p <= self.order])
+        try:
+            self.basis = self._null_space() if weights else []
+            self.tapes = {c: Tape([self._quantity(c, vector) for vector in self.basis]) for c in task.conditions}
+        except NoExpansionError:
+            self.basis, self.tapes = [], {}
+        self.samplers = {condition: Sampler(system, condition.where, task.random) for condition in self.tapes}
+        self.reach = np.abs(task.conditions[0].where.box(system)[:, : self.n]).max(axis=0)
+        self.rows = [self._rows(condition, self._drawn(condition)) for condition in self.tapes if self.basis]
+        self.function: Function | None = None
+
+    def _polynomial(self, weights: Sequence[int]) -> Polynomial:
+        used = np.flatnonzero(weights)
+        return Polynomial(np.eye(self.n), self.powers[used], np.zeros((self.n, self.n)), np.array(weights, float)[used])
+
+    def _quantity(self, condition: Condition, weights: Sequence[int]) -> Expr:
+        quantity = condition.obligation([self._polynomial(weights)]).quantity
+        return multiplied_out(on_planes([quantity], condition.where.atoms)[0], self.n)
+
+    def _null_space(self) -> list[list[int]]:
+        """Whole vectors that span the weights for which each term that must vanish does."""
+        from flint import fmpq, fmpq_mat
+
+        count = len(self.powers)
+        equations: dict[object, dict[int, Fraction]] = defaultdict(dict)
+        multipliers = 0
+        for index, condition in enumerate(c for c in self.task.conditions if not is_static(c)):
+            exprs = [self._quantity(condition, unit) for unit in np.eye(count, dtype=int).tolist()]
+            columns = list(enumerate(exprs))
+            if not condition.strict:  # multiples of the guard's own terms may remain
+                for atom in on_planes([atom.expr for atom in condition.where.atoms], condition.where.atoms):
+                    columns.append((count + multipliers, atom))
+                    multipliers += 1
+            for column, expr in columns:
+                for key, value in self._forbidden(condition, expr):
+                    equations[index, key][column] = value
+        width = count + multipliers
+        entries = [
+            fmpq(*Fraction(row.get(k, 0)).as_integer_ratio()) for row in equations.values() for k in range(width)
+        ]
+        null, nullity = fmpq_mat(len(equations), width, entries).numer_denom()[0].nullspace()
+        vectors = (
+            [[int(null[row, k]) for row in range(count)] for k in range(nullity)]
+            if equations
+            else np.eye(count, dtype=int).tolist()
+        )
+        vectors = [[entry // math.gcd(*vector) for entry in vector] for vector in vectors if any(vector)]
+        return [vector for vector in vectors if max(map(abs, vector)) < 2**30]
+
+    def _forbidden(self, condition: Condition, expr: Expr) -> Iterator[tuple[object, Fraction]]:
+        for powers, coefficient in series(expr, self.n).items():
+            low = self.weights @ powers < self.order if condition.strict else max(powers) != sum(powers)
+            if low and not coefficient.free & ((1 << self.n) - 1):
+                constant, terms = linear_form(coefficient)
+                yield from (((powers, term), value) for term, value in [(ONE, constant), *terms.items()])
+
+    def _drawn(self, condition: Condition) -> np.ndarray:
+        """Samples of the set, and the same drawn in along the curves on which every state matters alike."""
+        sampler = self.samplers[condition]
+        points = sampler.draw(SAMPLES * self.n)
+        nearer = points.copy()
+        nearer[:, : self.n] *= (0.02 ** self.task.random.random((len(points), 1))) ** self.weights
+        nearer, inside = sampler.settle(nearer)
+        return np.vstack([points, nearer[inside]])
+
+    def _rows(self, condition: Condition, points: np.ndarray) -> np.ndarray:
+        """The quantity for each vector of the basis, over the size that it should have."""
+        z = np.abs(points[:, : self.n]) / self.reach + 1e-30
+        if is_static(condition):
+            size = (z**2).sum(axis=1)
+        elif condition.strict:
+            size = (z ** (self.order / self.weights)).sum(axis=1)
+        else:
+            landing = Tape(condition.terms[0].point[: self.n])(points)
+            size = (((landing - points[:, : self.n]) / self.reach) ** 2).sum(axis=1) + 1e-30
+            points, size = points[size > 1e-8 * (z**2).sum(axis=1)], size[size > 1e-8 * (z**2).sum(axis=1)]
+        return np.nan_to_num(self.tapes[condition](points)) / size[:, None]
+
+    def propose(self) -> list[Function] | None:
+        if not self.basis:
+            return None
+        vectors = np.array(self.basis, float)
+        sizes = np.abs(vectors) @ np.prod(self.reach ** self.powers[:, : self.n], axis=1)
+        blocks = [rows / sizes for rows in self.rows if len(rows)]
+        matrix = np.vstack([rows / max(np.median(np.abs(rows).max(axis=1)), 1e-30) for rows in blocks])
+        cost = np.append(np.zeros(len(sizes)), -1.0)
+        first = np.arange(0, len(matrix), 1 + len(matrix) // (10 * len(cost)))
+        found = minimise(cost, np.column_stack([matrix, np.ones(len(matrix))]), np.zeros(len(matrix)), 1.0, first)
+        if found is None or found[0][-1] < LEAST_MARGIN:
+            return None
+        shares = found[0][:-1] / sizes
+        scale = min(RESOLUTION * sizes.max(), 2.0**52 / (np.abs(shares) @ np.abs(vectors)).max())
+        self.function = self._polynomial((np.round(shares * scale) @ vectors).tolist())
+        return self.attempt()
+
+    def attempt(self) -> list[Function] | None:
+        return [self.function] if self.function else None
+
+    def learn(self, condition: Condition, points: np.ndarray) -> None:
+        points = points[np.abs(points[:, : self.n]).any(axis=1)]
+        self.rows[list(self.tapes).index(condition)] = np.vstack(
+            [
+                self.rows[list(self.tapes).index(condition)],
+                self._rows(condition, points),
+                self._rows(condition, self._drawn(condition)),
+            ]
+        )

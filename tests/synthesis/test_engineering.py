@@ -1,0 +1,230 @@
+"""True equilibria, ultimate bounds, walls, piecewise functions, idle resets and neutral linearisations."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import brentq
+
+import lyapswitch as ls
+from lyapswitch.cli import main
+from lyapswitch.core.questions.problem import EXAMPLES
+
+
+def model(name):
+    return ls.load(EXAMPLES / f"engineering/{name}.yaml")
+
+
+def single(dynamics, domain=1, **keys):
+    shape = {"box": domain} if isinstance(domain, dict) else {"ball": domain}
+    return ls.Problem(states=list(dynamics), domain=shape, modes={"m": {"dynamics": dynamics}}, **keys)
+
+
+def certify(problem, **settings):
+    return ls.certify(problem, workers=0, **settings)
+
+
+@pytest.fixture
+def reloaded(tmp_path):
+    def reloaded(certificate, **changes):
+        (tmp_path / "certificate.json").write_text(json.dumps(json.loads(certificate.to_json()) | changes))
+        return ls.Certificate.load(tmp_path)
+
+    return reloaded
+
+
+@pytest.fixture
+def proved(reloaded):
+    def proved(problem, **settings):
+        result = certify(problem, **settings)
+        assert result.verdict == "certified", result.summary()
+        certificate = reloaded(result.certificate)
+        assert certificate.to_json() == result.certificate.to_json()
+        assert certificate.check(workers=0).verdict == "certified"
+        return certificate
+
+    return proved
+
+
+def converges(problem):
+    certificate = certify(problem, candidate="quadratic").certificate
+    return certificate is not None and certificate.bound == 0
+
+
+def test_a_rounded_equilibrium_is_moved_to_the_true_one(proved, reloaded):
+    certificate = proved(model("reactor"))
+    assert certificate.bound == 0 and certificate.share > 0.85
+    assert certificate.equilibrium == pytest.approx([0.87725, 324.475], rel=1e-5)
+    assert "Ca = 0.87725" in certificate.claim()
+    assert ls.simulate(certificate.problem, [0.8, 322], duration=60).states[-1] == pytest.approx(
+        certificate.equilibrium
+    )
+    with pytest.raises(ls.InputError, match="equilibrium"):
+        reloaded(certificate, equilibrium=[0.88, 324.5])
+    assert reloaded(certificate, equilibrium=None).check(workers=0).verdict == "refuted"
+
+
+@pytest.mark.parametrize("typed", [0.305, np.arcsin(0.3)])
+def test_modes_and_ranges_share_an_equilibrium_with_no_formula(typed, proved):
+    modes = {name: {"dynamics": ["v", f"0.3 - sin(x) - {damping}*v"]} for name, damping in (("a", "c"), ("b", "2"))}
+    keys = {"parameters": {"c": [1, 1.5]}, "equilibrium": [typed, 0], "domain": {"ball": 0.5}, "switching": "arbitrary"}
+    certificate = proved(ls.Problem(states=["x", "v"], modes=modes, **keys))
+    low, high = certificate.ultimate["x"]
+    assert certificate.bound == 0 and low <= np.arcsin(0.3) <= high < low + 1e-9
+
+
+def test_a_rounded_equilibrium_of_a_map(proved):
+    certificate = proved(single({"x": "cos(x)"}, 0.3, time="discrete", equilibrium=[0.74]))
+    assert certificate.equilibrium == pytest.approx(brentq(lambda x: np.cos(x) - x, 0, 1))
+
+
+def test_a_true_equilibrium_that_is_unstable_is_refuted(tmp_path):
+    result = certify(single({"x": "v", "v": "0.3 - sin(x) - v"}, 0.5, equilibrium=[2.84, 0]))
+    assert result.verdict == "refuted" and result.witness.kind == "linearisation"
+    result.witness.save(tmp_path / "witness.json")
+    assert ls.Witness.load(tmp_path / "witness.json").replay()
+
+
+def test_equilibria_a_hair_apart_give_a_bound_and_no_convergence(proved):
+    modes = {"a": {"dynamics": ["0.3 - sin(x)"]}, "b": {"dynamics": ["0.3 + 1e-15 - sin(x)"]}}
+    problem = ls.Problem(states=["x"], equilibrium=[0.3], domain={"ball": 0.5}, modes=modes, switching="arbitrary")
+    certificate = proved(problem)
+    assert certificate.bound > 0 and certificate.ultimate["x"][0] < np.arcsin(0.3) < certificate.ultimate["x"][1]
+
+
+@pytest.mark.parametrize("keys", [{}, {"equilibrium": [2.01, 11.9]}, {"parameters": {"E": [22, 26]}}])
+def test_a_converter_converges_to_its_sliding_equilibrium(keys, proved):
+    certificate = proved(model("buck").replace(**keys))
+    assert certificate.bound == 0 and certificate.share > 0.85 and certificate.equilibrium.tolist() == [2, 12]
+
+
+@pytest.mark.parametrize(("rate", "stable"), [("-0.01*x + y", True), ("0.01*x + y", False)])
+def test_a_relay_converges_only_if_its_sliding_motion_does(rate, stable):
+    assert converges(single({"x": rate, "y": "-2*sign(y)"})) == stable
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "true", "allowed"),
+    [
+        ("thermostat", "T", (19, 21), (18.9, 21.1)),
+        ("boost", "v", (23.984, 24.016), (23.95, 24.05)),
+        ("suspension", "x", (-0.0205, 0.0205), (-0.032, 0.032)),
+        ("friction", "x", (-0.005, 0.005), (-0.0075, 0.0075)),
+        ("bouncing_ball", "h", (0, 0), (-0.01, 0.01)),
+    ],
+)
+def test_an_ultimate_bound_holds_the_true_set_and_little_more(name, state, true, allowed, proved):
+    certificate = proved(model(name))
+    low, high = certificate.ultimate[state]
+    assert allowed[0] <= low <= true[0] and true[1] <= high <= allowed[1]
+    half = tuple(tuple(end / 2 for end in ends) for ends in certificate.boxes[-1])
+    greedy = dataclasses.replace(certificate, box=half, refinements=())
+    assert name == "bouncing_ball" or greedy.check(workers=0).verdict == "refuted"
+
+
+def test_each_refinement_is_checked(proved):
+    certificate = proved(single({"x": "d - x"}, parameters={"d": [-0.1, 0.2]}))
+    assert certificate.ultimate["x"] == pytest.approx((-0.1, 0.2), abs=0.005)
+    *earlier, last = certificate.refinements
+    for box in (((-0.099,), last.box[1]), (last.box[0], (0.199,))):
+        false = dataclasses.replace(certificate, refinements=(*earlier, last._replace(box=box)))
+        assert false.check(workers=0).verdict == "refuted"
+
+
+def test_an_equilibrium_in_a_corner_attracts_the_whole_box(proved):
+    certificate = proved(model("epidemic"))
+    assert certificate.bound == 0 and certificate.contains("term", [[0, 0], [1, 1], [0, 1]]).all()
+
+
+@pytest.mark.parametrize("time", ["continuous", "discrete"])
+@pytest.mark.parametrize("leak", [1e-9, -1e-9])
+def test_a_wall_limits_the_region_only_if_a_motion_crosses_it(time, leak):
+    own = "0.5" if time == "discrete" else "-1"
+    problem = single({"x": f"{own}*x + {leak}*y", "y": f"{own}*y"}, {"x": [0, 1], "y": [0, 1]}, time=time)
+    certificate = certify(problem, candidate="quadratic").certificate
+    assert bool(certificate and certificate.contains("m", [[0, 0.5]])[0]) == (leak > 0)
+
+
+@pytest.mark.parametrize(("growth", "stable"), [(1.4, True), (1.61, False)])
+def test_a_flower_needs_a_switch_condition_only_where_it_is_crossed(growth, stable):
+    problem = model("flower")
+    modes = json.loads(json.dumps(problem.source["modes"]).replace("1.4", str(growth)))
+    assert converges(problem.replace(modes=modes)) == stable
+
+
+def test_relaxed_conditions_still_hold_sliding_modes_together(reloaded, proved):
+    certificate = proved(model("flower"))
+    sliding = ls.load("sliding_unstable").source["modes"]
+    for where in ("x2 >= 0", "x2 <= 0"):
+        assert any(mode["where"] == where for mode in sliding.values())
+    functions = [{"kind": "quadratic", "weights": [[2, s], [s, 1.5]]} for s in (1.5, -1.5)]
+    family = {"functions": functions, "modes": {"above": [0], "below": [1]}, "relaxed": True}
+    changes = {"problem": ls.load("sliding_unstable").source, "local": family | {"radius": 0.5}, "norm": None}
+    result = reloaded(certificate, **family, **changes).check(workers=0)
+    assert "switch" in {found.condition for found in result.counterexamples}
+
+
+def test_a_piecewise_map_has_the_functions_of_the_modes_that_step_next(proved):
+    modes = {
+        "right": {"A": [[-0.1, -2], [0.3, 0]], "where": "x >= 0"},
+        "left": {"A": [[0.1, -0.3], [1.4, 0.1]], "where": "x <= 0"},
+    }
+    problem = ls.Problem(time="discrete", states=["x", "y"], domain={"ball": 1}, modes=modes, switching="arbitrary")
+    result = certify(problem)
+    starts = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    assert result.verdict != "undecided"
+    for start in starts[result.certificate.contains("right", starts)] if result.certificate else ():
+        assert ls.simulate(problem, start, "right", duration=3000).ended == "converged"
+
+
+def test_a_reset_element_converges(proved):
+    assert proved(model("reset_control")).bound == 0
+
+
+def test_an_idle_reset_is_no_way_on_from_a_wall():
+    modes = {"m": {"dynamics": ["-x", "-y"], "where": "x >= 0.5"}}
+    switching = [{"from": "m", "to": "m", "reset": {"y": 0}}]
+    result = certify(ls.Problem(states=["x", "y"], domain={"ball": 1}, modes=modes, switching=switching))
+    assert result.verdict == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("stable", "unstable"),
+    [
+        ({"x": "v", "v": "-x^3 - v"}, {"x": "v", "v": "1e-12*x - x^3 - v"}),
+        ({"x": "v", "v": "-sin(x) - v^3"}, {"x": "v", "v": "-sin(x) + 1e-12*v - v^3"}),
+        ({"x": "x*v - 1.1*x^3", "v": "x^2 - v"}, {"x": "x*v - 0.99*x^3", "v": "x^2 - v"}),
+    ],
+)
+def test_a_neutral_linearisation_is_decided_by_its_higher_terms(stable, unstable, proved):
+    assert proved(single(stable, 0.3)).bound == 0
+    assert not converges(single(unstable, 0.3))
+
+
+def test_volume_and_extent_of_a_tiny_ellipsoid(proved):
+    certificate = proved(single({state: f"-{state}" for state in "wxyz"}))
+    small = dataclasses.replace(certificate, level=1e-4)
+    assert small.volume == pytest.approx(np.pi**2 / 2 * 1e-8, rel=0.03)
+    assert small.share == pytest.approx(1e-8, rel=0.03)
+    assert np.array(list(small.extent.values())) == pytest.approx(np.tile([-0.01, 0.01], (4, 1)), rel=0.03)
+
+
+def test_your_own_functions_give_a_whole_certificate(proved, tmp_path, capsys):
+    pendulum = single({"s": "v", "v": "0.3 - sin(s) - v"}, 1, equilibrium=[0.3, 0])
+    energy = "v^2/2 - cos(s) - 0.3*s + 0.3*v*(s - 0.30469)"
+    assert proved(pendulum, candidate={"m": energy}).bound == 0
+    assert "Your functions" in certify(pendulum, candidate={"m": "s^2 - v^2"}).reason
+    network = torch.nn.Sequential(torch.nn.Linear(1, 2), torch.nn.Softplus(), torch.nn.Linear(2, 1))
+    network[0].weight.data, network[0].bias.data = torch.tensor([[1.0], [-1.0]]), torch.tensor([-2.0, 2.0])
+    network[2].weight.data = torch.ones(1, 2)
+    assert proved(single({"x": "2 - x"}, equilibrium=[2]), candidate={"m": network}).bound == 0
+    arguments = ["certify", "fossil_nonpoly0", "--workers", "0", "--out", str(tmp_path / "out"), "--function"]
+    assert main([*arguments, " + ".join(f"{state}^2" for state in ls.load("fossil_nonpoly0").states)]) == 0
+    assert "given function" in capsys.readouterr().out
+
+
+def test_a_refutation_names_a_weaker_question():
+    assert "`dwell: minimize`" in certify(ls.load("linear_pair_arbitrary")).reason
+    assert "`goal: region`" in certify(ls.load("van_der_pol").replace(goal=None)).reason
