@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/installed
 	$(BIN)/lyapswitch certify pendulum
@@ -13,6 +13,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed
+	$(BIN)/python docs/write_api.py
+	$(BIN)/python docs/write_gallery.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -94,3 +94,11 @@ def test_in_a_notebook():
         assert result.certificate.claim() in page.text and MODE in page.text and {"math", "img"} <= set(page.tags)
     assert result.certificate.function()._repr_latex_().startswith("$")
     assert result.plot()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_growth_rate_is_no_verdict_on_stability(tmp_path):
+    assert main(["rate", "jsr_unstable", "--tolerance", "0.1", "--workers", "0", "--out", str(tmp_path)]) == 0
+    both = report(tmp_path).text
+    assert ls.Certificate.load(tmp_path).claim() in both and ls.Witness.load(tmp_path).description in both
+    (tmp_path / "certificate.json").unlink()
+    assert not re.search("certified|refuted", both + report(tmp_path).text)

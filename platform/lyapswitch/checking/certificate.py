@@ -33,7 +33,15 @@ if TYPE_CHECKING:
 
 
 class Certificate(Region):
-    """The answer "yes" to a problem's question, for every motion that starts in a region, with its proof's numbers."""
+    """The answer "yes" to a problem's question, for every motion that starts in a region, with its proof's numbers.
+
+    Some members belong to one kind of question or of proof only, as their meanings say.
+
+    Attributes:
+        level: the region is where a mode's function is at most this.
+        family: the functions, and which mode has which.
+        bound: how near the equilibrium every motion is proved to end up; 0 if it converges.
+    """
 
     def __repr__(self) -> str:
         return f"<Certificate for {self.problem.name}: {self.claim()}>"

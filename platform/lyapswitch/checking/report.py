@@ -10,10 +10,11 @@ from typing import Any
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions.certificate_file import FILE as CERTIFICATE
+from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.falsification.witness import Witness
 from lyapswitch.reporting.output import PICTURE, PROBLEM, REPORT, WITNESS
 from lyapswitch.reporting.page import theorems
-from lyapswitch.reporting.page.formulas import formulas
+from lyapswitch.reporting.page.formulas import formulas, level_of
 from lyapswitch.reporting.page.render import drawn, embedded, problem_text, render
 from lyapswitch.reporting.pictures.figure import draw
 from lyapswitch.results.certification import SUMMARY
@@ -34,7 +35,9 @@ def write_report(folder: Folder, timeout: float, version: str) -> bool:
     files = [file for file in (CERTIFICATE, WITNESS) if folder.exists(file)]
     summaries = SUMMARY.read(folder).to_pylist() if folder.exists(SUMMARY.file) else []
     if not files and not summaries:
-        raise InputError(f"{folder} holds no result; give the --out of `lyapswitch certify`, `survey` or `sweep`")
+        raise InputError(
+            f"{folder} holds no result; give the --out of `lyapswitch certify`, `rate`, `survey` or `sweep`"
+        )
     if not files and summaries[0]["verdict"] != "undecided":
         raise InputError(f"{folder}: the certificate or the witness is missing; run `lyapswitch certify` again")
     if files:
@@ -64,17 +67,18 @@ def proved_again(certificate: Certificate | None, witness: Witness | None, timeo
     if doubts:
         return page | {"verdict": UNCONFIRMED, "lines": []}
     page |= {"verdict": "refuted", "lines": [], "assumptions": theorems.model_assumptions(problem.system)}
+    is_rate = GrowthRate.name in (certificate and certificate.question.name, witness and witness.kind)
     if certificate:
-        page |= _certified(certificate)
+        page |= _certified(certificate, with_pictures=not is_rate)
     if witness:
         page["lines"] += [witness.description]
     if witness and not certificate:
-        page["pictures"] = drawn(partial(draw, problem, witness=witness))
-    return page
+        page["pictures"] = [] if is_rate else drawn(partial(draw, problem, witness=witness))
+    return page | ({"verdict": "growth rate"} if is_rate else {})
 
 
-def _certified(certificate: Certificate) -> dict[str, Any]:
-    pictures, functions = drawn(certificate.plot), formulas(certificate)
+def _certified(certificate: Certificate, with_pictures: bool) -> dict[str, Any]:
+    pictures, functions = drawn(certificate.plot) if with_pictures else [], formulas(certificate)
     if pictures and 2 < certificate.system.n <= MOST_PROJECTED:
         pictures += drawn(partial(certificate.plot, project=True))
     return {
@@ -84,7 +88,7 @@ def _certified(certificate: Certificate) -> dict[str, Any]:
         "conditions": theorems.conditions(certificate),
         "pictures": pictures,
         "formulas": functions,
-        "level": certificate.level if any(formula.name == "V" for formula in functions) else None,
+        "level": level_of(certificate, functions),
     }
 
 

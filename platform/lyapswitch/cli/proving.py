@@ -22,7 +22,7 @@ def add_search_arguments(
 ) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object in place of the summary")
     parser.add_argument("--timeout", type=float, default=timeout, metavar="SECONDS", help="default: %(default)g")
-    parser.add_argument("--verifier", choices=verifiers, default="native")
+    parser.add_argument("--verifier", choices=verifiers, default="native", help="default: native")
     parser.add_argument(
         "--workers", type=int, metavar="N", help="Ray actors; 0 for none; default: one a core, once a search is long"
     )
@@ -30,8 +30,10 @@ def add_search_arguments(
 
 
 def add_learning_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, metavar="N")
-    parser.add_argument("--candidate", choices=("auto", "quadratic", "neural"), default="auto")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="fixes every random choice; default: 0")
+    parser.add_argument(
+        "--candidate", choices=("auto", "quadratic", "neural"), default="auto", help="the kind of function"
+    )
     parser.add_argument("--learner", choices=("fast", "adam"), default="fast", help="adam is the published method")
 
 

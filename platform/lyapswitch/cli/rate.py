@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="a folder or a URI for the proofs; default: results/<name>-rate")
     parser.add_argument("--tolerance", type=float, default=1e-7, metavar="GAP", help="default: %(default)g")
     parser.add_argument("--overshoot", action="store_true", help="bound that of a linear system too; widens the gap")
-    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="fixes every random choice; default: 0")
     proving.add_search_arguments(parser, timeout=20.0, verifiers=("native",))
     parser.epilog = "Exit status: 0 an upper bound is proved, 2 bad input, 3 none is."
 

@@ -88,6 +88,7 @@ class Witness(Evidence):
             return is_defined(tangent.system) and any(confirmed(tangent, claim) for claim in claims)
 
     def to_json(self) -> str:
+        """The text of the witness's file."""
         content = {
             "format": FORMAT,
             "format_version": VERSION,

@@ -98,6 +98,7 @@ class StructuredRegion(Region, StructuredProof):
 
     @property
     def log_share(self) -> float:
+        """The least of `log_shares`."""
         return min(self.log_shares.values())
 
     @cached_property

@@ -102,6 +102,7 @@ class Region(Proof):
 
     @cached_property
     def problem(self) -> Problem:
+        """The problem that it answers."""
         return Problem(self.question)
 
     @property

@@ -26,6 +26,8 @@ Proved = TypeVar("Proved", bound=Region)
 
 
 class Verdict(StrEnum):
+    """The answer to a question. `holds` is that of `verify`, which proves conditions and no claim."""
+
     CERTIFIED = "certified"
     HOLDS = "holds"
     REFUTED = "refuted"
@@ -48,6 +50,7 @@ class Counterexample:
     round: int = 0
 
     def place(self, states: Sequence[str]) -> str:
+        """The point as text, given the states' names."""
         values = {**dict(zip(states, self.point, strict=True)), **self.parameters}
         return ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
 
@@ -68,7 +71,9 @@ class Round:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Generic[Proved]):
-    """`reason` says why the verdict is not better: what resisted, or why there is only a bound, and what to try.
+    """A verdict with its certificate or witness.
+
+    `reason` says why the verdict is not better: what resisted, or why there is only a bound, and what to try.
 
     An undecided result has an `observation` if simulation shows a failure that could not be proved.
     """

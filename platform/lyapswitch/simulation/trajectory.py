@@ -51,6 +51,7 @@ class Trajectory:
 
     @classmethod
     def join(cls, system: System, pieces: Sequence[Piece], ended: End) -> Trajectory:
+        """The run that the simulator's pieces make."""
         rows, counts = np.vstack([piece.rows for piece in pieces]), [len(piece.rows) for piece in pieces]
         modes = np.repeat([piece.mode for piece in pieces], counts)
         sliding = np.repeat([piece.partner for piece in pieces], counts)

@@ -10,6 +10,7 @@ import sympy
 
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import Expr
+from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.exporters.functions import Controller, LyapunovFunction
 from lyapswitch.exporters.symbolic import latex, written_size
 from lyapswitch.reporting.region import Region
@@ -41,6 +42,13 @@ def formulas(certificate: Region) -> list[Formula]:
         laws = controller.to_sympy() if _is_short(*controller.roots) else [None] * len(controller.inputs)
         found += [_formula(name, modes, law) for name, law in zip(controller.inputs, laws, strict=True)]
     return found
+
+
+def level_of(certificate: Region | None, functions: list[Formula]) -> float | None:
+    """The level of V that bounds the region, if V is shown and nothing else bounds it."""
+    if not certificate or certificate.system.is_global or certificate.question.name == GrowthRate.name:
+        return None
+    return certificate.level if any(formula.name == "V" for formula in functions) else None
 
 
 def _shared(by_mode: dict[str, Any]) -> Iterator[tuple[Any, list[str]]]:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 from matplotlib.figure import Figure
 
-from lyapswitch.reporting.page.formulas import formulas
+from lyapswitch.reporting.page.formulas import formulas, level_of
 from lyapswitch.reporting.page.render import drawn, render
 from lyapswitch.reporting.region import Region
 
 
 def fragment(heading: str, lines: Sequence[str], plot: Callable[[], Figure], certificate: Region | None = None) -> str:
     functions = formulas(certificate) if certificate else []
-    level = certificate.level if functions and certificate else None
+    level = level_of(certificate, functions)
     return render("notebook.html", heading=heading, lines=lines, pictures=drawn(plot), formulas=functions, level=level)

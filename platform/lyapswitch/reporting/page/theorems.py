@@ -8,7 +8,7 @@ from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.model.system import System
 from lyapswitch.reporting.region import Region
 
-THEOREMS = {  # by the question's name
+THEOREMS = {  # by the parts of the question's title
     "stability": (
         "Give each mode a Lyapunov function V. Suppose that, away from the equilibrium, V is positive, decreases along "
         "the mode's motion and does not rise at a switch, and that no motion can leave the domain, or come to an end, "
@@ -19,14 +19,28 @@ THEOREMS = {  # by the question's name
     "safety": (
         "Give each mode a barrier function. Suppose that the set where it is at most the level holds the initial "
         "states and no unsafe state, and that no flow, step or switch leads out of it. Then that set is invariant, and "
-        "every motion from it is safe. If a ranking function that is bounded below also falls at a fixed rate until a "
-        "set is reached, then every motion reaches that set within a bounded time."
+        "every motion from it is safe."
+    ),
+    "growth rate": (
+        "Suppose that a norm, or a positive homogeneous function of the state, grows along every motion no faster "
+        "than the rate allows. Then no motion outgrows a constant times that rate. A motion that is shown to grow at "
+        "some rate gives the lower bound."
+    ),
+    "reach": (
+        "Suppose that no motion leaves the region, and that until the target a positive ranking function falls at an "
+        "exponential rate. It is bounded below there, so every motion reaches the target within a bounded time."
+    ),
+    "remain": (
+        "Suppose that every motion from the region arrives in a set that lies within `remain`, and that no flow, step "
+        "or switch leads out of that set. Then every motion ends up in `remain` for good."
     ),
 }
 TIMED = (
-    " Under dwell times the functions also read a timer, so that the decrease during a stay can pay for a rise at a "
+    "Under dwell times the functions also read a timer, so that the decrease during a stay can pay for a rise at a "
     "switch."
 )
+GLOBAL = "The system is homogeneous, so what is proved near the origin holds at every scale."
+PROJECTED = "All this is applied to the smaller system that the expressions of `converge` obey."
 MEANINGS = {
     "order of the radii and levels": "the inner sets lie within the outer ones",
     "positive": "V is positive",
@@ -42,16 +56,30 @@ MEANINGS = {
     "sector": "a nonlinear term keeps to its sector",
     "reach": "the region keeps within the bounds that sectors or neighbours assume",
     "expiry": "a switch is possible when a stay must end",
+    "attraction": "both modes push towards the sliding surface",
+    "initial": "the region holds the initial states",
+    "unsafe": "the region holds no unsafe state",
+    "barrier": "no motion crosses the region's boundary outward",
+    "progress": "the ranking function falls at its rate",
+    "time": "the ranking function starts low enough for the time bound",
+    "arrival": "a motion that meets the target is in the inner invariant set",
+    "remain": "a motion that has arrived stays in `remain`",
+    "growth": "V grows no faster than the rate allows",
+    "floor": "V is at least a multiple of a power of |x − x*|",
+    "overshoot": "V starts at most at a multiple of that power",
+    "sector": "each nonlinear term lies in its sector",
 }
 
 
 def theorem(certificate: Region) -> str:
     """A certificate may state its own, with a method of this name."""
+    system, general = certificate.system, "If each condition below holds on the whole of its set, so does the claim."
+    parts = [THEOREMS.get(part, general) for part in certificate.question.title.split("+")]
+    if system.timed or certificate.dwell:
+        parts.append(TIMED)
     if own := getattr(certificate, "theorem", None):
-        return own()
-    general = "If each of the conditions below holds at every point of its set, then so does the claim."
-    timed = certificate.system.timed or certificate.dwell
-    return THEOREMS.get(certificate.question.name, general) + (TIMED if timed else "")
+        parts = [own()]
+    return " ".join([*parts, *([GLOBAL] if system.is_global else []), *([PROJECTED] if system.projection else [])])
 
 
 def conditions(certificate: Region) -> list[tuple[str, str, int]]:

@@ -111,9 +111,10 @@ class Scene(Canvas):
         where = system.modes[mode].where
         if certificate := self.certificate:
             values = projected(certificate, mode, view) if self.project else certificate.value(mode, view.x)
+            excess = -np.ones_like(values) if system.is_global else values - certificate.level
             if shared and not self.project:
-                values = np.where(satisfied(where, view.y), values, np.nan)
-            region, label = PathPatch(view.below(values, certificate.level)), "certified region"
+                excess = np.where(satisfied(where, view.y), excess, np.nan)
+            region, label = PathPatch(view.below(excess)), "certified region"
             label = f"region in {_short(mode)}" if shared else label
             self.patch(axes, region, label, facecolor=to_rgba(colour, 0.17), edgecolor=colour, lw=1.5)
             if not flat and not shared and certificate.level > 0:
@@ -133,6 +134,8 @@ class Scene(Canvas):
             self.legend.setdefault(label, Patch(facecolor=to_rgba(tint, 0.25), edgecolor=tint, ls="--"))
             axes.add_artist(PathPatch(view.below(view.margin(guard)), facecolor=to_rgba(tint, 0.25), lw=0, zorder=1.7))
             self.line(axes, view.outline(guard), color=tint, lw=1.3, ls="--", zorder=1.8)
+        if system.is_global:  # it has no domain
+            return
         drawn = set(axes.get_children()) - before
         self.patch(axes, domain, "domain", fill=False, edgecolor=INK, lw=0.9, zorder=2)
         for artist in drawn:
