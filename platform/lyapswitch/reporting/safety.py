@@ -53,11 +53,14 @@ class SafeRegion(Region, SafetyProof):
         return self.arrival.time if self.arrival else None
 
     def _value(self, mode: str) -> Expr:
+        """The largest of the functions that bound the region."""
         value = super()._value(mode)
-        if not self.barrier or not self.stability or self.approach:
-            return value
-        other = self.stability._value(mode) - number(self.stability.level)
-        return (value + other + apply(Op.ABS, value - other)) / 2
+        others = [fence.assignment.starts[str(mode)].present.value(fence.functions) for fence in self.fences]
+        if self.barrier and self.stability and not self.approach:
+            others.append(self.stability._value(mode) - number(self.stability.level))
+        for other in others:
+            value = (value + other + apply(Op.ABS, value - other)) / 2
+        return value
 
     def claim(self) -> str:
         question, fates = self.question, []
@@ -96,6 +99,7 @@ class SafeRegion(Region, SafetyProof):
     def candidate(self) -> str:
         parts = {
             "barrier": self.barrier,
+            "fences": " and ".join(map(str, self.fences)),
             "core": self.core,
             "ranking": self.arrival and self.arrival.family,
             "approach": self.approach and self.approach.family,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, number
+from lyapswitch.core.expressions.graph import Expr, Vector, number
 from lyapswitch.core.functions.function import Function, describe
 
 
@@ -22,14 +22,17 @@ class Offset(Function):
 
     @property
     def clocked(self) -> bool:
-        return len(self.centre) > self.states
+        return len(self.centre) > self.states or self.inner.clocked
 
     @property
     def vanishes_at_origin(self) -> bool:
         return False
 
     def _moved(self, inputs: Vector) -> Vector:
-        return (*(part - number(middle) for part, middle in zip(inputs, self.centre.tolist(), strict=False)), ONE)
+        return (
+            *(part - number(middle) for part, middle in zip(inputs, self.centre.tolist(), strict=False)),
+            inputs[-1],
+        )
 
     def _build(self, inputs: Vector) -> Expr:
         return self.inner.value(self._moved(inputs)) + number(self.constant)
@@ -37,7 +40,7 @@ class Offset(Function):
     def _build_rate(self, inputs: Vector, direction: Vector) -> Expr:
         if not self.opaque:
             return super()._build_rate(inputs, direction)
-        return self.inner.rate(self._moved(inputs), (*direction[: len(self.centre)], ZERO))
+        return self.inner.rate(self._moved(inputs), (*direction[: len(self.centre)], direction[-1]))
 
     def __str__(self) -> str:
-        return describe(str(self.inner), self.clocked)
+        return describe(str(self.inner), len(self.centre) > self.states)

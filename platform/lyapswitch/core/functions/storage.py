@@ -95,7 +95,7 @@ def decode(data: Any, n: int, offsets: bool = False) -> Function:
     match data:
         case {"kind": "offset", "inner": inner, "centre": centre, "constant": constant} if offsets:
             centre = stored_array(centre, "centre", None)
-            if len(centre) not in (n, n + 1) or (inner := decode(inner, len(centre))).clocked:
+            if len(centre) not in (n, n + 1) or ((inner := decode(inner, len(centre))).clocked and len(centre) > n):
                 raise InputError("'centre' must have a number for each state, and one more if there is a clock")
             return Offset(inner, centre, stored_array([constant], "constant", 1).item(), n)
         case {"kind": "quadratic", "weights": weights}:

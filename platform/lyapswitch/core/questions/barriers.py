@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -50,6 +51,9 @@ class Scope:
     def within(self, family: Family, sign: int = 1) -> Scope:
         """The part in which the family's functions are at most zero, or with the sign −1 at least zero."""
         return replace(self, bounds=(*self.bounds, lambda part: sign * part.present.value(family.functions)))
+
+    def within_all(self, families: Iterable[Family]) -> Scope:
+        return functools.reduce(Scope.within, families, self)
 
     def where(self, formula: Formula) -> Scope:
         return replace(self, formula=both([self.formula, formula]))

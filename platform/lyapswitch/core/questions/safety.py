@@ -16,7 +16,6 @@ from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, at, with
 from lyapswitch.core.expressions.graph import ONE, Expr, Op, apply, number
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
@@ -122,10 +121,14 @@ class Safety(Question):
         sites = {mode: list(starts.values()) if any_first else [starts[mode]] for mode in sets}
         return [c for mode, where in sets.items() for c in signed(name, scope.where(where), sites[mode], 1, offset)]
 
-    def barrier(self, assignment: FunctionAssignment, has_core: bool) -> list[Condition]:
-        """The region B ≤ 0 holds `initial`, is invariant, and misses `unsafe`. With no core, it keeps `remain` too."""
-        whole, scope = Scope(assignment), Scope(assignment, self.unfinished)
-        conditions = self.at_starts("initial", whole) if self.initial else []
+    def fence(self, whole: Scope) -> list[Condition]:
+        """Within the scope, the set B ≤ 0 holds `initial` and is invariant."""
+        holding = self.at_starts("initial", whole) if self.initial else []
+        return list(dict.fromkeys(holding + barriers.invariance(whole.where(self.unfinished))))
+
+    def barrier(self, whole: Scope, has_core: bool) -> list[Condition]:
+        """B is a fence that keeps motions from `unsafe` and the domain's edge and, with no core, in `remain`."""
+        assignment, scope, conditions = whole.assignment, whole.where(self.unfinished), self.fence(whole)
         if self.unsafe is not None:
             conditions += signed("unsafe", whole.where(self.unsafe), assignment.sites, -1)
         if self.remain is not None and not has_core:
@@ -134,21 +137,20 @@ class Safety(Question):
             conditions += signed("remain", whole.where(without(self.target or (), self.remain)), assignment.sites, -1)
             conditions += barriers.enclosure(whole, self.remain[0])
         conditions += barriers.confinement(scope) if self.confined else []
-        return list(dict.fromkeys(conditions + barriers.invariance(scope) + barriers.lasting(scope)))
+        return list(dict.fromkeys(conditions + barriers.lasting(scope)))
 
-    def core(self, barrier: Family) -> list[Condition]:
+    def core(self, region: Scope) -> list[Condition]:
         """Within the region, the set C ≤ 0 holds `target`, is invariant, and lies in `remain`."""
-        scope, sites = Scope(barrier.assignment).within(barrier), barrier.assignment.sites
-        conditions = signed("arrival", scope.where(self.target or ()), sites, 1)
-        conditions += signed("remain", scope.where(complement(self.remain or ())), sites, -1)
-        return list(dict.fromkeys(conditions + barriers.invariance(scope)))
+        sites = region.assignment.sites
+        conditions = signed("arrival", region.where(self.target or ()), sites, 1)
+        conditions += signed("remain", region.where(complement(self.remain or ())), sites, -1)
+        return list(dict.fromkeys(conditions + barriers.invariance(region)))
 
-    def travel(self, barrier: Family, core: Family | None) -> Scope:
+    def travel(self, region: Scope, core: Family | None) -> Scope:
         """The states of the region that have not arrived: at `target`, or else at the invariant part of `remain`."""
-        scope = Scope(barrier.assignment).within(barrier)
         if self.target is None and core:
-            return scope.within(core, -1)
-        return scope.where(complement(self.destination or ()))
+            return region.within(core, -1)
+        return region.where(complement(self.destination or ()))
 
 
 def _condition(reader: Reader, node: Node) -> Formula:
@@ -169,16 +171,15 @@ def _initial(reader: Reader, node: Node) -> dict[str, Formula]:
     return {name: _condition(reader, child) for name, child in node.mapping().items()}
 
 
-def approach_scope(barrier: Family, stability: StabilityProof) -> Scope:
+def approach_scope(region: Scope, stability: StabilityProof) -> Scope:
     """The states of the region that are not strictly inside the stability proof's. Neither may depend on a clock."""
     (assignment, functions), level = stability.family, number(stability.level)
-    if any(one.clocked or len(one.serves) > len(one.system.modes) for one in (assignment, barrier.assignment)):
+    if any(one.clocked or len(one.serves) > len(one.system.modes) for one in (assignment, region.assignment)):
         raise InputError("an 'approach' cannot go with functions that depend on the time since a switch")
     if assignment.relaxed and assignment.system.discrete:
         raise InputError("an 'approach' cannot go with functions that depend on the mode that steps next")
-    scope = Scope(barrier.assignment).within(barrier)
     return replace(
-        scope, bounds=(*scope.bounds, lambda at: level - assignment.starts[at.mode].present.value(functions))
+        region, bounds=(*region.bounds, lambda at: level - assignment.starts[at.mode].present.value(functions))
     )
 
 
@@ -208,7 +209,7 @@ def _fact(name: str, true: bool) -> Obligation:
 
 @dataclass(frozen=True, eq=False)
 class SafetyProof(Proof):
-    """The region is where the `barrier` is at most zero; where convergence is asked, it is tied to `stability`'s.
+    """The region is where the `barrier` and the `fences` are at most zero. It is tied to that of `stability`.
 
     With an `approach`, every motion from the barrier's region enters the stability proof's. Without one, the region is
     what the two have in common, and there need be no barrier if nothing but convergence is asked.
@@ -222,6 +223,7 @@ class SafetyProof(Proof):
     arrival: Ranking | None = None
     stability: StabilityProof | None = None
     approach: Ranking | None = None
+    fences: tuple[Family, ...] = ()
 
     def __post_init__(self) -> None:
         question, barrier = self.question, self.barrier
@@ -231,13 +233,20 @@ class SafetyProof(Proof):
             raise InputError("an 'arrival' goes with `target` or `remain`, and a 'core' with `remain`")
         if (not barrier and (question.title != "stability" or self.approach)) or (self.approach and not self.stability):
             raise InputError("the certificate lacks its 'barrier', or its 'stability'")
-        families = filter(None, (self.core, *(part and part.family for part in (self.arrival, self.approach))))
+        families = filter(
+            None, (self.core, *self.fences, *(part and part.family for part in (self.arrival, self.approach)))
+        )
         if barrier and (
             barrier.assignment.system is not self.system
             or self.system.dwell not in (None, barrier.assignment.dwell)
             or any(family.assignment is not barrier.assignment for family in families)
         ):
             raise InputError("the certificate's functions belong to another problem, or to another dwell time")
+
+    @property
+    def layers(self) -> tuple[Family, ...]:
+        """The fences and then the barrier. Each is invariant within those before it."""
+        return (*self.fences, self.barrier) if self.barrier else ()
 
     def _attraction(self) -> list[Obligation]:
         """Every motion from the region is, or comes to be, in the region of the stability proof."""
@@ -249,25 +258,32 @@ class SafetyProof(Proof):
                 _fact("the dwell times", bounds(self.barrier.assignment.dwell - assignment.dwell)[0] >= 0)
             )
         if self.barrier and self.approach:
-            return obligations + self.approach.obligations(self.question, approach_scope(self.barrier, proof))
+            return obligations + self.approach.obligations(
+                self.question, approach_scope(Scope(self.barrier.assignment).within_all(self.layers), proof)
+            )
         held = self.question.at_starts("initial", Scope(assignment), -number(proof.level))
         return obligations + proof.family.obligations(held if self.question.initial else [])
 
     def obligations(self) -> list[Obligation]:
         question, system, barrier = self.question, self.system, self.barrier
         obligations = [*definedness(system), *self._attraction()]
-        if barrier:
-            obligations += barrier.obligations(question.barrier(barrier.assignment, bool(self.core)))
-        if barrier and self.core:
-            obligations += self.core.obligations(question.core(barrier))
-        if barrier and self.arrival:
-            obligations += self.arrival.obligations(question, question.travel(barrier, self.core))
+        if not barrier:
+            return obligations
+        scope = Scope(barrier.assignment)
+        for fence in self.fences:
+            obligations += fence.obligations(question.fence(scope))
+            scope = scope.within(fence)
+        obligations += barrier.obligations(question.barrier(scope, bool(self.core)))
+        if self.core:
+            obligations += self.core.obligations(question.core(scope.within(barrier)))
+        if self.arrival:
+            obligations += self.arrival.obligations(question, question.travel(scope.within(barrier), self.core))
         return obligations
 
     def emptiness(self) -> list[Obligation] | None:
         if not self.barrier:
             return self.stability.emptiness() if self.stability else []
-        scope, obligations = Scope(self.barrier.assignment), []
+        scope, obligations = Scope(self.barrier.assignment).within_all(self.fences), []
         for mode, site in self.barrier.assignment.starts.items():
             shared: Formula = ALWAYS
             if (proof := self.stability) and not self.approach:
@@ -281,6 +297,7 @@ class SafetyProof(Proof):
         parts = {name: getattr(self, name) for name in ("barrier", "arrival", "stability", "approach")}
         return {
             "dwell": approximate(self.barrier.assignment.dwell) if self.barrier and timed else None,
+            "fences": [{"functions": fence.encode()["functions"]} for fence in self.fences],
             "core": self.core and {"functions": self.core.encode()["functions"]},
             **{name: part and part.encode() for name, part in parts.items()},
         }
@@ -300,13 +317,17 @@ class SafetyProof(Proof):
             return cls(question, None, stability=stability)
         barrier = Family.decode(system, stored_dwell(system, data), parts["barrier"], offsets=True)
 
-        def family(name: str) -> Family:
-            stored = parts["barrier"] | {"functions": parts[name].get("functions")}
+        def family(own: dict[str, Any]) -> Family:
+            stored = parts["barrier"] | {"functions": own.get("functions")}
             return barrier._replace(functions=Family.decode(system, barrier.assignment.dwell, stored, True).functions)
 
         def ranking(name: str) -> Ranking | None:
             own = parts[name]
-            return Ranking(family(name), stored_number(own, "rate"), stored_number(own, "time")) if own else None
+            return Ranking(family(own), stored_number(own, "rate"), stored_number(own, "time")) if own else None
 
-        core = family("core") if parts["core"] else None
-        return cls(question, barrier, core, ranking("arrival"), stability, ranking("approach"))
+        core = family(parts["core"]) if parts["core"] else None
+        if not isinstance(fences := data.get("fences", []), list) or not all(isinstance(one, dict) for one in fences):
+            raise InputError("'fences' must be a list, each with its functions")
+        return cls(
+            question, barrier, core, ranking("arrival"), stability, ranking("approach"), tuple(map(family, fences))
+        )

@@ -18,22 +18,23 @@ from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.synthesis.learners.learner import Learner, Shape
 from lyapswitch.synthesis.learners.sampling import Sampler
 from lyapswitch.synthesis.loop import Goal, Loop
-from lyapswitch.synthesis.safety.fitting import Hints, draw
+from lyapswitch.synthesis.safety.fitting import Hints, draw, first_value
 from lyapswitch.synthesis.safety.learners import (
     BarrierLearner,
     NeuralBarrierLearner,
     NeuralRankingLearner,
     RankingLearner,
 )
-from lyapswitch.synthesis.safety.models import Frame
+from lyapswitch.synthesis.safety.models import CENTRED, Frame
 from lyapswitch.synthesis.safety.samples import Samples
 from lyapswitch.synthesis.schedule import Plan, network_shapes
 
 BARRIERS, RANKINGS = (BarrierLearner, NeuralBarrierLearner), (RankingLearner, NeuralRankingLearner)
 MOST_WEIGHTS = 1500
+MOST_CENTRED = 12  # functions
 STAGES = 8
 RATES = (4.0, 1.5, 0.4, 0.05)  # of a ranking function, times the longest time in which a run arrived
-BUDGET = 3_000_000  # boxes for one obligation of a first candidate; each stage doubles it
+BUDGET = 50_000  # boxes for one obligation of a first candidate in two variables; each stage doubles it
 
 
 def plans(
@@ -55,8 +56,13 @@ def plans(
     learner, shape = shapes[stage]
     if (candidate == "neural" and not learner.neural) or (candidate == "quadratic" and stage > 1):
         return
-    if stage == 1 and system.n > 2 and not assignment.clocked and system.rests(system.motions):
-        yield Plan(assignment, learner, (2,))  # centred on the equilibrium, where matrices can prove it
+    if (
+        stage == 1
+        and (system.n > 2 or assignment.clocked)
+        and assignment.count <= MOST_CENTRED
+        and system.rests(system.motions)
+    ):
+        yield Plan(assignment, learner, CENTRED)
     inputs = system.n + assignment.clocked
     size = math.prod(shape) + shape[0] * inputs if learner.neural else 3 * math.comb(inputs + shape[-1], inputs)
     if stage < 2 or size * min(assignment.count, 2) <= MOST_WEIGHTS:
@@ -71,23 +77,25 @@ class Completion:
         self.question, self.system, self.session = samples.question, samples.system, loop.session
         self.stage = 0
 
+    @property
+    def budget(self) -> int:
+        return BUDGET * 4 ** min(max(self.system.n + len(self.system.ranges) - 2, 0), 4) << self.stage
+
     def learn(self, plan: Plan, stage: str, conditions: list, hints: Hints, *key: object) -> Family | None:
-        if plan.shape == (2,):
-            hints = hints._replace(frame=hints.frame._replace(centre=0 * hints.frame.centre))
         key = (stage, approximate(plan.assignment.dwell), self.stage, len(conditions), *key)
-        return self.loop.solve(plan, Goal(stage, key, conditions, budget=BUDGET << self.stage, hints=hints))
+        return self.loop.solve(plan, Goal(stage, key, conditions, budget=self.budget, hints=hints))
 
     def _following(self, assignment: FunctionAssignment, learners: tuple, first: int) -> Iterator[Plan]:
         last = max(2, self.stage + (self.stage > 1), 4 * (self.candidate == "neural"))
         for stage in range(first, min(last + 1, STAGES)):
             yield from plans(assignment, learners, stage, self.candidate)
 
-    def core(self, barrier: Family) -> Family | None:
-        samples, conditions = self.samples, self.question.core(barrier)
-        inside = {} if barrier.assignment.clocked else samples.settled
-        hints = Hints(samples.frame_of(self.question.remain or ()), samples.explorer.paces, inside)
+    def core(self, region: Scope) -> Family | None:
+        samples, conditions = self.samples, self.question.core(region)
+        inside = {} if region.assignment.clocked else samples.settled
+        hints = Hints(samples.frame_of(self.question.remain or ()), samples.explorer.paces, samples.drawn, inside)
         tries = (
-            self.learn(plan, "the core", conditions, hints) for plan in self._following(barrier.assignment, BARRIERS, 1)
+            self.learn(plan, "the core", conditions, hints) for plan in self._following(region.assignment, BARRIERS, 1)
         )
         return next(filter(None, tries), None)
 
@@ -96,7 +104,9 @@ class Completion:
         samples = self.samples
         wanted = samples.starts if self.question.initial else samples.labelled[0]
         for plan in self._following(scope.assignment, RANKINGS, 1):
-            hints = Hints(samples.whole if plan.learner.neural else frame, samples.explorer.paces, wanted=wanted)
+            hints = Hints(
+                samples.whole if plan.learner.neural else frame, samples.explorer.paces, samples.drawn, wanted=wanted
+            )
             for factor in RATES[plan.learner.neural :]:
                 rate = float(f"{factor / duration:.3g}")
                 family = self.learn(plan, name, barriers.ranking(scope, number(rate)), hints, rate)
@@ -111,7 +121,7 @@ class Completion:
             tape = Tape([condition.present.value(family.functions)])
             points = draw(self.system, condition.where, self.samples.whole, 100, random)
             climbed = Sampler(self.system, condition.where, random).climb(
-                partial(_value, tape), points, 8, self.system.n
+                partial(first_value, tape), points, 8, self.system.n
             )
             highest = climbed[1].max(initial=highest)
         for attempt in range(12):
@@ -119,13 +129,9 @@ class Completion:
             ranking = Ranking(family, rate, float(math.ceil(time) if self.system.discrete else f"{time * 1.001:.4g}"))
             conditions = ranking.deadline(self.question, scope)
             obligations = family.obligations(conditions)
-            if not (failures := self.session.prove("the time bound", family, obligations, BUDGET)):
+            if not (failures := self.session.prove("the time bound", family, obligations, self.budget)):
                 return ranking
             for failure in failures:
                 value = conditions[obligations.index(failure.obligation)].present.value(family.functions)
-                highest = np.nan_to_num(_value(Tape([value]), failure.points)).max(initial=highest)
+                highest = np.nan_to_num(first_value(Tape([value]), failure.points)).max(initial=highest)
         return None
-
-
-def _value(tape: Tape, points: np.ndarray) -> np.ndarray:
-    return tape(points)[:, 0]

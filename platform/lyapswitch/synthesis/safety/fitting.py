@@ -15,16 +15,23 @@ from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.conditions import Condition
-from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.synthesis.learners.descent import Descent
+from lyapswitch.core.proof.conditions import Condition, Term
+from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.synthesis.learners.examples import Rows, join
 from lyapswitch.synthesis.learners.learner import Learner, Shape, Task, ahead_and_present
 from lyapswitch.synthesis.learners.sampling import Sampler
-from lyapswitch.synthesis.safety.models import Frame, FreeNetworks, FreePolynomials
+from lyapswitch.synthesis.safety.models import (
+    CENTRED,
+    Frame,
+    LinearModel,
+    model_for,
+)
+from lyapswitch.synthesis.safety.tables import DenseTable, Table
 
 GAIN = 2.0  # the size of a network's first weights
 ATTACKS = 12  # on one proposal, before the verifier sees it
+INSIDE, OUTSIDE, WANTED = -1, -2, -3  # the owners of the rows at seeds
+MOST_ENTRIES = 3_000_000  # in a table that is kept as matrices
 Seeds = Mapping[str, np.ndarray]  # states, by mode
 NONE: Seeds = MappingProxyType({})
 
@@ -33,11 +40,12 @@ class Hints(NamedTuple):
     """What simulation suggests. A barrier must be negative `inside` and positive `outside`.
 
     It should be negative, and a ranking function low, at as many `wanted` states as it can. `paces` are the times in
-    which the slowest and the fastest state cross the domain.
+    which the slowest and the fastest state cross the domain. `drawn` keeps each set's samples for the next learner.
     """
 
     frame: Frame
     paces: tuple[float, float]
+    drawn: dict[object, np.ndarray]
     inside: Seeds = NONE
     outside: Seeds = NONE
     wanted: Seeds = NONE
@@ -61,7 +69,7 @@ def draw(system: System, where: ClosedSet, frame: Frame, count: int, random: np.
 
 
 class Fit(Learner):
-    """Keeps `samples` of each condition as rows: the first slot has the term that looks ahead, and the second V."""
+    """Keeps samples in a `table`. `owners` has, for each row, the number of its condition or its kind of seed."""
 
     rounds = 25
 
@@ -69,18 +77,27 @@ class Fit(Learner):
         self.assignment, self.system, self.random = task.assignment, task.assignment.system, task.random
         self.hints: Hints = task.hints
         self.frame = self.hints.frame.with_clock() if self.assignment.clocked else self.hints.frame
-        self.model = (FreeNetworks if self.neural else FreePolynomials)(self.frame, self.system.n, shape)
-        self.descent = Descent(self.model, self.model.initial(self.assignment.count, GAIN, self.random))
-        self.count = min(1500, 40 * len(self.frame.centre) + 6 * self.model.size)
-        self.samples: dict[Condition, Rows] = {}
-        self._tapes: dict[Condition, Tape] = {}
-        drawn: dict[ClosedSet, np.ndarray] = {}
-        for condition in task.conditions:
-            if condition.terms or condition.premises:
-                if (where := condition.where) not in drawn:
-                    count = self.count * (1 if where.atoms and len(task.conditions) > 2 else 2)
-                    drawn[where] = draw(self.system, where, self.hints.frame, count, self.random)
-                self._keep(condition, drawn[where])
+        self.model = model_for(self.frame, task, shape, self.neural)
+        self.conditions = [condition for condition in task.conditions if condition.terms or condition.premises]
+        self.trained = False
+        self._tapes = [self._tape(condition) for condition in self.conditions]
+        count = min(1500, 40 * len(self.frame.centre) + 6 * self.model.size)
+        seeds = {INSIDE: self.hints.inside, OUTSIDE: self.hints.outside, WANTED: self.hints.wanted}
+        parts = {kind: self._at(states) for kind, states in seeds.items()}
+        for k, condition in enumerate(self.conditions):
+            wanted = count * (1 if condition.where.atoms and _ahead(condition) is None else 2)
+            key = (condition.where, self.hints.frame.scale.tobytes(), wanted > 500)
+            if key not in self.hints.drawn:
+                self.hints.drawn[key] = draw(
+                    self.system, condition.where, self.hints.frame, max(wanted, 300), self.random
+                )
+            parts[k] = self._rows(k, self.hints.drawn[key])
+        self.owners = np.repeat(list(parts), [len(rows.scale) for rows in parts.values()])
+        theta, rows = self.model.initial(self.assignment.count, GAIN, self.random), join(list(parts.values()))
+        dense = isinstance(self.model, LinearModel) and (
+            theta.size * len(self.owners) < MOST_ENTRIES or shape == CENTRED
+        )
+        self.table = (DenseTable if dense else Table)(self.model, theta, rows)
 
     @classmethod
     def accepts(cls, condition: Condition) -> bool:
@@ -90,78 +107,79 @@ class Fit(Learner):
     def _train(self) -> bool:
         """Whether functions were found that meet the conditions at every sample."""
 
-    def _keep(self, condition: Condition, points: np.ndarray) -> None:
-        ahead, present, m = (
-            condition.terms and ahead_and_present(condition)[0],
-            condition.present,
-            len(self.frame.scale),
-        )
-        if condition not in self._tapes:
-            vectors = ((ahead or present).point, present.point, (ahead and ahead.direction) or (ZERO,) * m)
-            self._tapes[condition] = Tape([*(part for vector in vectors for part in vector[:m]), condition.offset])
-        values = self._tapes[condition](points)
-        values = values[np.isfinite(values).all(axis=1)]
+    def _tape(self, condition: Condition) -> Tape:
+        ahead, present, m = _ahead(condition), condition.present, len(self.frame.scale)
+        vectors = ((ahead or present).point, present.point, (ahead and ahead.direction) or (ZERO,) * m)
+        return Tape([*(part for vector in vectors for part in vector[:m]), condition.offset])
+
+    def _rows(self, k: int, points: np.ndarray) -> Rows:
+        condition, m, values = self.conditions[k], len(self.frame.scale), self._tapes[k](points)
+        ahead, values = _ahead(condition), values[np.isfinite(values).all(axis=1)]
         if not condition.terms:  # the premise must fail where the offset is not negative
             values = values[values[:, -1] >= -0.02 * np.abs(values[:, -1]).max(initial=0)]
         count, states = len(values), values[:, :-1].reshape(len(values), 3, m)
-        rows = Rows(
-            np.tile([ahead.function if ahead else -1, present.function], (count, 1)),
-            np.tile([float(bool(ahead and not ahead.direction)), 0.0], (count, 1)),
+        return Rows(
+            np.full((count, 2), [ahead.function if ahead else -1, condition.present.function]),
+            np.full((count, 2), [float(bool(ahead and not ahead.direction)), 0.0]),
             (states[:, :2] - self.frame.centre) / self.frame.scale,
             np.stack([states[:, 2] / self.frame.scale, np.zeros((count, m))], axis=1),
             np.ones(count),
         )
-        self.samples[condition] = join([self.samples[condition], rows]) if condition in self.samples else rows
 
-    def at(self, seeds: Seeds) -> Rows:
-        """Rows of V at those states, as the starts of motions."""
-        m, starts = len(self.frame.scale), self.assignment.starts
-        points = [
-            np.zeros((0, m)),
-            *(Tape(starts[mode].present.point[:m])(self.system.points(y)) for mode, y in seeds.items()),
-        ]
-        functions = np.repeat([starts[mode].present.function for mode in seeds], list(map(len, seeds.values())))
-        u = np.repeat(((np.vstack(points) - self.frame.centre) / self.frame.scale)[:, None], 2, axis=1)
-        slots = np.column_stack([np.full(len(u), -1), functions]).astype(int)
-        return Rows(slots, np.tile([0.0, 1.0], (len(u), 1)), u, 0 * u, np.ones(len(u)))
+    def _at(self, seeds: Seeds) -> Rows:
+        """Rows for those states, as the starts of motions."""
+        m, terms = len(self.frame.scale), [self.assignment.starts[mode].present for mode in seeds]
+        counts = list(map(len, seeds.values()))
+        y = np.vstack([np.zeros((0, self.system.n)), *seeds.values()])
+        clocks = np.repeat([approximate(term.point[-1]) for term in terms], counts)
+        u = np.repeat(
+            ((np.column_stack([y, clocks])[:, :m] - self.frame.centre) / self.frame.scale)[:, None], 2, axis=1
+        )
+        slots = np.column_stack([np.full(len(u), -1), np.repeat([term.function for term in terms], counts)])
+        return Rows(slots.astype(int), np.zeros((len(u), 2)), u, 0 * u, np.ones(len(u)))
 
-    def present(self, rows: Rows) -> np.ndarray:
-        """V at the state of each row."""
-        slots, weight = np.where([True, False], -1, rows.function), np.tile([0.0, 1.0], (len(rows.scale), 1))
-        return self.descent.values(rows._replace(function=slots, weight=weight))
+    def _keep(self, k: int, points: np.ndarray) -> None:
+        rows = self._rows(k, points)
+        self.table.extend(rows)
+        self.owners = np.append(self.owners, np.full(len(rows.scale), k))
 
-    def _attack(self, conditions: Sequence[Condition], points: np.ndarray | None = None) -> bool:
-        """Keep samples of where each condition is asked of the present functions; say whether it fails at any."""
+    def _attack(self, numbers: Sequence[int], points: np.ndarray | None = None) -> bool:
+        """Keep samples of where those conditions are asked of the present functions; say whether any fails."""
         functions, failed, n = self.attempt(), False, self.system.n
-        for condition in conditions:
+        for k in numbers:
             check_time()
-            obligation = condition.obligation(functions)
+            obligation = self.conditions[k].obligation(functions)
             sampler, tape = Sampler(self.system, obligation.where, self.random), Tape([obligation.quantity])
             fresh = draw(self.system, obligation.where, self.hints.frame, 60 * n, self.random)
             fresh = fresh if points is None else np.vstack([points, fresh])
-            worst, values = sampler.climb(partial(_first, tape), fresh, 10 * n, 0 if n <= 2 else n)
-            if (values >= 0).any():
-                self._keep(condition, np.vstack([worst, fresh[:: 1 + len(fresh) // (20 * n)]]))
+            worst, values = sampler.climb(partial(first_value, tape), fresh, 10 * n, 0 if n <= 2 else n)
+            if points is not None or (values >= 0).any():
+                self._keep(k, np.vstack([worst, fresh[:: 1 + len(fresh) // (30 * n)]]))
                 failed = True
         return failed
 
     def propose(self) -> list[Function] | None:
-        moving = [c for c in self.samples if self.system.n > 2 or (c.terms and c.premises)]
+        """With two variables or fewer, the verifier is as cheap as an attack."""
+        many = len(self.frame.scale) + len(self.system.parameters) > 2
         for _ in range(ATTACKS):
             if not self._train():
                 return None
-            if not self._attack(moving):
+            if not many or not self._attack(range(len(self.conditions))):
                 break
         return self.attempt()
 
     def attempt(self) -> list[Function]:
-        return list(map(self.model.function, self.descent.theta))
+        return self.model.functions(self.table.theta)
 
     def learn(self, condition: Condition, points: np.ndarray) -> None:
-        if condition in self.samples:
-            self._keep(condition, points[:64])
-            self._attack([condition], points)
+        if condition in self.conditions:
+            self._keep(k := self.conditions.index(condition), points[:64])
+            self._attack([k], points)
 
 
-def _first(tape: Tape, points: np.ndarray) -> np.ndarray:
+def _ahead(condition: Condition) -> Term | None:
+    return ahead_and_present(condition)[0] if condition.terms else None
+
+
+def first_value(tape: Tape, points: np.ndarray) -> np.ndarray:
     return tape(points)[:, 0]

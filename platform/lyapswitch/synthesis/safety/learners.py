@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.taylor.tape import approximate
-from lyapswitch.synthesis.learners.examples import Rows, join
 from lyapswitch.synthesis.learners.learner import Shape, Task, ahead_and_present
 from lyapswitch.synthesis.learners.sampling import norms
-from lyapswitch.synthesis.safety.fitting import Fit
+from lyapswitch.synthesis.safety.fitting import INSIDE, OUTSIDE, WANTED, Fit
+from lyapswitch.synthesis.safety.models import CENTRED
 
 SPARE = 0.1  # of its margin, which every sample must keep
 MARGINS = {"positive": 0.03, "progress": 0.08, "switch": 0.02}  # of a ranking function, relative to it
 SLACKENING = 2.5  # the factor by which a barrier's rate λ rises when a fit stalls
-
-
-def _weighted(rows: Rows, ahead: float | np.ndarray, present: float | np.ndarray) -> Rows:
-    """Rows of `ahead` times the term that looks ahead, and `present` times V."""
-    rows = rows.scaled(ahead)
-    return rows._replace(weight=np.column_stack([rows.weight[:, 0], np.broadcast_to(present, rows.scale.shape)]))
+FIRST_RATE = 0.3  # λ at first, times the slowest state's pace
+EASING = 5  # the factor by which λ falls again for new samples
+IDLE = 3  # rises of λ in a row that gain nothing, after which a sweep ends
+PULL = 8.0  # of all the wanted states together, at first, beside that of one sample of a condition
+REGAIN = 1.5  # the factor by which that pull recovers for new samples
+GROW = 8  # fits in which a region grows before it is proposed
 
 
 class BarrierLearner(Fit):
@@ -34,54 +33,62 @@ class BarrierLearner(Fit):
     def __init__(self, task: Task, shape: Shape) -> None:
         super().__init__(task, shape)
         self.slowest, fastest = self.hints.paces
-        self.rate, self.most = 1 / self.slowest, (60 if self.model.growth != 1 else 6) / fastest
-        self.seeds = join([self.at(self.hints.inside), self.at(self.hints.outside).scaled(-1.0)])
-        self.wanted = self.at(self.hints.wanted)
-        self.pull = 1.0 / np.sqrt(len(self.wanted.scale) + 1)
+        self.rate, self.most = FIRST_RATE / self.slowest, (60 if self.model.growth != 1 else 6) / fastest
+        # Dividing rows by their speed evens them out, but hides a plane's normal that must cancel a stiff field.
+        self.evenness = 0.0 if self.model.growth == 1 else 0.5 if shape == CENTRED else 1.0
+        self.sweeps = int(self.model.growth > 2)
+        self.grows = bool(self.hints.wanted)
+        self.pull = PULL / np.sqrt((self.owners == WANTED).sum() + 1)
+        self.signs = np.zeros(len(self.conditions) + 3)  # of B in each owner's rows, or 0 if they look ahead
+        self.signs[[INSIDE, OUTSIDE, WANTED]] = 1, -1, 1
+        for k, condition in enumerate(self.conditions):
+            if not condition.terms or ahead_and_present(condition)[0] is None:
+                self.signs[k] = approximate(condition.terms[0].weight) if condition.terms else -1.0
 
-    def _choices(self, condition: Condition, rows: Rows) -> tuple[Rows, Rows]:
-        """Two forms of each row, of which either implies the condition: for a state inside the region, and outside."""
-        ahead = ahead_and_present(condition)[0] if condition.terms else None
-        if ahead is None:
-            only = _weighted(rows, 0.0, approximate(condition.terms[0].weight) if condition.terms else -1.0)
-            return only, only
-        if ahead.direction:
-            share = 1 / (norms(rows.direction[:, 0]) + self.rate)
-            return _weighted(rows, share, self.rate * share), _weighted(rows, share, -self.rate * share)
-        slack = self.rate * (1.0 if self.system.discrete else self.slowest)
+    def _weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row has two forms, for a state inside the region and outside, and either implies its condition."""
+        rows, (ahead, present), sign = self.table.rows, self.table.slots(), self.signs[self.owners]
+        moves, rate = rows.weight[:, 0] > 0, self.rate
+        slack = rate * (1.0 if self.system.discrete else self.slowest)
         leap = norms(rows.point[:, 0] - rows.point[:, 1]) + (rows.function[:, 0] != rows.function[:, 1])
-        share = 1 / (np.minimum(leap, 1.0) + slack)
-        return _weighted(rows, (1 + slack) * share, -share), _weighted(rows, share, -(1 + slack) * share)
-
-    def _tamed(self, rows: Rows) -> Rows:
-        return rows.scaled(np.abs(rows.point[:, 1]).max(axis=1, initial=1.0) ** -self.model.growth)
+        share = (
+            1 + np.where(moves, np.minimum(leap, 1.0) / slack, norms(rows.direction[:, 0]) / rate)
+        ) ** -self.evenness
+        inner = present + np.where(moves, ahead, 0.0) <= 0
+        on_ahead = np.where(moves, inner + 1 / slack, 1 / rate) * share
+        on_present = np.where(moves, inner - 1 - 1 / slack, 2 * inner - 1) * share
+        tame = np.abs(rows.point[:, 1]).max(axis=1, initial=1.0) ** -self.model.growth
+        # A wanted state that the functions cannot reach must not drag them far: its loss grows slowly.
+        offset = np.where(self.owners == WANTED, self.pull * np.maximum(present + 1, 1.0) ** -0.75, 1.0)
+        return np.where(sign, 0.0, on_ahead) * tame, np.where(sign, sign, on_present) * tame * offset, offset
 
     def _descend(self) -> tuple[float, float]:
         """One fit. Returns the worst row and the loss."""
-        choices = [(self.seeds, self.seeds), *(self._choices(*item) for item in self.samples.items())]
-        inner, outer = (join(side) for side in zip(*choices, strict=True))
-        count, values = len(inner.scale), self.descent.values
-        rows = self._tamed(join([inner, outer]).take(np.arange(count) + count * (values(outer) < values(inner))))
-        # A wanted state that the functions cannot reach must not drag them far: its loss grows slowly.
-        pulls = self.pull * np.maximum(values(self.wanted) + 1, 1.0) ** -0.75
-        self.descent.damping = min(self.descent.damping, 1e-2 if self.neural else 1e-7)
-        offset = np.concatenate([np.ones(count), pulls])
-        steps, ridge = (25, 1e-5) if self.neural else (10, 1e-9)
-        found = self.descent.run(join([rows, self.wanted.scaled(pulls)]), offset, steps, ridge, 0.1)[:count]
+        found = self.table.minimise(*self._weights(), 1e-9)[self.owners != WANTED]
         return found.max(initial=-1.0), np.sum(np.maximum(found + 1, 0) ** 2)
 
     def _train(self) -> bool:
-        if not self.descent.theta.any() and len(self.wanted.scale):
-            for _ in range(6):  # let the region grow before anything is proposed
-                self._descend()
-                self.rate = min(self.rate * 1.6, self.most / SLACKENING)
-        previous = np.inf
+        """At a large λ the zero level can hardly cross a sample, so a sweep that fails is made again from the least."""
+        self.rate = max(self.rate / EASING, FIRST_RATE / self.slowest)
+        self.pull *= REGAIN if self.trained else 1
+        while not self._sweep():
+            if not self.sweeps:
+                return False
+            self.rate, self.sweeps = FIRST_RATE / self.slowest, self.sweeps - 1
+        return True
+
+    def _sweep(self) -> bool:
+        for _ in range(GROW if self.grows and not self.trained else 0):  # let the region grow before it is proposed
+            self._descend()
+            self.rate = min(self.rate * 1.6, self.most / SLACKENING)
+        previous, at_last_rate, idle, self.trained = np.inf, np.inf, 0, True
         for _ in range(40):
             worst, loss = self._descend()
             if worst < -SPARE:
                 return True
             if loss > 0.75 * previous:
-                if self.rate > self.most and (self.pull < 1e-3 or not len(self.wanted.scale)):
+                idle, at_last_rate = idle + 1 if loss > 0.8 * at_last_rate else 0, loss
+                if (self.rate > self.most or idle >= IDLE) and (self.pull < 1e-3 or not self.grows):
                     break
                 self.rate, self.pull = min(self.rate * SLACKENING, 2 * self.most), self.pull * 0.6
             previous = loss
@@ -95,37 +102,30 @@ class RankingLearner(Fit):
 
     def __init__(self, task: Task, shape: Shape) -> None:
         super().__init__(task, shape)
-        self.wanted = self.at(self.hints.wanted)
-        self.pull, self.fitted = 0.03 / np.sqrt(len(self.wanted.scale) + 1), False
-
-    def _size(self, rows: Rows) -> np.ndarray:
-        return np.maximum(self.present(rows), 1.0) if self.fitted else 1 + norms(rows.point[:, 1]) ** 2
-
-    def _row(self, condition: Condition, rows: Rows) -> tuple[Rows, np.ndarray, np.ndarray]:
-        """The rows, their constant parts, and their margins."""
-        ahead, weight = ahead_and_present(condition)[0], approximate(condition.terms[-1].weight)
-        gain = 1.0 if ahead is None else weight if ahead.direction else 1 + weight  # of W, in unit time or a step
-        kind = "positive" if ahead is None else "progress" if gain else "switch"
-        share = 1 / (self._size(rows) * (gain or 1.0))
-        margins = np.full(len(share), MARGINS[kind])
-        return _weighted(rows, share, weight * share), approximate(condition.offset) * share, margins
+        self.pull = 0.03 / np.sqrt((self.owners == WANTED).sum() + 1)
+        self.forms = np.zeros((len(self.conditions) + 3, 4))  # the weights of the two slots, the constant, the margin
+        for k, condition in enumerate(self.conditions):
+            ahead, weight = ahead_and_present(condition)[0], approximate(condition.terms[-1].weight)
+            gain = 1.0 if ahead is None else weight if ahead.direction else 1 + weight  # of W, in unit time or a step
+            margin = MARGINS["positive" if ahead is None else "progress" if gain else "switch"]
+            self.forms[k] = 1 / (gain or 1), weight / (gain or 1), approximate(condition.offset), margin
 
     def _train(self) -> bool:
-        previous, stalls = np.inf, 0
-        while self.samples and stalls < 3:
-            parts, constants, margins = zip(*(self._row(*item) for item in self.samples.items()), strict=True)
-            constant, margin = np.concatenate(constants), np.concatenate(margins)
-            rows = join([*parts, self.wanted.scaled(self.pull / self._size(self.wanted))])
-            self.descent.damping = min(self.descent.damping, 1e-2 if self.neural else 1e-9)
-            offset = np.concatenate([constant + margin, np.zeros(len(self.wanted.scale))])
-            found = self.descent.run(rows, offset, 30 if self.neural else 15, 1e-8 if self.neural else 1e-12, 0.05)
-            worst = ((found[: len(margin)] + constant) / margin).max(initial=-1.0)
-            if worst < -SPARE and self.fitted:
+        previous, stalls, hard = np.inf, 0, self.owners >= 0
+        while stalls < 3:
+            self.forms[WANTED, 1] = self.pull
+            size = (
+                np.maximum(self.table.slots()[1], 1.0) if self.trained else 1 + norms(self.table.rows.point[:, 1]) ** 2
+            )
+            ahead, present, constant, margin = self.forms[self.owners].T
+            found = self.table.minimise(ahead / size, present / size, constant / size + margin, 1e-12)
+            worst = ((found + constant / size)[hard] / margin[hard]).max(initial=-1.0)
+            if worst < -SPARE and self.trained:
                 return True
-            if worst + 1 > 0.7 * (previous + 1):
+            if not worst + 1 < 0.7 * (previous + 1):
                 stalls, self.pull = stalls + 1, self.pull * 0.2
-            previous, self.fitted = worst if self.fitted else np.inf, True
-        return not self.samples
+            previous, self.trained = worst if self.trained else np.inf, True
+        return False
 
 
 class NeuralBarrierLearner(BarrierLearner):

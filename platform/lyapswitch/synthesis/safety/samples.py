@@ -45,6 +45,7 @@ class Samples:
     def __init__(self, explorer: Explorer) -> None:
         self.explorer, self.question, self.system = explorer, explorer.question, explorer.system
         self.random, self.whole = explorer.random, Frame.around(explorer.system.domain.box)
+        self.drawn: dict[object, np.ndarray] = {}
 
     def of(self, formula: Formula, count: int) -> np.ndarray:
         """States of the set, its boundary included."""

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from typing import Any
 
 from lyapswitch.checking.certificate import Certificate, SafetyCertificate, StabilityCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.timing import MAX_DWELL_STEPS
 from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family
+from lyapswitch.core.questions.barriers import Scope
 from lyapswitch.core.questions.safety import Safety, approach_scope
 from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.falsification.confirm.safety import feels_instability
@@ -33,6 +36,8 @@ from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.solver import StabilitySolver
 
 EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look for a witness
+FENCING = (2, 3, 4)  # the stages after which the simpler barriers are tried together
+MOST_FENCES = 8
 ENOUGH = 0.97  # of the share of the domain that simulation finds safe
 GROWING_STAGES = 5  # that are spent on enlarging a region that is already proved
 DWELL_STAGES = 3  # that are tried at each dwell time, while it is minimised
@@ -47,6 +52,7 @@ class SafetySolver(Solver):
         self.best: SafetyCertificate | None = None
         self.stability: StabilityCertificate | None = None
         self._shortfall = ""
+        self._fences: dict[FunctionAssignment, list[Family]] = {}
 
     @classmethod
     def prepared(cls, question: Safety) -> Safety:
@@ -131,6 +137,8 @@ class SafetySolver(Solver):
                     return True
                 if self.best and self.best.share > ENOUGH * self.samples.labelled[2]:
                     return True
+            if question.initial and stage in FENCING and self._fenced(choices[-1], stage - 1):
+                return True
             if self.best and stage + 1 >= GROWING_STAGES:
                 break
         return self.best is not None
@@ -147,7 +155,7 @@ class SafetySolver(Solver):
 
     def _hints(self, plan: Plan) -> Hints:
         samples, stage, question = self.samples, self.completion.stage, self.question
-        hints = Hints(samples.whole, samples.explorer.paces, outside=samples.stalled)
+        hints = Hints(samples.whole, samples.explorer.paces, samples.drawn, outside=samples.stalled)
         if not question.initial or (stage > 1 and (question.destination is not None or question.stability)):
             good, bad, _ = samples.labelled
             outside = by_mode([*bad.items(), *samples.stalled.items()])
@@ -162,16 +170,52 @@ class SafetySolver(Solver):
                     hints = hints._replace(frame=Frame(own.centre, samples.whole.scale * max(3 * share, 1e-3)))
         return hints
 
-    def _attempt(self, plan: Plan, has_core: bool) -> bool:
+    def _threats(self, scope: Scope) -> dict[object, list[Condition]]:
+        """The conditions that keep a region from each case of `unsafe` and each wall, of those that the scope meets."""
+        question, threats = self.question, dict[object, list[Condition]]()
+        for condition in question.barrier(scope, question.remain is not None):
+            if condition.name in ("unsafe", "edge", "stay") and self._occurs(condition):
+                cases = [case for case in question.unsafe or () if set(case) <= set(condition.where.atoms)]
+                threats.setdefault((condition.name, condition.where.face, *cases), []).append(condition)
+        return threats
+
+    def _fenced(self, assignment: FunctionAssignment, stage: int) -> bool:
+        """Shut out one threat at a time. Simple barriers together can turn corners that one alone cannot."""
+        tries = [plan for k in range(stage + 1) for plan in plans(assignment, BARRIERS, k, self.options.candidate)]
+        fences = self._fences.setdefault(assignment, [])
+        threats = self._threats(scope := Scope(assignment).within_all(fences))
+        waiting = list(threats) if len(threats) > 1 or fences else []
+        failed = 0
+        while failed < len(waiting) and len(fences) < MOST_FENCES:
+            key = waiting.pop(0)
+            conditions, number = self.question.fence(scope) + threats[key], (len(fences), failed)
+            found = (
+                self.completion.learn(plan, "a fence", conditions, self._hints(plan)._replace(outside={}), number)
+                for plan in tries
+            )
+            if fence := next(filter(None, found), None):
+                fences.append(fence)
+                threats, failed = self._threats(scope := scope.within(fence)), 0
+                waiting = [key for key in waiting if key in threats]
+            else:
+                waiting, failed = [*waiting, key], failed + 1
+        closing = tries if fences and not waiting else []
+        return any(self._attempt(plan, core, fences) for plan in closing for core in self._cores(assignment))
+
+    def _occurs(self, condition: Condition) -> bool:
+        return bool(self.session.prover.failures([Obligation(condition.name, "", ONE, condition.where)], 20_000))
+
+    def _attempt(self, plan: Plan, has_core: bool, fences: Sequence[Family] = ()) -> bool:
         question, completion, samples = self.question, self.completion, self.samples
-        conditions = question.barrier(plan.assignment, has_core)
-        if not (barrier := completion.learn(plan, "the barrier", conditions, self._hints(plan), has_core)):
+        scope, hints = Scope(plan.assignment).within_all(fences), self._hints(plan)
+        conditions, hints = question.barrier(scope, has_core), hints._replace(outside={}) if fences else hints
+        if not (barrier := completion.learn(plan, "the barrier", conditions, hints, has_core, len(fences))):
             return False
-        parts: dict = {}
-        if has_core and not parts.setdefault("core", completion.core(barrier)):
+        region, parts = scope.within(barrier), dict[str, Any](fences=tuple(fences))
+        if has_core and not parts.setdefault("core", completion.core(region)):
             return False
         if question.destination is not None:
-            scope, frame = question.travel(barrier, parts.get("core")), samples.frame_of(question.destination)
+            scope, frame = question.travel(region, parts.get("core")), samples.frame_of(question.destination)
             if not parts.setdefault("arrival", completion.ranking("the arrival", scope, frame, samples.duration)):
                 return False
         if self._accept(barrier, **parts):
@@ -179,7 +223,7 @@ class SafetySolver(Solver):
         if not (self.stability and question.initial):
             return False
         try:
-            scope = approach_scope(barrier, self.stability)
+            scope = approach_scope(region, self.stability)
         except InputError:
             return False
         frame = Frame(
