@@ -54,6 +54,8 @@ class Safety(Question):
         initial = _initial(reader, keys["initial"]) if "initial" in keys else None
         if not sets and (initial is None or system.is_global):  # a global claim holds from every initial set
             return None
+        if "converge" in keys:
+            keys["converge"].fail("cannot go with `initial`, `unsafe`, `target` or `remain`; ask with `remain` instead")
         if system.is_global:
             keys[next(iter(sets))].fail("this question needs a `domain`")
         system = replace(system, requirements=(*system.requirements, *reader.requirements[known:]))

@@ -24,7 +24,7 @@ from lyapswitch.falsification.confirm.witness_data import constant
 def must_converge(question: Safety) -> bool:
     """Whether every state must tend to the equilibrium. If a mode does not rest there, a bound would answer too."""
     system = question.system
-    return bool(question.stability) and "converge" not in question.statement.source and system.rests(system.motions)
+    return bool(question.stability) and system.rests(system.motions)
 
 
 def _in_range(question: Safety, texts: tuple[str, ...]) -> bool:
@@ -69,7 +69,7 @@ def trap(question: Safety, course: Course, alone: bool, goal: str) -> Safety:
     if goal == "goal":
         offsets = zip(system.states, system.centre.tolist(), (system.domain.scale / 200).tolist(), strict=True)
         unsafe = " and ".join(f"abs({name} - ({centre!r})) <= {size!r}" for name, centre, size in offsets)
-    keys = dict.fromkeys(("target", "remain", "outside", "goal", "exclude", "converge"))
+    keys = dict.fromkeys(("target", "remain", "outside", "goal", "exclude"))
     point = " and ".join(f"{name} == ({text})" for name, text in zip(system.states, course.point, strict=True))
     keys |= {"unsafe": unsafe, "initial": {course.mode: point}}
     if alone:

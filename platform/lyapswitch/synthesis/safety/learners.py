@@ -17,7 +17,7 @@ FIRST_RATE = 0.3  # λ at first, times the slowest state's pace
 EASING = 5  # the factor by which λ falls again for new samples
 IDLE = 3  # rises of λ in a row that gain nothing, after which a sweep ends
 PULL = 8.0  # of all the wanted states together, at first, beside that of one sample of a condition
-REGAIN = 1.5  # the factor by which that pull recovers for new samples
+REGAIN = 2.0  # the factor by which that pull recovers for new samples
 GROW = 8  # fits in which a region grows before it is proposed
 
 

@@ -40,7 +40,7 @@ FENCING = (2, 3, 4)  # the stages after which the simpler barriers are tried tog
 MOST_FENCES = 8
 ENOUGH = 0.97  # of the share of the domain that simulation finds safe
 GROWING_STAGES = 5  # that are spent on enlarging a region that is already proved
-DWELL_STAGES = 3  # that are tried at each dwell time, while it is minimised
+DWELL_STAGES = 2  # that are tried at each dwell time, while it is minimised
 
 
 class SafetySolver(Solver):
@@ -65,7 +65,7 @@ class SafetySolver(Solver):
     def solve(self) -> str:
         question, session = self.question, self.session
         session.require(definedness(self.system))
-        self._prepare(self.system.dwell or ZERO)
+        self._prepare(self.system.dwell)
         require_starts(question, session, self.samples)
         self.refuter = Refuter(self.samples, session, self._subproblem)
         if question.stability and self._converges("quadratic" if question.initial else self.options.candidate):
@@ -81,8 +81,9 @@ class SafetySolver(Solver):
         check_time()
         return self._resistance()
 
-    def _prepare(self, dwell: Expr) -> None:
-        self.samples = Samples(Explorer(self.question, approximate(dwell), self.loop.random))
+    def _prepare(self, dwell: Expr | None) -> None:
+        """With no dwell time, runs switch once at most, as a witness against every dwell time must."""
+        self.samples = Samples(Explorer(self.question, approximate(dwell) if dwell else math.inf, self.loop.random))
         self.completion = Completion(self.loop, self.samples, self.options.candidate)
 
     def _converges(self, candidate: str) -> bool:
@@ -144,7 +145,7 @@ class SafetySolver(Solver):
         return self.best is not None
 
     def _plans(self, choices: list[FunctionAssignment], stage: int) -> Iterator[Plan]:
-        for assignment in choices if stage == 1 else choices[:1] if stage == 0 else choices[-1:]:
+        for assignment in choices if stage == 1 and self.system.dwell else choices[:1] if stage == 0 else choices[-1:]:
             yield from plans(assignment, BARRIERS, stage, self.options.candidate)
 
     def _cores(self, assignment: FunctionAssignment) -> list[bool]:
