@@ -235,6 +235,8 @@ class SafetyProof(Proof):
             raise InputError("an 'arrival' goes with `target` or `remain`, and a 'core' with `remain`")
         if (not barrier and (question.title != "stability" or self.approach)) or (self.approach and not self.stability):
             raise InputError("the certificate lacks its 'barrier', or its 'stability'")
+        if barrier and barrier.assignment.relaxed:
+            raise InputError("a barrier's conditions cannot be 'relaxed'")
         families = filter(
             None, (self.core, *self.fences, *(part and part.family for part in (self.arrival, self.approach)))
         )
