@@ -7,6 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 from flint import arb, arb_mat, ctx
+from scipy.optimize import linprog
 
 import lyapswitch as ls
 from lyapswitch.core.rates import graph
@@ -66,6 +67,13 @@ def test_the_simplex_method_tells_inside_from_outside(imaginary):
     )
     farthest = vertices[[np.linalg.norm(vertices, axis=1).argmax()]]
     assert not inside(vertices, farthest * (1 + 1e-9), 1.0)[0].any()
+
+
+def test_the_simplex_method_agrees_with_a_linear_programme():
+    random = np.random.default_rng(1)
+    vertices, points = random.normal(size=(12, 6)) * random.random((12, 1)), random.normal(size=(80, 6))
+    norms = np.array([linprog(np.ones(24), A_eq=np.vstack([vertices, -vertices]).T, b_eq=p).fun for p in points])
+    assert inside(vertices, points, norms * 1.00001)[0].all() and not inside(vertices, points, norms * 0.99999)[0].any()
 
 
 @pytest.mark.parametrize("flow", [False, True])

@@ -75,19 +75,21 @@ def _simplex(columns: np.ndarray, start: np.ndarray, points: np.ndarray, limits:
         check_time()
         x, duals = np.einsum("kij,kj->ki", inverses, goals[active]), inverses.sum(axis=1)
         duals = duals[:, :n] + 1j * duals[:, n:] if imaginary else duals
-        # The first column to enter is the most nearly parallel one, which settles a point that is a vertex.
-        prices = duals.conj() @ columns.T if step else points.conj() @ (columns / lengths[:, None]).T
-        entering, rows = np.abs(prices).argmax(axis=1), np.arange(len(active))
-        price, cost = prices[rows, entering], np.abs(x).sum(axis=1)
-        going = cost > limits[active]
-        if step:
-            going &= (cost <= limits[active] * np.abs(price)) & (np.abs(price) > 1 + 1e-14)
+        prices, rows, cost = duals.conj() @ columns.T, np.arange(len(active)), np.abs(x).sum(axis=1)
+        entering = np.abs(prices).argmax(axis=1)
+        price = prices[rows, entering]
+        going = (limits[active] < cost) & (cost <= limits[active] * np.abs(price)) & (np.abs(price) > 1 + 1e-14)
+        if not step:  # a point on the ray of a vertex is settled by that vertex, which pricing is slow to find
+            overlaps = points.conj() @ (columns / lengths[:, None]).T
+            nearest = np.abs(overlaps).argmax(axis=1)
+            parallel = np.abs(overlaps[rows, nearest]) > (1 - 1e-13) * np.linalg.norm(points, axis=1)
+            entering, price = np.where(parallel, nearest, entering), np.where(parallel, overlaps[rows, nearest], price)
         if not going.any():
             break
         active, inverses, x, entering, price = (part[going] for part in (active, inverses, x, entering, price))
         phase, rows = price.conj() / np.abs(price), np.arange(len(active))
         direction = np.einsum("kij,kj->ki", inverses, _real(phase[:, None] * columns[entering]))
-        usable = direction > 1e-11 * np.abs(direction).max(axis=1, keepdims=True)
+        usable = direction > 1e-10 * np.abs(direction).max(axis=1, keepdims=True)
         leaving = np.divide(np.maximum(x, 0) + 1e-15, direction, out=np.full_like(x, np.inf), where=usable).argmin(
             axis=1
         )
