@@ -11,7 +11,7 @@ from pathlib import Path
 from lyapswitch.core.questions.problem import EXAMPLES
 
 DOCS = Path(__file__).parent
-SECONDS = 30
+SECONDS = 20
 HEADER = """# Gallery
 
 The bundled problems. One of the first table runs by its name, as in `lyapswitch certify pendulum`, and the others by

@@ -108,9 +108,11 @@ class Result(Generic[Proved]):
         """The answer in plain words."""
         lines = [f"{self.problem.name}: {self.verdict} in {self.seconds:.3g} s"]
         if self.certificate:
+            lines += self.certificate.describe()
+        if self.certificate and self.problem.system.laws:
             from lyapswitch.reporting.controller import describe_controllers
 
-            lines += self.certificate.describe() + describe_controllers(self.problem.source)
+            lines += describe_controllers(self.problem.source)
         if self.witness:
             lines.append(self.witness.description)
         return "\n".join([*lines, self.reason]).strip()
