@@ -22,3 +22,9 @@ def local_ray() -> Iterator[None]:
     """A private Ray with two CPUs, which `connect()` finds and leaves running."""
     with connect(cpus=2):
         yield
+
+
+@pytest.fixture
+def exports(tmp_path):
+    """Runs every export of a function on rows of states."""
+    return runpy.run_path(str(Path(__file__).parent / "exporting.py"))["runner"](tmp_path)

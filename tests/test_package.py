@@ -73,7 +73,7 @@ print(*sys.modules, file=sys.stderr)
 """
 BESIDE_THE_CORE = """
 cli cli.check cli.proving checking checking.certificate checking.session distributed reporting reporting.region
-reporting.large reporting.measure reporting.result reporting.timing results results.reading
+reporting.measure reporting.result reporting.timing results results.reading
 """
 
 
@@ -82,7 +82,7 @@ def test_checking_a_file_loads_the_core_and_little_else():
     command = [sys.executable, "-c", CHECK, ROOT / "tests/released/0.1.0/certificates/network.json"]
     loaded = set(subprocess.run(command, check=True, capture_output=True, text=True).stderr.split())
     ours = {name.removeprefix("lyapswitch.") for name in loaded if re.match(r"lyapswitch\.(?!core\b)", name)}
-    claims = {f"reporting.{file.stem}" for file in (SOURCE / "core/questions").glob("*.py")}
+    claims = {f"reporting.{file.stem}" for file in (SOURCE / "core/questions").iterdir()}
     assert ours - claims == set(BESIDE_THE_CORE.split())
     assert not loaded & {"ray", "pyarrow", "torch", "matplotlib"}
 

@@ -19,11 +19,13 @@ from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.core.questions.switching.question import SwitchingDesign
 from lyapswitch.reporting.large import Ellipsoids, Product
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
 from lyapswitch.reporting.safety import SafeRegion
 from lyapswitch.reporting.stability import RegionOfAttraction
+from lyapswitch.reporting.switching import ControlledRegion
 from lyapswitch.results.reading import read_json
 
 if TYPE_CHECKING:
@@ -145,7 +147,17 @@ class SafetyCertificate(Certificate, SafeRegion):
 
 
 METHODS: dict[str, type[Certificate]] = {kind.method: kind for kind in (MatrixCertificate, CompositeCertificate)}
-CERTIFICATES: dict[type[Question], type[Certificate]] = {Safety: SafetyCertificate, Stability: StabilityCertificate}
+
+
+class SwitchingCertificate(Certificate, ControlledRegion):
+    """A switching law, with the proof of what it does."""
+
+
+CERTIFICATES: dict[type[Question], type[Certificate]] = {
+    SwitchingDesign: SwitchingCertificate,
+    Safety: SafetyCertificate,
+    Stability: StabilityCertificate,
+}
 
 
 def check(
@@ -167,4 +179,5 @@ def check(
     """
     session = Session(certificate.question, timeout, verifier, workers, address, progress)
     needs = partial(definedness, certificate.system)
-    return session.decide(certificate.candidate, needs, certificate.obligations, certificate)
+    obligations = certificate.obligations if verifier == "native" else certificate.exported
+    return session.decide(certificate.candidate, needs, obligations, certificate)

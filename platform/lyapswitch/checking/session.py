@@ -65,6 +65,7 @@ class Session:
         self.counterexamples: list[Counterexample] = []
         self.resisted: Outcome | None = None
         self._doing, self._exit = "", ExitStack()
+        self.verifier = verifier
         self._settings, self._memory = (verifier, workers, address), memory
         plain = (
             verifier == "native"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula
 from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.sets import satisfied
@@ -46,6 +47,7 @@ class Region(Proof):
     family: Family
     level: float
     functions_name = "Lyapunov functions"
+    by_mode = True  # whether the region may differ from mode to mode
 
     @abstractmethod
     def claim(self) -> str:
@@ -85,7 +87,7 @@ class Region(Proof):
         modes, whole = self.system.modes.values(), "the domain"
         if any(mode.where != ALWAYS for mode in modes):
             whole += " where its mode may be active"
-        if len(modes) > 1:
+        if len(modes) > 1 and self.by_mode:
             shares = [f"{percent(share)} in '{mode}'" for mode, share in self.shares.items()]
             whole += f", at the least: {listed(shares)}"
         lines = [self.claim()]
@@ -115,6 +117,14 @@ class Region(Proof):
         """The least time between switches that the proof assumes; None if the problem sets none."""
         stated = "dwell" in self.question.statement.source and not (self.system.timed and self.system.dwell)
         return approximate(self.family.assignment.dwell) if stated else None
+
+    def switching_law(self, mode: str, x: Any) -> np.ndarray:
+        """For each row of an (N, n) array, the name of the mode to take next if `mode` is the present one.
+
+        Raises:
+            InputError: for a bad argument, or a problem that does not have `switching: design`.
+        """
+        raise InputError("the problem does not have `switching: design`, so there is no switching law")
 
     def _value(self, mode: str) -> Expr:
         return self.family.assignment.starts[self.system.mode(mode).name].present.value(self.family.functions)

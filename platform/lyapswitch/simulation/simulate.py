@@ -7,7 +7,7 @@ import math
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -47,13 +47,23 @@ class Moment(NamedTuple):
 Policy = Callable[[Moment], Option | str | None]
 
 
+@runtime_checkable
+class Law(Protocol):
+    """A certificate with a switching law, which is asked every `hold`, or at every instant if that is 0."""
+
+    @property
+    def hold(self) -> float: ...
+
+    def switching_law(self, mode: str, x: Any) -> np.ndarray: ...
+
+
 def simulate(
     problem: Problem,
     x0: Any,
     mode: str | None = None,
     *,
     duration: float,
-    switching: str | Policy = "random",
+    switching: str | Policy | Law = "random",
     dwell: float | None = None,
     parameters: Mapping[str, float | Callable[[float], float]] | str | None = None,
     seed: int = 0,
@@ -64,7 +74,8 @@ def simulate(
     Args:
         mode: the mode to start in; by default the first whose `where` holds.
         switching: "never" takes only forced switches, "eager" every allowed one, and "random" half of them. A function
-            is given a `Moment`, and returns one of its options, that option's mode, or None to stay.
+            is given a `Moment`, and returns one of its options, that option's mode, or None to stay. A certificate
+            follows its switching law; one that may slide is asked every `interval`, by default 2,000 times.
         dwell: the least time between switches, in place of the problem's. A mode's own limits still hold.
         parameters: for those with a range, a number or a function of time each; the rest stay in mid-range. "random"
             makes all of them jump about their ranges.
@@ -92,6 +103,9 @@ def simulate(
     gap = duration / (1000 if varies and parameters != "random" else 100)
     if interval is not None and not (gap := _time(system, "interval", interval)):
         raise InputError("interval must be positive")
+    if isinstance(switching, Law):
+        gap = switching.hold or (gap if interval else duration / 2000)
+        switching, dwell = _following(switching, system.discrete), max(dwell, switching.hold)
     jitter = switching == "random" and (parameters == "random" or not varies)
 
     def pause() -> float:
@@ -106,6 +120,14 @@ def simulate(
             ended = run.until(duration)
             return _with_inputs(problem.system, Trajectory.join(system, run.pieces, ended))
     raise InputError("x0 is outside the `where` of " + ("every mode" if mode is None else f"mode '{mode}'"))
+
+
+def _following(law: Law, discrete: bool) -> Policy:
+    def policy(moment: Moment) -> str:
+        due = not discrete or moment.time % law.hold == 0
+        return str(law.switching_law(moment.mode, moment.state)[0]) if due else moment.mode
+
+    return policy
 
 
 def _with_inputs(system: System, trajectory: Trajectory) -> Trajectory:

@@ -17,6 +17,7 @@ from lyapswitch.core.questions.problem import Problem, asked_by
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.core.questions.switching.question import SwitchingDesign
 from lyapswitch.reporting.result import Result, Verdict
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
@@ -26,12 +27,17 @@ from lyapswitch.synthesis.learners import passes
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.safety.solver import SafetySolver
 from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.switching.solver import SwitchingSolver
 from lyapswitch.synthesis.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from lyapswitch.synthesis.checkpoint import Checkpoint
 
-SOLVERS: dict[type[Question], type[Solver]] = {Safety: SafetySolver, Stability: LargeSolver}
+SOLVERS: dict[type[Question], type[Solver]] = {
+    SwitchingDesign: SwitchingSolver,
+    Safety: SafetySolver,
+    Stability: LargeSolver,
+}
 
 
 @functools.cache

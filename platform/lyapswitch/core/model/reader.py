@@ -80,7 +80,9 @@ class Reader:
             self._definitions(keys["let"])
         self.modes = self._modes(keys["modes"])
         if "switching" not in keys and len(self.modes) > 1:
-            document.fail("'switching' is missing; with several modes, give a list of switches or `arbitrary`")
+            document.fail(
+                "'switching' is missing; with several modes, give a list of switches, `arbitrary` or `design`"
+            )
         self.arbitrary = "switching" in keys and isinstance(keys["switching"].value, str)
         self.system = System(
             states=self.states,
@@ -92,6 +94,7 @@ class Reader:
             modes=self.modes,
             switches=self._switches(keys["switching"]) if "switching" in keys else (),
             arbitrary=self.arbitrary,
+            needs_law=self.arbitrary and keys["switching"].text().strip().lower() == "design",
             subsystems=read_split(keys["subsystems"], self.states) if "subsystems" in keys else (),
             requirements=tuple(self.requirements),
             is_global="domain" not in keys,
@@ -281,7 +284,7 @@ class Reader:
 
     def _switches(self, node: Node) -> tuple[Switch, ...]:
         if self.arbitrary:
-            node.choice(("arbitrary",))
+            node.choice(("arbitrary", "design"))
             return tuple(itertools.starmap(Switch, itertools.permutations(self.modes, 2)))
         if len(node.items()) > MAX_SWITCHES:
             node.fail(f"the limit is {MAX_SWITCHES:,} switches")

@@ -123,6 +123,7 @@ class System:
         subsystems: the states of each subsystem, if the user has split the system.
         norm: how distances from the origin are measured.
         is_global: whether the problem has no domain. The system is then homogeneous, and `domain` is only a frame.
+        needs_law: whether a switching law, yet to be designed, chooses among the `switches`.
     """
 
     states: tuple[str, ...]
@@ -138,6 +139,7 @@ class System:
     requirements: tuple[Requirement, ...] = ()
     inputs: Mapping[str, Limits] = field(default_factory=dict)
     is_global: bool = False
+    needs_law: bool = False
     laws: Mapping[str, Mapping[str, tuple[Expr, Limits]]] = field(default_factory=dict)
     signs: Mapping[str, Expr] = field(default_factory=dict)
     average: Average | None = None
@@ -238,7 +240,9 @@ class System:
         return replace(self, modes=modes, names=names, inputs={}, laws=stated)
 
     def require_closed(self) -> None:
-        """Raise InputError if an input has no controller, since the system's motions are then not defined."""
+        """Raise InputError if a controller or a switching law is missing, since the motions are then not defined."""
+        if self.needs_law:
+            raise InputError("with `switching: design` there are no motions yet; `certify` designs the law")
         if self.inputs:
             raise InputError(f"the inputs {list(self.inputs)} have no `controller`; give one, or design one first")
 

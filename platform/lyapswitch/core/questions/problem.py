@@ -13,9 +13,11 @@ from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.questions.question import Question, Statement
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.core.questions.switching.question import SwitchingDesign
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-QUESTIONS: tuple[type[Question], ...] = (Safety, Stability)  # a document asks the first of these that it can be read as
+# A document asks the first of these that it can be read as.
+QUESTIONS: tuple[type[Question], ...] = (SwitchingDesign, Safety, Stability)
 
 
 class Problem:

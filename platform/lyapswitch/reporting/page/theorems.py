@@ -100,7 +100,9 @@ def model_assumptions(system: System) -> list[str]:
     """Which motions are meant."""
     lines = [f"The model is exact, in real numbers and in {'discrete' if system.discrete else 'continuous'} time."]
     invariants = any(mode.where != ALWAYS for mode in system.modes.values())
-    if system.switches:
+    if system.needs_law:
+        lines.append("The law reads the exact state, with no delay, and it alone decides when the mode changes.")
+    elif system.switches:
         lines.append("A guard allows a switch and does not force it. Every switching that the problem allows is meant.")
     if invariants:
         lines.append("A mode is active only in its invariant (`where`), which is taken with its boundary.")

@@ -20,6 +20,7 @@ from matplotlib.patches import Patch
 
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions.problem import Problem
+from lyapswitch.reporting.pictures import control
 from lyapswitch.reporting.pictures.canvas import INK
 from lyapswitch.reporting.pictures.panels import Scene
 from lyapswitch.reporting.pictures.planes import chosen_planes, default_planes
@@ -78,6 +79,17 @@ def draw(
     )
     if states is None and len({state for view in views for state in view.states}) < system.n:
         extras.append(scene.overview)
+    for name, index in control.shown_inputs(problem.system, modes) if not system.projection else ():
+        extras.append(
+            partial(
+                control.input_panel,
+                system=problem.system,
+                certificate=certificate,
+                view=views[0],
+                mode=name,
+                index=index,
+            )
+        )
     panels: list[Callable[[Axes], None]] = [
         *(partial(scene.panel, mode=name, view=view) for view in views for name in modes),
         *extras,
@@ -143,7 +155,7 @@ def _on_axes(scene: Scene, ax: Any, modes: list[str], views: list[View]) -> Figu
 
 def _modes(scene: Scene) -> list[str]:
     """As many as there is room for, with those of a witness first."""
-    modes, most = list(scene.system.modes), MAX_PANELS
+    modes, most = list(scene.system.modes), 1 if scene.law else MAX_PANELS
     involved = list(dict.fromkeys(scene.witness.trajectory.modes.tolist())) if scene.witness else []
     if scene.witness:
         most = min(max(len(involved), 3), MAX_PANELS - 1)
@@ -181,6 +193,6 @@ def _caption(scene: Scene, modes: int) -> str:
         point = "the equilibrium" if "stability" in scene.question.title else point
         shadows = "The region and the trajectories are" if scene.project else "Trajectories and points are"
         parts.append(f"{shadows} projected onto each plane; all else is a slice through {point}.")
-    if modes < len(system.modes):
+    if modes < len(system.modes) and not scene.law:
         parts.append(f"{modes} of the {len(system.modes)} modes are shown.")
     return " ".join(parts)

@@ -21,12 +21,14 @@ from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.core.questions.switching.question import SwitchingDesign
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.reporting.pictures import safety, stability
+from lyapswitch.reporting.pictures import control, safety, stability
 from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS, GREY, INK, Canvas
 from lyapswitch.reporting.pictures.projection import projected
 from lyapswitch.reporting.pictures.shapes import View
 from lyapswitch.reporting.region import Region, percent
+from lyapswitch.reporting.switching import ControlledRegion
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.simulation.trajectory import Trajectory
 
@@ -34,8 +36,10 @@ if TYPE_CHECKING:
     from lyapswitch.falsification import Evidence
 
 
+LAW_HOLDS = 60  # in a run under a switching law
 MOST_NAMED = 8  # states in a legend
 OVERLAYS: dict[type[Question], Callable[..., None]] = {
+    SwitchingDesign: control.overlay,
     Safety: safety.overlay,
     Stability: stability.overlay,
 }  # what each question adds to a panel
@@ -60,7 +64,8 @@ class Scene(Canvas):
         project: bool = False,
     ) -> None:
         super().__init__()
-        self.project = project and certificate is not None and question.system.n > 2
+        self.law = certificate if isinstance(certificate, ControlledRegion) else None
+        self.project = project and certificate is not None and not self.law and question.system.n > 2
         self._runs: list[Trajectory] = []
         self.question, system = question, question.system
         self.system, self.certificate, self.witness = system, certificate, witness
@@ -74,7 +79,8 @@ class Scene(Canvas):
         axes.set_xlabel(_short(system.states[view.states[0]]))
         if not shared:
             title: dict[str, Any] = {"color": self.colours[mode], "weight": "bold", "size": 11, "parse_math": False}
-            axes.set_title(_short(mode), loc="left", y=1.0, **title)
+            title |= {"color": INK} if self.law else {}
+            axes.set_title("switching law" if self.law else _short(mode), loc="left", y=1.0, **title)
         if certificate and not shared and mode in certificate.shares:
             share = f"covers {percent(certificate.shares[mode])}"
             axes.set_title(share, loc="right", y=1.0, size=9)
@@ -109,7 +115,9 @@ class Scene(Canvas):
             domain = Circle(system.centre[view.states].tolist(), system.domain.scale[0])
         before = set(axes.get_children())
         where = system.modes[mode].where
-        if certificate := self.certificate:
+        if self.law:
+            control.law(self, axes, view, self.law, self.colours)
+        elif certificate := self.certificate:
             values = projected(certificate, mode, view) if self.project else certificate.value(mode, view.x)
             excess = -np.ones_like(values) if system.is_global else values - certificate.level
             if shared and not self.project:
@@ -142,7 +150,7 @@ class Scene(Canvas):
             artist.set_clip_path(domain.get_path(), domain.get_transform())
 
     def _trajectories(self, mode: str, view: View) -> list[Trajectory]:
-        """Runs with random switching, from far apart and near the edge of the region."""
+        """Runs with random switching or under the certificate's law, from far apart and near the edge of the region."""
         system, certificate = self.system, self.certificate
         if certificate:
             usable = certificate.contains(mode, view.x) & system.domain.contains(view.y * 1.08)
@@ -158,16 +166,19 @@ class Scene(Canvas):
         speeds = Tape(system.modes[mode].field)(system.points(np.vstack([*probes]))).reshape(probes.shape)
         paces = np.median(np.abs(probes / scale).max(axis=2) / np.abs(speeds / scale).max(axis=2), axis=1)
         duration = 40.0 if system.discrete else float(12 * np.fmax.reduce(np.minimum(paces, 100 * paces[0])))
+        if self.law and self.law.hold:
+            duration = self.law.hold * LAW_HOLDS
         dwell = certificate.dwell if certificate else None if system.dwell else duration
         for seed, start in enumerate(starts + system.centre):
             try:
-                interval = None if system.discrete else duration / 12
+                interval = None if system.discrete else duration / (400 if self.law else 12)
                 found.append(
                     simulate(
                         Problem(replace(self.question, system=replace(system, projection=None))),
                         start,
                         mode,
                         duration=duration,
+                        switching=self.law or "random",
                         dwell=dwell,
                         seed=seed,
                         interval=interval,

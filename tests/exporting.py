@@ -1,3 +1,5 @@
+"""Running a function's exports."""
+
 import ctypes
 import itertools
 import subprocess
@@ -5,13 +7,11 @@ import subprocess
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 import sympy
 import torch
 
 
-@pytest.fixture
-def exports(tmp_path):
+def runner(tmp_path):
     """Runs every export of a function on rows of states."""
     numbers = itertools.count()
 
