@@ -1,6 +1,7 @@
 """Random hybrid systems against the simulator: corners, thin features, resets, timers and signs."""
 
 import itertools
+import math
 from collections import Counter
 
 import numpy as np
@@ -139,3 +140,45 @@ def test_no_motion_belies_a_certificate_and_no_system_gets_both_verdicts(kind):
         elif result.verdict == "refuted":
             assert result.witness.replay()
     assert verdicts["certified"] >= 2, verdicts
+
+
+def attack_safety(certificate, limit, random):
+    problem, points = certificate.problem, random.uniform(-1, 1, (2000, 2))
+    starts = np.array([0.3, 0.1]) + 0.05 * random.uniform(-1, 1, (50, 2))
+    for mode, switching in itertools.product(problem.modes, ["never", "eager", "random"]):
+        inside = points[certificate.contains(mode, points)]
+        rim, initial = (
+            inside[np.argsort(-certificate.value(mode, inside))[:1]],
+            starts[certificate.contains(mode, starts)],
+        )
+        for start, timed in [*((x, False) for x in rim), *((x, True) for x in initial[:1])]:
+            duration = max(20, math.ceil(certificate.time_bound or 0) + 1)
+            run = ls.simulate(problem, start, mode, duration=duration, switching=switching, interval=2, seed=1)
+            assert run.ended in ("duration", "converged", "zeno") and run.states[:, 1].max() < limit, (mode, start)
+            if timed and "remain" in problem.source:
+                assert run.times[np.abs(run.states).max(axis=1) > 0.25].max() <= certificate.time_bound
+            elif timed and "target" in problem.source:
+                assert run.times[np.abs(run.states).max(axis=1) <= 0.25].min() <= certificate.time_bound
+
+
+@pytest.mark.parametrize("kind", [cells, hysteresis, resets, dwell, timers, signs])
+def test_no_motion_belies_a_certificate_of_safety_or_reachability(kind):
+    verdicts = Counter()
+    for seed, goal in enumerate([None, "target", "remain", None]):
+        random, limit = np.random.default_rng(seed), 0.7 if seed < 3 else 0.17
+        keys = {key: value for key, value in kind(random).items() if key != "exclude"}
+        keys |= {"initial": "abs(x - 0.3) <= 0.05 and abs(y - 0.1) <= 0.05", "unsafe": f"y >= {limit}"}
+        keys |= {goal: "abs(x) <= 0.25 and abs(y) <= 0.25"} if goal else {}
+        problem = ls.Problem(states=["x", "y"], domain={"ball": 1}, **keys)
+        try:
+            result = ls.certify(problem, workers=0, candidate="quadratic", timeout=20)
+        except ls.InputError as error:  # the cell that holds the initial set is missing
+            assert kind is cells and "no state of the domain" in str(error)
+            continue
+        verdicts[result.verdict] += 1
+        if result.verdict == "certified":
+            attack_safety(result.certificate, limit, random)
+        elif result.verdict == "refuted":
+            assert result.witness.replay()
+            assert result.witness.kind != "unsafe run" or result.trajectory.states[-1, 1] >= limit - 1e-6
+    assert verdicts["certified"] >= 1, verdicts

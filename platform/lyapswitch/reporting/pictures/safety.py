@@ -39,7 +39,8 @@ def overlay(canvas: Canvas, axes: Axes, view: View, question: Safety, proof: Saf
         if formula:
             (colour, alpha, dashes), drawn = STYLES[name], _shadow(either((case + domain,) for case in formula), view)
             patch = PathPatch(view.below(view.margin(drawn)))
-            canvas.patch(axes, patch, name, facecolor=to_rgba(colour, alpha), lw=0, zorder=2.2)
+            label = name if system.n <= 2 else f"{name} (projected)"
+            canvas.patch(axes, patch, label, facecolor=to_rgba(colour, alpha), lw=0, zorder=2.2)
             canvas.line(axes, view.outline(drawn), color=colour, lw=1.3, ls=dashes, zorder=2.3)
     if question.stability and system.n > 1:
         canvas.line(axes, system.centre[view.states][None], marker="+", color=INK, ms=5, mew=0.8, zorder=5)
