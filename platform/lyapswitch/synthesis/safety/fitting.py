@@ -94,10 +94,9 @@ class Fit(Learner):
             parts[k] = self._rows(k, self.hints.drawn[key])
         self.owners = np.repeat(list(parts), [len(rows.scale) for rows in parts.values()])
         theta, rows = self.model.initial(self.assignment.count, GAIN, self.random), join(list(parts.values()))
-        dense = isinstance(self.model, LinearModel) and (
-            theta.size * len(self.owners) < MOST_ENTRIES or shape == CENTRED
-        )
-        self.table = (DenseTable if dense else Table)(self.model, theta, rows)
+        self.table = Table(self.model, theta, rows)
+        if isinstance(self.model, LinearModel) and (theta.size * len(self.owners) < MOST_ENTRIES or shape == CENTRED):
+            self.table = DenseTable(self.model, theta, rows)
 
     @classmethod
     def accepts(cls, condition: Condition) -> bool:
