@@ -193,6 +193,8 @@ def _caption(scene: Scene, modes: int) -> str:
         point = "the equilibrium" if "stability" in scene.question.title else point
         shadows = "The region and the trajectories are" if scene.project else "Trajectories and points are"
         parts.append(f"{shadows} projected onto each plane; all else is a slice through {point}.")
+        if scene.question.name == "safety":
+            parts.append("The question's sets are drawn without their bounds on other states, so they may overlap it.")
     if modes < len(system.modes) and not scene.law:
         parts.append(f"{modes} of the {len(system.modes)} modes are shown.")
     return " ".join(parts)

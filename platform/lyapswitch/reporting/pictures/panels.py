@@ -224,11 +224,13 @@ class Scene(Canvas):
         """With one state: V, or else the mode's motion, drawn over the sets, which become bands."""
         system, x, y = self.system, view.grids[0][0], view.y[: view.grids[0].shape[1]]
         if self.certificate:
-            label, values = "V", self.certificate.value(mode, x[:, None])
+            label, curves = "V", {name: self.certificate.value(name, x[:, None]) for name in system.modes}
         else:
             label = "change in a step" if system.discrete else "rate of change"
-            values = (Tape(system.modes[mode].field)(system.points(y)) - system.discrete * y)[:, 0]
-        finite = np.append(values[np.isfinite(values)], 0.0)
+            fields = {name: Tape(each.field)(system.points(y)) for name, each in system.modes.items()}
+            curves = {name: (field - system.discrete * y)[:, 0] for name, field in fields.items()}
+        values, every = curves[mode], np.concatenate(list(curves.values()))  # the modes share one scale
+        finite = np.append(every[np.isfinite(every)], 0.0)
         span = 1.2 * (np.ptp(finite) or 1.0)
         low = finite.min() - span / 12
         ticks = [tick for tick in MaxNLocator(4).tick_values(low, low + span) if low <= tick <= low + span]
