@@ -59,7 +59,9 @@ class Designer(Solver):
         if best := self.loops.best:
             return f"{obstacle if best.columns().get('bound') else ''} {self.loops.reason}".strip()
         last = f"Of the last one tried: {self.loops.reason}" if self.loops.reason else ""
-        return " ".join(filter(None, ["No controller was found that could be proved.", obstacle, last]))
+        whole = isinstance(question, Stability) and not question.regional and not obstacle
+        advice = "`goal: region` asks only for the part of the domain that can be brought back." if whole else ""
+        return " ".join(filter(None, ["No controller was found that could be proved.", obstacle, last, advice]))
 
     def _obstacle(self) -> tuple[str, bool]:
         """What the linearisation has against convergence, and whether that makes a search pointless."""

@@ -35,7 +35,7 @@ from lyapswitch.synthesis.stability.region import (
 )
 
 SECONDS = 60.0  # by default
-EFFORTS = (1.0, 0.01, 100.0)  # of the regulators that are tried over the whole domain
+EFFORTS = (1.0, 0.01, 100.0, 1e-5)  # of the regulators that are tried over the whole domain
 NEURONS = 8  # that a feedback gains each time that V widens
 
 

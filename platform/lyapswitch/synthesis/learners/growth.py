@@ -34,7 +34,7 @@ LEAST_PULL, COOLING = 0.02, 0.12  # the second is the share of the pull that is 
 TOLERATED = 0.03  # the share of the set in which a condition may fail while it spreads
 SETTLED = 0.99  # a level that is close enough to 1
 PARENTS, CHILDREN = 16, 3  # the worst points of a condition, and the new ones that are tried round each
-CLIMBERS, TRIALS = 64, 6
+CLIMBERS, TRIALS = 128, 5
 SLACK = 0.02
 RIDGE = 2e-7
 GAIN = 1.5  # the size of the first layer's initial weights
@@ -70,14 +70,22 @@ class Proposal(NamedTuple):
 
 
 class Assessment(NamedTuple):
-    """A condition at some points. `excess` is what training drives under zero. `fails` is where it is violated."""
+    """A condition at some points. `excess` is what training drives under zero. `present` is V."""
 
     points: np.ndarray
     batch: Batch
     offset: np.ndarray
     excess: np.ndarray
     present: np.ndarray
-    fails: np.ndarray
+    violation: np.ndarray
+
+    @property
+    def fails(self) -> np.ndarray:
+        return self.violation >= 0
+
+    def danger(self, level: float) -> np.ndarray:
+        """At least zero at the points that are counterexamples under that level."""
+        return np.nan_to_num(np.minimum(self.violation, level - self.present), nan=-np.inf)
 
 
 class Survey(NamedTuple):
@@ -107,6 +115,7 @@ class RegionLearner:
         self.sites = [Examples(assignment, c, self.basis, 0, self.random) for c in task.conditions if is_static(c)]
         self.hard = {condition: np.zeros((0, self.system.width)) for condition in self.examples}
         self.count = int(np.clip(2 * self.form.size, 100 * self.n, 2000))
+        self._aim = 1 + CLEARANCE
         self.units = feedback.units if feedback else np.zeros(0)
         self.model = Joint(self.form, assignment.count, None)
         self.tuning = TUNINGS[int(np.clip(self.n - 2, 0, 2))]
@@ -192,10 +201,10 @@ class RegionLearner:
         values = self.model.values(self.model.split(self.descent.theta)[0], rows)
         if condition in self.walls:
             offset = np.full(len(points), 1 + CLEARANCE)
-            return Assessment(points, batch, offset, values + offset, -values, np.ones(len(points), bool))
+            return Assessment(points, batch, offset, values + offset, -values, np.ones(len(points)))
         if is_static(condition):
             offset = FLOOR / np.maximum(rows.scale, 1)
-            return Assessment(points, batch, offset, values + offset, -values * rows.scale, values >= 0)
+            return Assessment(points, batch, offset, values + offset, -values * rows.scale, values)
         present = self.value(points)[:, condition.present.function]
         margin = self.tuning.margin * self.ease
         omega = np.where((present > 1) & (values + margin > 0), self.outside, self.tuning.inside * self.ease)
@@ -204,7 +213,7 @@ class RegionLearner:
         share = np.where((present > 0) & (present <= 1), np.maximum(values, 0), 0)
         weight = rows.weight - (omega + share / present.clip(1e-300))[:, None] * present_slot(rows)
         batch = batch._replace(rows=rows._replace(weight=weight))
-        return Assessment(points, batch, omega + margin + share, excess, present, values >= 0)
+        return Assessment(points, batch, omega + margin + share, excess, present, values)
 
     def _candidates(self, condition: Condition, fresh: np.ndarray, parents: np.ndarray) -> np.ndarray:
         """Fresh points and neighbours of the parents, moved into the condition's set."""
@@ -221,28 +230,28 @@ class RegionLearner:
         return points[inside]
 
     def _climb(self, condition: Condition, points: np.ndarray) -> np.ndarray:
-        """The worst of the points, each moved towards a local maximum of the excess."""
+        """The worst of the points, each moved towards a local maximum of the danger."""
         found = self._assess(condition, points)
-        best = np.argsort(-found.excess)[:CLIMBERS]
-        points, excess = found.points[best], found.excess[best]
-        for stride in np.geomspace(0.3, 0.05, self._climbing) if len(best) else ():
+        best = np.argsort(-found.danger(self._aim))[: CLIMBERS // (4 if condition in self.walls else 1)]
+        points, danger = found.points[best], found.danger(self._aim)[best]
+        for stride in np.geomspace(0.3, 0.1 / self._climbing, self._climbing) if len(best) else ():
             trials = np.tile(points, (TRIALS, 1))
             size = norms(trials[:, : self.n] @ self.basis.T)[:, None]
             trials[:, : self.n] += stride * size * self.cloud.steps(len(trials))
             trials, inside = self.examples[condition].sampler.settle(trials)
             trials[:, -1] = np.arange(len(trials))  # the column of the polar radius is free
             found, tried = self._assess(condition, trials[inside]), np.full(len(trials), -np.inf)
-            tried[found.points[:, -1].astype(int)] = np.nan_to_num(found.excess, nan=-np.inf)
+            tried[found.points[:, -1].astype(int)] = found.danger(self._aim)
             pick = tried.reshape(TRIALS, -1).argmax(axis=0) * len(best) + np.arange(len(best))
-            points = np.where((tried[pick] > excess)[:, None], trials[pick], points)
-            excess = np.maximum(excess, tried[pick])
+            points = np.where((tried[pick] > danger)[:, None], trials[pick], points)
+            danger = np.maximum(danger, tried[pick])
         return points
 
     def _attack(self, condition: Condition, fresh: np.ndarray) -> Assessment:
         """Assess the points kept from before and new ones, and keep some of those that lack their margin."""
         old = self.hard[condition]
         points = self._candidates(condition, fresh, old[:PARENTS])
-        if self._climbing and len(points):
+        if self._climbing and len(points) and not is_static(condition):
             points = np.vstack([points, self._climb(condition, points)])
         found = self._assess(condition, np.vstack([points, old]))
         new = max(0, len(found.points) - len(old))
@@ -326,10 +335,17 @@ class RegionLearner:
                 break
             self._train(survey, first * COOLING**progress, self.tuning.damping * progress)
         self.descent.theta, self.basis[:] = theta, basis
-        level = min(self._survey().level for _ in range(2 + self.n))
+        level = self.level()
         functions = self.model.split(self.descent.theta)[0]
-        level = min(level, 1 + CLEARANCE)
         return Proposal(list(map(self.form.function, functions)), level, self.cloud.volume(level), self.feedback)
+
+    def level(self) -> float:
+        """The level under which a thorough search finds no violation."""
+        usual, self._climbing = self._climbing, 4 * self._climbing
+        for _ in range(2 + self.n):
+            self._aim = min(self._aim, self._survey().level)
+        level, self._aim, self._climbing = self._aim, 1 + CLEARANCE, usual
+        return level
 
     @property
     def feedback(self) -> Feedback | None:

@@ -26,6 +26,7 @@ from lyapswitch.synthesis.stability.frame import may_touch
 
 ENOUGH = 0.97  # of the domain
 WORTH_PROVING, WORTH_GOING_ON = 1.003, 1.02  # factors by which a region must grow
+PROMISING = 1.15  # the same for a region that is not proved yet
 FIRST_BATCHES, LENGTHENING = 12, 1.6  # of a round's two halves, and from one round to the next
 LEVELS_TRIED, MENDINGS = 4, 2  # for one proposal; and proposals that a round makes after counterexamples
 FIRST_BOXES = 300_000
@@ -110,7 +111,7 @@ class Growth:
 
     def grow(self, learner: RegionLearner, label: str, rounds: float = math.inf) -> None:
         """Train and prove for at most that many rounds."""
-        batches, idle, pace = FIRST_BATCHES, 0.0, 0.0
+        batches, idle, pace, reached = FIRST_BATCHES, 0.0, 0.0, learner.cloud.volume()
         while rounds and idle < (1 if self.allowance.by_default else 2) and not self.finished:
             left = self.allowance.left - 1.5 * self._proof_seconds
             if left <= pace * FIRST_BATCHES / 2:
@@ -121,20 +122,25 @@ class Growth:
             learner.spread(batches)
             proposal = learner.settle(batches)
             pace = (self.allowance.spent - begun) / batches
+            for _ in range(MENDINGS if learner.n > 3 else 0):  # a proof costs more than mending what is known
+                if 0.2 < proposal.level < 0.95 and self.allowance.left > pace * 2 * FIRST_BATCHES:
+                    proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
             for mendings in range(MENDINGS, -1, -1):
                 if self.certify(learner, proposal) or not mendings or self.allowance.left < pace * FIRST_BATCHES:
                     break
                 proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
             if proposal.level < 0.5:
                 learner.ease /= 2  # the margins cannot be met
-            idle = 0 if self.share > WORTH_GOING_ON * before else idle + (1 if proposal.level > 0.95 else 0.5)
+            gained = self.share > WORTH_GOING_ON * before or proposal.volume > PROMISING * reached
+            reached = max(reached, proposal.volume)
+            idle = 0 if gained else idle + (1 if proposal.level > 0.95 else 0.5)
             batches, rounds = int(batches * LENGTHENING), rounds - 1
 
     def certify(self, learner: RegionLearner, proposal: Proposal) -> bool:
         """Prove the proposal at as high a level as holds. Says False if mending it may give a larger region."""
         family, hole = self.family_of(learner, proposal), self.hole
         question, assignment = self.synthesis.question, family.assignment
-        slack = 0.001 if assignment.system.n <= 2 else 0.005 if assignment.system.n == 3 else 0.02
+        slack = 0.001 if assignment.system.n <= 2 else 0.005 if assignment.system.n == 3 else 0.04
         level = proposal.level
         for _ in range(LEVELS_TRIED):
             level = float(f"{level * (1 - slack):.5g}")
@@ -159,7 +165,7 @@ class Growth:
                 learner.learn(self.rows_of(failure.points))
                 values = Tape([present[failure.obligation].value(family.functions)])(failure.points)
                 level = min(level, np.nan_to_num(values).min())
-            slack *= 2
+            level, slack = min(level, learner.level()), 2 * slack
         return False
 
     def proved(self, proposal: Proposal, family: Family) -> None:

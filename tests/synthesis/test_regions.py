@@ -1,0 +1,53 @@
+"""`goal: region`: a region is always there, whatever the units and the number of states."""
+
+import numpy as np
+import pytest
+
+import lyapswitch as ls
+from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.synthesis.learners.cloud import Cloud
+from lyapswitch.synthesis.learners.examples import Rows
+from lyapswitch.synthesis.learners.feedback import Feedback, Law
+from lyapswitch.synthesis.learners.joint import Batch, Joint, Networks, Quadratics
+
+
+def quadratic(problem):
+    return ls.certify(problem, candidate="quadratic", workers=0).certificate
+
+
+def test_units_do_not_change_the_region():
+    scaled, plain = (
+        quadratic(ls.load(EXAMPLES / "engineering/mixed_units.yaml")),
+        quadratic(ls.load("van_der_pol_stiff")),
+    )
+    assert scaled.bound == 0
+    assert scaled.share == pytest.approx(plain.share, rel=0.1)
+
+
+def test_a_saturated_loop_has_a_region():
+    certificate = quadratic(ls.load(EXAMPLES / "engineering/anti_windup.yaml"))
+    assert certificate.bound == 0
+    assert 0.3 < certificate.share < 0.77  # the share that converges in simulation
+
+
+def test_the_cloud_measures_a_tiny_skewed_set():
+    random, states = np.random.default_rng(0), list("abcdef")
+    system = ls.Problem(states=states, domain={"ball": 1}, modes={"m": {"A": -np.eye(6)}}).system
+    basis = np.diag(np.geomspace(10, 1000, 6)) @ np.linalg.qr(random.standard_normal((6, 6)))[0]
+    cloud = Cloud.following(system, lambda rows: ((rows[:, :6] @ basis.T) ** 2).sum(axis=1)[:, None], basis / 3, random)
+    assert cloud.volume() == pytest.approx(np.pi**3 / 6 / abs(np.linalg.det(basis)), rel=0.1)
+
+
+@pytest.mark.parametrize("form", [Quadratics(np.eye(2)), Networks(np.eye(2), False, (4, 4))])
+@pytest.mark.parametrize("moved", ["shift", "turn"])
+def test_the_gradient_of_functions_and_feedback_matches_differences(form, moved):
+    random, count = np.random.default_rng(0), 30
+    law = Law.linear(np.array([0.1]), np.zeros((1, 2))).widened(3, np.eye(2), random)
+    model = Joint(form, 1, Feedback((law,), {"m": 0}, slice(2, 3), np.array([[-np.inf], [np.inf]]), np.ones(1)))
+    theta = random.standard_normal((1, form.size + model.feedback.parameters.size))
+    point, direction = random.standard_normal((2, count, 2, 3))
+    rows = Rows(np.zeros((count, 2), int), np.ones((count, 2)), point, direction * (moved == "turn"), np.ones(count))
+    batch = Batch.plain(rows, 1)._replace(law=np.zeros(count, int), **{moved: random.standard_normal((count, 1, 3))})
+    values, residuals = model.evaluator(batch), random.standard_normal(count)
+    expected = [residuals @ (values(theta + h) - values(theta - h)) / 2e-6 for h in 1e-6 * np.eye(theta.size)]
+    assert model.normal_equations(theta, batch, residuals)[1][0] == pytest.approx(expected, rel=1e-3, abs=1e-3)
