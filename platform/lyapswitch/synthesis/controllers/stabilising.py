@@ -94,19 +94,19 @@ class Design(Growth):
 
     def run(self) -> None:
         system, candidate = self.plant.system, self.loops.options.candidate
-        if system.dwell is not None:
+        if system.dwell is not None and system.n <= MOST_NEURAL_STATES:
             self._regulate()
             choices = assignments(system, system.dwell, self.loop.random)
             general = next(schedule.networks(choices, "fast", (16, 16)), None)
             resumed = self._resume([choices[0], *([general.assignment] if general else [])])
-            neural = general and candidate != "quadratic" and (candidate == "neural" or system.n <= MOST_NEURAL_STATES)
+            neural = general is not None and candidate != "quadratic"
             learner = None if resumed else self._train(None, choices[0], (), QUADRATIC_ROUNDS if neural else np.inf)
             if general and neural:
                 for shape in self.widenings(general.shape):
                     learner = self._train(learner, general.assignment, shape)
         if not self.best or self.best.bound:  # the ordinary solver knows more kinds of certificate
-            for feedback in dict.fromkeys([self.loops.feedback or self.feedback, regulator(self.plant)]):
-                if self.loops.solve(feedback, SECONDS):
+            for feedback in (self.loops.feedback or self.feedback, regulator(self.plant, EFFORTS[1])):
+                if self.loops.solve(feedback, SECONDS / 2):
                     break
 
     def _regulate(self) -> None:

@@ -144,7 +144,8 @@ class Synthesis:
         return True
 
     def _rank(self, certificate: StabilityCertificate, rival: StabilityCertificate) -> tuple[float, ...]:
-        share = certificate.share if self.question.regional and certificate.family is not rival.family else 0
+        same = certificate.family is rival.family and certificate.level == rival.level
+        share = certificate.share if self.question.regional and not same else 0
         return certificate.bound == 0, -(certificate.dwell or 0), share, -certificate.bound
 
     def _obstacle(self, radius: Expr) -> str:

@@ -29,6 +29,8 @@ WORTH_PROVING, WORTH_GOING_ON = 1.003, 1.02  # factors by which a region must gr
 PROMISING = 1.15  # the same for a region that is not proved yet
 FIRST_BATCHES, LENGTHENING = 12, 1.6  # of a round's two halves, and from one round to the next
 LEVELS_TRIED, MENDINGS = 4, 2  # for one proposal; and proposals that a round makes after counterexamples
+SLACKS = (0.001, 0.005, 0.04)  # under the learner's level: for up to two states, for three, and for more
+LONG_PROOFS, LEAP = 5, 4.0  # from so many states, a lower level is proved first if it gains that factor
 FIRST_BOXES = 300_000
 SPARE = 0.85  # the share of the time that is planned for
 
@@ -138,35 +140,50 @@ class Growth:
 
     def certify(self, learner: RegionLearner, proposal: Proposal) -> bool:
         """Prove the proposal at as high a level as holds. Says False if mending it may give a larger region."""
-        family, hole = self.family_of(learner, proposal), self.hole
-        question, assignment = self.synthesis.question, family.assignment
-        slack = 0.001 if assignment.system.n <= 2 else 0.005 if assignment.system.n == 3 else 0.04
-        level = proposal.level
-        for _ in range(LEVELS_TRIED):
-            level = float(f"{level * (1 - slack):.5g}")
-            if not level > 0 or learner.cloud.volume(level) < 0.5 * learner.cloud.volume():
-                return False
-            if StabilityCertificate(question, family, hole, level, 0, hole).share < WORTH_PROVING * self.share:
-                return level > 0.98 - slack
-            conditions = confinement(assignment, number(level), may_touch(assignment.system))
-            conditions += [condition.under(number(level)) for condition in decay(assignment, number(hole))]
-            present = dict(zip(family.obligations(conditions), (c.present for c in conditions), strict=True))
-            begun = self.allowance.spent
-            if not (failures := self._prove(family, list(present))):
-                with self.allowance.proving():
-                    self.synthesis.complete(lambda hole, last: family, hole, level)
-                self._proof_seconds = self.allowance.spent - begun
-                self.proved(proposal._replace(level=level), family)
-                return level > 0.9
-            if not (failures := [failure for failure in failures if len(failure.points)]):
-                learner.ease *= 2  # the proof is too long, and a wider margin shortens it
+        family, level = self.family_of(learner, proposal), proposal.level
+        slack = SLACKS[int(np.clip(learner.n - 2, 0, 2))]
+        for lower in (level / 4, level / 2) if learner.n >= LONG_PROOFS else ():  # these are far quicker to prove
+            leaps = self._share_at(family, lower) > LEAP * self.share
+            if leaps and self._at_level(learner, proposal._replace(level=lower), family) is None:
                 return True
-            for failure in failures:
-                learner.learn(self.rows_of(failure.points))
-                values = Tape([present[failure.obligation].value(family.functions)])(failure.points)
-                level = min(level, np.nan_to_num(values).min())
-            level, slack = min(level, learner.level()), 2 * slack
+        for _ in range(LEVELS_TRIED):
+            level *= 1 - slack
+            poor = learner.cloud.volume(level) < learner.cloud.volume() / 2
+            if self._share_at(family, level) <= (LEAP if poor else WORTH_PROVING) * self.share:
+                return level > 0.98 - slack
+            if (holds := self._at_level(learner, proposal._replace(level=level), family)) is None:
+                return True
+            if holds == math.inf:
+                return level > 0.9
+            level, slack = min(level, holds, learner.level()), 2 * slack
         return False
+
+    def _share_at(self, family: Family, level: float) -> float:
+        if not level > 0:
+            return 0.0
+        return StabilityCertificate(self.synthesis.question, family, self.hole, level, 0, self.hole).share
+
+    def _at_level(self, learner: RegionLearner, proposal: Proposal, family: Family) -> float | None:
+        """The least V at a counterexample: infinite if the region is proved, and None if the proof is too long."""
+        assignment, hole, level = family.assignment, self.hole, float(f"{proposal.level:.5g}")
+        conditions = confinement(assignment, number(level), may_touch(assignment.system))
+        conditions += [condition.under(number(level)) for condition in decay(assignment, number(hole))]
+        present = dict(zip(family.obligations(conditions), (c.present for c in conditions), strict=True))
+        begun, least = self.allowance.spent, level
+        if not (failures := self._prove(family, list(present))):
+            with self.allowance.proving():
+                self.synthesis.complete(lambda hole, last: family, hole, level)
+            self._proof_seconds = self.allowance.spent - begun
+            self.proved(proposal._replace(level=level), family)
+            return math.inf
+        if not (failures := [failure for failure in failures if len(failure.points)]):
+            learner.ease *= 2  # a wider margin shortens it
+            return None
+        for failure in failures:
+            learner.learn(self.rows_of(failure.points))
+            values = Tape([present[failure.obligation].value(family.functions)])(failure.points)
+            least = min(least, np.nan_to_num(values).min())
+        return least
 
     def proved(self, proposal: Proposal, family: Family) -> None:
         if self.best and self.best.family is family:
