@@ -87,7 +87,7 @@ def test_each_mode_of_a_switched_plant_gets_its_own_law():
     assert certificate.controller("ahead")([[1, 0]]).item() < 0 < certificate.controller("astern")([[1, 0]]).item()
 
 
-def test_gains_are_trained_where_no_regulator_serves_the_whole_domain():
+def test_the_gains_rise_until_they_serve_the_whole_domain():
     assert design(plant("u + 30*x^3", "free")).certificate.bound == 0
 
 

@@ -30,6 +30,7 @@ PROMISING = 1.15  # the same for a region that is not proved yet
 FIRST_BATCHES, LENGTHENING = 12, 1.6  # of a round's two halves, and from one round to the next
 LEVELS_TRIED, MENDINGS = 4, 2  # for one proposal; and proposals that a round makes after counterexamples
 SLACKS = (0.001, 0.005, 0.04)  # under the learner's level: for up to two states, for three, and for more
+LOWER = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2)
 LONG_PROOFS, LEAP = 5, 4.0  # from so many states, a lower level is proved first if it gains that factor
 FIRST_BOXES = 300_000
 SPARE = 0.85  # the share of the time that is planned for
@@ -142,7 +143,7 @@ class Growth:
         """Prove the proposal at as high a level as holds. Says False if mending it may give a larger region."""
         family, level = self.family_of(learner, proposal), proposal.level
         slack = SLACKS[int(np.clip(learner.n - 2, 0, 2))]
-        for lower in (level / 4, level / 2) if learner.n >= LONG_PROOFS else ():  # these are far quicker to prove
+        for lower in level * np.array(LOWER) if learner.n >= LONG_PROOFS else ():  # these are far quicker to prove
             leaps = self._share_at(family, lower) > LEAP * self.share
             if leaps and self._at_level(learner, proposal._replace(level=lower), family) is None:
                 return True
