@@ -204,7 +204,9 @@ def test_underflow_overflow_and_cancellation(text, truth):
         assert sum(held(parse(text), truth, draw_boxes(rng, 2, True), rng, strict=True) for _ in range(8)) > 40
 
 
-@pytest.mark.parametrize(("hidden", "clocked", "gain"), [([16], 0, 1), ([6, 5], 0, 1), ([4, 4, 3], 1, 1), ([8], 1, 30)])
+@pytest.mark.parametrize(
+    ("hidden", "clocked", "gain"), [([16], 0, 1), ([18, 17], 0, 1), ([6, 5], 0, 1), ([4, 4, 3], 1, 1), ([8], 1, 30)]
+)
 def test_networks_and_their_rates(hidden, clocked, gain):
     rng, normal = random.Random(len(hidden)), np.random.default_rng(gain).standard_normal
     sizes = [2 + clocked, *hidden, 1]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
-from lyapswitch.core.arithmetic.simd import ALIGNMENT, WIDTH, advance, vectors
+from lyapswitch.core.arithmetic.simd import ALIGNMENT, WIDTH, advance, bits, vectors
 from lyapswitch.core.documents import wrap
 from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import ONE, ZERO, Op, apply, number, substitute, total
@@ -18,7 +18,7 @@ from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.prover import Prover, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
-from lyapswitch.core.taylor.bounds import highest, tighten
+from lyapswitch.core.taylor.bounds import highest, negative, tighten
 
 REGISTER = 32
 PROVED = None  # a proved obligation has no outcome
@@ -212,3 +212,31 @@ def test_a_thin_cone_is_decided_on_the_sphere(margin, status):
     for x, y, *_ in failures[0].points if failures else ():
         assert 1e-5 * (x - 0.3 * y) ** 2 * (x * x + y * y) <= 1e-7 * (x**4 + y**4) and x * x + y * y >= 1e-4
     assert judge.boxes < 50_000
+
+
+@numba.njit
+def _negative(buffer, n):
+    memory = vectors(buffer)
+    return bits(negative(memory, n, advance(memory, REGISTER)))
+
+
+@pytest.mark.parametrize("n", [3, 4, 5])
+def test_a_polynomial_is_called_negative_only_below_its_exact_maximum(n):
+    """Each polynomial is made to take the value `top` at a point of the box, and a concave one peaks there."""
+    rng, upper, sharp = np.random.default_rng(n), np.triu_indices(n + 1), 0
+    for trial in range(40):
+        buffer, top = np.zeros((2 * REGISTER + 1) * WIDTH), [1e-17, -1e-3][trial % 2]
+        model = buffer[-buffer.ctypes.data % ALIGNMENT // 8 :][: REGISTER * WIDTH].reshape(REGISTER, WIDTH)
+        peaks = rng.uniform(-1, 1, (WIDTH, n))
+        for lane, peak in enumerate(peaks):
+            root = rng.standard_normal((n + 2, n)) @ np.column_stack([-peak, np.eye(n)])
+            form = -root.T @ (root * np.append(np.ones(n + 1), 1 if trial % 4 < 2 else -3)[:, None])
+            row = np.append((2 * form - np.diag(np.diag(form)))[upper], 0.0)
+            row[0] += top
+            model[: len(row) + 2, lane] = [*row, abs(row[1 : n + 1]).sum(), abs(row[n + 1 :]).sum()]
+        proved = _negative(buffer, n)
+        for lane in (lane for lane in range(WIDTH) if proved >> lane & 1):
+            points = [peaks[lane], *itertools.product((-1, 1), repeat=n)]
+            assert all(exactly(model[: len(row), lane], point) < 0 for point in points)
+            sharp += 1
+    assert sharp >= 0.9 * 10 * WIDTH  # ten trials are concave and negative, and the guess of the peak is not exact

@@ -99,7 +99,7 @@ class Enclosure:
     def exp(self) -> Enclosure:
         """The matrix exponential, by Taylor's series and squaring."""
         squarings = max(0, math.frexp(self.norm())[1] + 1)
-        small, identity = self * 0.5**squarings, Enclosure.exact(np.eye(len(self)))
+        small, identity = self * math.ldexp(1.0, -squarings), Enclosure.exact(np.eye(len(self)))
         result = identity
         for k in range(SERIES_TERMS, 0, -1):
             product = small @ result

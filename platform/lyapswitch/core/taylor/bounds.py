@@ -1,7 +1,9 @@
 """Upper bounds of a Taylor model over its box, and their tightening by a constraint."""
 
-from lyapswitch.core.arithmetic.simd import Lanes, at_least, at_most, compiled, spread, where
+from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, at_most, bits, compiled, inlined, spread, where
 from lyapswitch.core.taylor.models import BLAME, LINEAR, QUADRATIC, TINY, magnitude, slack, terms
+
+SWEEPS = 3  # of coordinate ascent
 
 
 @compiled
@@ -33,6 +35,59 @@ def highest(model: Lanes, sign: float, n: int, scratch: Lanes) -> Lanes:
             bound += abs(h) - against + paid
         bound += where(slope < -2.0 * curve, 0.25 * slope * (slope / -curve), slope + curve)
     return bound + model[m] + 4 * slack(n) * magnitude(model, m)
+
+
+@inlined
+def _slope(model: Lanes, n: int, i: int, point: Lanes) -> tuple[Lanes, Lanes]:
+    """(a, b) for which the polynomial is a·e_i + b·e_i² and a constant, with the other coordinates at the point."""
+    slope, row = model[1 + i], 1 + n + i
+    for j in range(i):
+        slope += model[row] * point[j]
+        row += n - 1 - j
+    for j in range(i + 1, n):
+        slope += model[row + j - i] * point[j]
+    return slope, model[row]
+
+
+@compiled
+def negative(model: Lanes, n: int, scratch: Lanes) -> Lanes:
+    """Where the value is proved negative all over the box. Unlike `highest`, it is nearly sharp if that is concave.
+
+    For any d ≥ 0, value ≤ polynomial + R + Σ d_i (1 − e_i²) on the box. That is a quadratic form in (1, e), and is
+    negative if the pivots of its LDLᵀ factorisation are. The d_i are the multipliers at a guess of the maximum.
+    """
+    m = terms(n)
+    point = advance(scratch, m)
+    for i in range(n):
+        point[i] = spread(0.0)
+    for _ in range(SWEEPS):
+        for i in range(n):
+            slope, curve = _slope(model, n, i, point)
+            inside = abs(slope) < -2.0 * curve
+            point[i] = where(inside, -0.5 * slope / curve, where(slope < 0.0, -1.0, spread(1.0)))
+    for row in range(m):
+        scratch[row] = 0.5 * model[row]
+    row, paid = 1 + n, spread(0.0)
+    for i in range(n):
+        slope, curve = _slope(model, n, i, point)
+        d = at_least(0.5 * abs(slope) + curve, 0.0)
+        scratch[row] = curve - d
+        paid += d
+        row += n - i
+    scratch[0] = model[0] + model[m] + paid + 16 * slack(n) * (magnitude(model, m) + paid)
+    proved, row = scratch[0] < 0.0, 0
+    for size in range(n + 1, 1, -1):
+        if not bits(proved):
+            break
+        inverse, target = 1.0 / scratch[row], row + size
+        for i in range(1, size):
+            ratio = scratch[row + i] * inverse
+            for j in range(i, size):
+                scratch[target] -= ratio * scratch[row + j]
+                target += 1
+        row += size
+        proved = proved & (scratch[row] < 0.0)
+    return proved
 
 
 @compiled

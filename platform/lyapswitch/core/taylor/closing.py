@@ -3,7 +3,7 @@
 import numpy as np
 
 from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, bits, compiled, inlined, spread, where
-from lyapswitch.core.taylor.bounds import highest, tighten
+from lyapswitch.core.taylor.bounds import highest, negative, tighten
 from lyapswitch.core.taylor.models import LINEAR, QUADRATIC, magnitude, rows, slack, terms
 
 ALL = (1 << WIDTH) - 1
@@ -72,4 +72,6 @@ def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) ->
         proved = proved | (bound < 0.0)
         for row in range(size):
             tightest[row] = where(better, trial[row], tightest[row])
+    if n > 2 and bits(proved) != ALL:
+        proved = proved | negative(tightest, n, workspace) | negative(quantity, n, workspace)
     return bits(proved), 0 if surfaces > 1 else bits(fails_throughout if surfaces else fails_at_centre), bound

@@ -18,6 +18,7 @@ from lyapswitch.core.expressions.operators import compiled_dispatch
 
 UNIT = 2.0**-52  # the largest relative error of one operation, in any rounding mode
 TINY = 1e-100
+WIDE = 16  # terms, from which sums over the same sources are taken together
 OP, TARGET, FIRST, COUNT, CURVED = range(5)  # the columns of a tape's code
 LINEAR, QUADRATIC, BLAME = 1, 2, 3  # the rows of Σ|g|, of Σ|h| and of the first blame, counted from that of R
 _expand = compiled_dispatch(lambda operator: operator.enclosure, elementary.unknown)
@@ -59,10 +60,59 @@ def load(out: Lanes, n: int, side: int, centre: Lanes, radius: Lanes) -> None:
 
 
 @inlined
-def _weighted_sum(
-    out: Lanes, n: int, memory: Lanes, sources: np.ndarray, weights: np.ndarray, constant: float, curved: int
-) -> None:
-    """constant + Σ weight · source. Only the first `curved` sources have second-order terms or blame."""
+def _sum_rows(out: Lanes, n: int, memory: Lanes, sources: np.ndarray, weights: np.ndarray, curved: int) -> None:
+    """The g, h and blame of Σ weight · source. Only the first `curved` sources have second-order terms or blame."""
+    m = terms(n)
+    for row in range(1, m):
+        value = spread(0.0)
+        for k in range(len(sources) if row <= n else curved):
+            value += weights[k] * memory[sources[k] + row]
+        out[row] = value
+    for row in range(m + BLAME, m + BLAME + n):
+        value = spread(0.0)
+        for k in range(curved):
+            value += abs(weights[k]) * memory[sources[k] + row]
+        out[row] = value
+
+
+@compiled
+def _layer_rows(code: np.ndarray, step: int, n: int, memory: Lanes, sources: np.ndarray, weights: np.ndarray) -> None:
+    """The same for four instructions in a row that have the same sources, which are then fetched only once."""
+    m, first, count, curved = terms(n), code[step, FIRST], code[step, COUNT], code[step, CURVED]
+    for part in range(3):
+        start, end = (1, 1 + n) if part == 0 else (1 + n, m) if part == 1 else (m + BLAME, m + BLAME + n)
+        for row in range(start, end, 2):
+            other = min(row + 1, end - 1)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = spread(0.0)
+            for k in range(np.uint64(first), np.uint64(first + (curved if part else count))):
+                source, gap = advance(memory, sources[k]), np.uint64(count)
+                a, b = source[row], source[other]
+                w0, w1, w2, w3 = weights[k], weights[k + gap], weights[k + gap + gap], weights[k + gap + gap + gap]
+                if part == 2:
+                    w0, w1, w2, w3 = abs(w0), abs(w1), abs(w2), abs(w3)
+                a0, a1, a2, a3 = a0 + w0 * a, a1 + w1 * a, a2 + w2 * a, a3 + w3 * a
+                b0, b1, b2, b3 = b0 + w0 * b, b1 + w1 * b, b2 + w2 * b, b3 + w3 * b
+            for j, pair in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+                out = advance(memory, code[step + j, TARGET])
+                out[row], out[other] = pair
+
+
+@inlined
+def _starts_layer(code: np.ndarray, step: int, sources: np.ndarray) -> bool:
+    first, count = code[step, FIRST], code[step, COUNT]
+    if count < WIDE or step + 4 > len(code):
+        return False
+    alike = True
+    for k in range(step + 1, step + 4):
+        alike &= code[k, OP] == Op.SUM.value and code[k, COUNT] == count and code[k, CURVED] == code[step, CURVED]
+    for k in range(first, first + 3 * count if alike else first):
+        alike &= sources[k] == sources[k + count]
+    return alike
+
+
+@inlined
+def _finish_sum(out: Lanes, n: int, memory: Lanes, sources: np.ndarray, weights: np.ndarray, constant: float) -> None:
+    """The rest of constant + Σ weight · source, once its g and h are in place."""
     m, count = terms(n), len(sources)
     centre, remainder, size = spread(constant), spread(TINY), spread(abs(constant))
     for k in range(count):
@@ -76,17 +126,8 @@ def _weighted_sum(
     for part in range(2):
         norm = spread(0.0)
         for row in range(1 + n if part else 1, m if part else 1 + n):
-            value = spread(0.0)
-            for k in range(curved if part else count):
-                value += weights[k] * memory[sources[k] + row]
-            out[row] = value
-            norm += abs(value)
+            norm += abs(out[row])
         out[m + LINEAR + part] = norm
-    for row in range(m + BLAME, m + BLAME + n):
-        value = spread(0.0)
-        for k in range(curved):
-            value += abs(weights[k]) * memory[sources[k] + row]
-        out[row] = value
 
 
 @inlined
@@ -170,12 +211,18 @@ def run(
     code: np.ndarray, sources: np.ndarray, weights: np.ndarray, constants: np.ndarray, start: int, memory: Lanes, n: int
 ) -> None:
     """Carry out the instructions from `start` on. The variables' registers are already loaded."""
+    summed = 0  # the instructions before this one have their g, h and blame
     for step in range(start, len(code)):
         op, first = code[step, OP], code[step, FIRST]
         out = advance(memory, code[step, TARGET])
         if op == Op.SUM.value:
             last = first + code[step, COUNT]
-            _weighted_sum(out, n, memory, sources[first:last], weights[first:last], constants[step], code[step, CURVED])
+            if n and step >= summed and _starts_layer(code, step, sources):
+                _layer_rows(code, step, n, memory, sources, weights)
+                summed = step + 4
+            elif step >= summed:
+                _sum_rows(out, n, memory, sources[first:last], weights[first:last], code[step, CURVED])
+            _finish_sum(out, n, memory, sources[first:last], weights[first:last], constants[step])
         elif op == Op.PRODUCT.value:
             _product(out, n, advance(memory, sources[first]), advance(memory, sources[first + 1]))
         elif op == Op.UNKNOWN.value:

@@ -27,6 +27,14 @@ def _double(value: Fraction) -> float:
         return np.nan
 
 
+def _by_layers(nodes: list[Expr]) -> list[Expr]:
+    """The same order, but with wide sums over the same arguments moved up beside the first of them."""
+    layers: dict[object, list[Expr]] = {}
+    for node in nodes:
+        layers.setdefault(node.args if len(node.args) >= models.WIDE else node, []).append(node)
+    return [node for layer in layers.values() for node in layer]
+
+
 class Tape:
     """The roots, ready to run on boxes (`boxes=True`) or on points. `variables` lists those that they depend on."""
 
@@ -38,7 +46,7 @@ class Tape:
         for node in walk(roots):
             (leaves if node.op is _VARIABLE else moving if node.free else fixed).append(node)
         leaves.sort(key=lambda node: node.data)
-        steps = fixed + moving
+        steps = fixed + (_by_layers(moving) if boxes else moving)
         place = dict(zip(leaves + steps, range(len(leaves) + len(steps)), strict=True)).__getitem__
         ops: list[int] = []
         constants: list[float] = []

@@ -24,6 +24,7 @@ from lyapswitch.synthesis.large.splits import decay_rate
 REACHES = (1.0, 0.7, 0.5, 0.35, 0.25, 0.17, 0.12, 0.08, 0.05, 0.03, 0.01, 3e-3, 1e-3, 1e-4)
 PADDINGS = (1.02, 1.2, 2.0)  # by which sampled sectors are widened, until the verifier proves them
 BUDGET = 300_000  # boxes for one sector
+QUICK_FAILURE = 40  # states, up to which reaches are tried from the widest down
 DWELL_PRECISION = 0.01
 CLEAR_MARGIN = 1e-5
 
@@ -125,7 +126,7 @@ class MatrixSearch:
                 sectors = self._sectors(shapes, share, paddings[0])
                 if not all(np.isfinite(part.spreads).all() for part in sectors.values()):
                     break
-                solution = replace(plan, sectors=sectors).solve(start=start, search=search)
+                solution = replace(plan, sectors=sectors).solve(search, start=start, search=search)
                 if not (proof := solution and self._proof(plan, solution)) or _size(proof) <= best:
                     break
                 if self._sectors_hold(proof):
@@ -135,13 +136,15 @@ class MatrixSearch:
             return None
 
         shares = list(REACHES)
-        for k, share in enumerate(() if plan.cheap else REACHES):  # failing is slow, so climb from what is at hand
+        for k, share in enumerate(
+            () if plan.cheap and self.system.n <= QUICK_FAILURE else REACHES
+        ):  # failing is slow, so climb from what is at hand
             if proof := attempt(share, search=False):
-                best, shares = _size(proof), shares[:k][::-1]
+                best, shares = _size(proof), shares[: k + (k == 0 and plan.cheap)][::-1]
                 yield proof
                 break
         for share in shares:
-            if best > self.system.n * math.log(share) + np.linalg.slogdet(start)[1] / 2:
+            if share < 1 and best > self.system.n * math.log(share) + np.linalg.slogdet(start)[1] / 2:
                 return  # this reach could hardly hold a larger region
             if proof := attempt(share):
                 best = _size(proof)

@@ -12,7 +12,7 @@ import numpy as np
 
 from lyapswitch.core.arithmetic.matrices import Enclosure, ceiling, inverse_root
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import ZERO, number
+from lyapswitch.core.expressions.graph import ZERO, Op, number
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.polynomial import Quadratic
 from lyapswitch.core.model.lure import Lure, lure_form
@@ -23,7 +23,7 @@ from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed
 from lyapswitch.core.questions.large.sectors import Sectors
-from lyapswitch.core.questions.large.stays import ROUNDING, Stay, gain, window
+from lyapswitch.core.questions.large.stays import ROUNDING, Stay, above, gain, window
 from lyapswitch.core.questions.large.structured import StructuredProof, length
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.core.taylor.tape import bounds
@@ -117,9 +117,10 @@ class MatrixProof(StructuredProof):
             if system.average or (stay.least and not system.modes[source].stay):  # it may be left at once
                 jump = max(jump, gain(reset or identity, stay.P, form) * ROUNDING)
         if system.average and jump > 1:
-            lost = math.log(jump) / bounds(system.average.time)[0] * ROUNDING
+            rise = above(Op.LOG, jump)
+            lost = rise / bounds(system.average.time)[0] * ROUNDING
             facts += [computed("switch", name, stay.rate + lost < 0) for name, stay in stays.items()]
-            return facts, float(np.power(jump, bounds(system.average.burst)[1] + system.discrete))
+            return facts, above(Op.EXP, rise * (bounds(system.average.burst)[1] + system.discrete))
         return facts, jump
 
     @functools.cached_property

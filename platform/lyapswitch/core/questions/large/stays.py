@@ -10,11 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from lyapswitch.core.arithmetic.matrices import Enclosure, ceiling, padded
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.graph import Expr
+from lyapswitch.core.expressions.graph import Expr, Op, apply, number
 from lyapswitch.core.model.lure import Lure
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.large.sectors import Sectors
@@ -22,6 +20,12 @@ from lyapswitch.core.taylor.tape import bounds
 
 ROUNDING = 1 + 1e-10
 GRIDS = (8, 64, 512, 4096)  # the numbers of pieces into which a range of stays is cut, in turn
+
+
+def above(op: Op, argument: float) -> float:
+    """An upper bound of the exponential or the logarithm, by the verifier's own arithmetic."""
+    value = bounds(apply(op, number(argument)))[1] if math.isfinite(argument) else math.inf
+    return math.inf if math.isnan(value) else value
 
 
 def window(system: System, mode: str, wait: Expr) -> tuple[float, float]:
@@ -64,10 +68,10 @@ class Stay:
     def rate(self) -> float:
         """A β with |y(t)| ≤ exp(β t) |y(0)|, which also holds for the nominal flow."""
         bound = ceiling(self._change, self.P)
-        return math.log(abs(bound) * ROUNDING) / 2 if self.discrete else bound / 2
+        return above(Op.LOG, abs(bound)) / 2 if self.discrete else bound / 2
 
     def _growth(self, time: float) -> float:
-        return float(np.exp(self.rate * time)) if time else 1.0
+        return above(Op.EXP, self.rate * time) if time else 1.0
 
     @property
     def peak(self) -> float:
