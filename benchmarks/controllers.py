@@ -74,7 +74,7 @@ def behaves(certificate: ls.Certificate, start: np.ndarray) -> bool:
 
 def row(name: str, problem: ls.Problem, target: float, seconds: float) -> None:
     wall, cpu = time.perf_counter(), time.process_time()
-    certificate = ls.certify(problem, workers=0, timeout=max(seconds, 120)).certificate
+    certificate = ls.certify(problem, workers=0).certificate
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     volume, starts = counted(certificate) if certificate else (0.0, [])
     bad = sum(not behaves(certificate, start) for start in starts)

@@ -44,19 +44,23 @@ def input_panel(axes: Axes, system: System, certificate: Region | None, view: Vi
     bar.set_ticks([levels[0], levels[len(levels) // 2], levels[-1]])
     bar.ax.tick_params(labelsize=7.5, length=2, pad=1)
     if certificate:
-        outside = np.where(certificate.contains(mode, view.x), -1.0, 1.0)
-        values = certificate.value(mode, view.x) - certificate.level
-        axes.plot(*view.lines(np.where(values * outside > 0, values, outside), [0.0]).T, color=INK, lw=1.2)
+        axes.plot(*view.lines(_excess(certificate, mode, view), [0.0]).T, color=INK, lw=1.2)
+
+
+def _excess(certificate: Region, mode: str, view: View) -> np.ndarray:
+    """Negative just in the region, and smooth across a level set."""
+    sign = np.where(certificate.contains(mode, view.x), -1.0, 1.0)
+    return sign * np.abs(certificate.value(mode, view.x) - certificate.level)
 
 
 def law(canvas: Canvas, axes: Axes, view: View, certificate: ControlledRegion, colours: Mapping[str, str]) -> None:
     """The region, in the colour of the mode that the law takes at each state."""
-    held, choices = certificate.contains(next(iter(colours)), view.x), certificate.law(view.x)
+    excess, choices = _excess(certificate, next(iter(colours)), view), certificate.law(view.x)
     for k, (mode, colour) in enumerate(colours.items()):
-        if (own := held & (choices == k)).any():
+        if (own := (excess < 0) & (choices == k)).any():
             patch = PathPatch(view.below(np.where(own, -1.0, 1.0)))
             canvas.patch(axes, patch, f"take {mode[:24]}", facecolor=to_rgba(colour, 0.3), lw=0)
-    canvas.line(axes, view.lines(np.where(held, -1.0, 1.0), [0.0]), "certified region", color=INK, lw=1.1)
+    canvas.line(axes, view.lines(excess, [0.0]), "certified region", color=INK, lw=1.1)
 
 
 def overlay(

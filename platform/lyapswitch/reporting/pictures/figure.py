@@ -190,6 +190,8 @@ def _caption(scene: Scene, modes: int) -> str:
         parts.append("Nothing is proved. The crosses mark where the conditions resisted.")
     if system.n > 2:
         point = "the domain's middle" if slice_point(system).any() else "the origin"
+        if system.centre.any() and not slice_point(system).any():
+            point = "the equilibrium" if "equilibrium" in scene.question.statement.source else "the domain's middle"
         point = "the equilibrium" if "stability" in scene.question.title else point
         shadows = "The region and the trajectories are" if scene.project else "Trajectories and points are"
         parts.append(f"{shadows} projected onto each plane; all else is a slice through {point}.")

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from lyapswitch.falsification import Evidence
 
 
-LAW_HOLDS = 60  # in a run under a switching law
+LAW_HOLDS = (60, 400)  # the least and the most in a run under a switching law
 MOST_NAMED = 8  # states in a legend
 OVERLAYS: dict[type[Question], Callable[..., None]] = {
     SwitchingDesign: control.overlay,
@@ -166,12 +166,13 @@ class Scene(Canvas):
         speeds = Tape(system.modes[mode].field)(system.points(np.vstack([*probes]))).reshape(probes.shape)
         paces = np.median(np.abs(probes / scale).max(axis=2) / np.abs(speeds / scale).max(axis=2), axis=1)
         duration = 40.0 if system.discrete else float(12 * np.fmax.reduce(np.minimum(paces, 100 * paces[0])))
-        if self.law and self.law.hold:
-            duration = self.law.hold * LAW_HOLDS
+        if self.law:
+            least, most = (self.law.hold * holds for holds in LAW_HOLDS)
+            duration = min(max(4 * duration, least), most or np.inf) if not system.discrete else least
         dwell = certificate.dwell if certificate else None if system.dwell else duration
         for seed, start in enumerate(starts + system.centre):
             try:
-                interval = None if system.discrete else duration / (400 if self.law else 12)
+                interval = None if system.discrete else duration / (1000 if self.law else 12)
                 found.append(
                     simulate(
                         Problem(replace(self.question, system=replace(system, projection=None))),

@@ -36,6 +36,9 @@ def overlay(canvas: Canvas, axes: Axes, view: View, question: Safety, proof: Saf
         "target": question.target,
     }
     for name, formula in sets.items():
+        shown = sum(1 << state for state in view.states)
+        if name == "unsafe" and formula:  # a case that reads no state of this plane would cover it all
+            formula = tuple(case for case in formula if any(atom.expr.free & shown for atom in case)) or formula
         if formula:
             (colour, alpha, dashes), drawn = STYLES[name], _shadow(either((case + domain,) for case in formula), view)
             patch = PathPatch(view.below(view.margin(drawn)))
