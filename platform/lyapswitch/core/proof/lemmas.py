@@ -92,6 +92,11 @@ class Translator:
         system, where = self.system, obligation.where
         if system.n > MOST_MULTIPLIED or len(walk([obligation.quantity])) > MOST_NODES:
             return None
+        steps = 1e-5 * np.diag(system.domain.scale)
+        values, errors = Tape([obligation.quantity]).enclose(system.points(np.vstack([steps, 2 * steps])))
+        near, far = np.abs(values).reshape(2, -1)
+        if (near > 100 * errors[: system.n, 0]).all() and (far < 5 * near).all():
+            return None  # it is of the second order in every state, and a network's series takes seconds to show that
         terms = series(obligation.quantity, system.n)
         orders = [min((p[i] for p in terms if p[i] == sum(p)), default=0) for i in range(system.n)]
         box = ClosedSet(outer=where.outer).box(system)
