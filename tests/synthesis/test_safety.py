@@ -66,8 +66,11 @@ SLIDING = {
     "initial": "x == 0 and y == 0.1",
 }
 FRICTION = SPRING | {"modes": {"only": {"dynamics": ["v", "-x - 0.1*sign(v)"]}}, "initial": "x == 1 and v == 0.01"}
+LOSSLESS = SPRING | {"modes": {"only": {"dynamics": ["v", "-x"]}}}
 LIMITS = {  # a system, a condition on its peak, and values just under and over that peak
     "overshoot": (SPRING, "x >= {}", 0.862, 0.88),  # 0.8635
+    "lossless": (LOSSLESS, "x >= {}", 0.999, 1.002),
+    "elastic": (ball(1), "h >= {}", 1, 1.02),
     "steps": (line("0.5*x + 0.5", "x == 0", time="discrete"), "x >= {}", 0.999, 1.01),
     "range": (line("d - x", "x == 0", parameters={"d": [-1, 0.5]}), "x >= {}", 0.495, 0.505),
     "guards": (HEATER, "T >= {}", 21, 21.02),
@@ -150,6 +153,7 @@ def test_the_time_bound_holds_and_cannot_be_lowered_past_the_truth(keys, slowest
         (line("x - x^3", "abs(x) <= 0.1", target="abs(x) >= 0.5"), "initial equilibrium"),
         (line("x - x^3", "0.1 <= x <= 0.2", remain="x >= 1.2"), "trapped run"),
         (line("x - x^3", "0.1 <= x <= 0.2"), "trapped run"),
+        (LOSSLESS | {"target": "x^2 + v^2 <= 0.25"}, "trapped run"),
         (HEATER | {"target": "T >= 22"}, "trapped run"),
         (line("x - x^3", "abs(x) <= 0.1"), "linearisation"),
     ],

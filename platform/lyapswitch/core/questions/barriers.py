@@ -7,12 +7,13 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Conjunction, Formula, both, closed, contradictory
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, apply, substitute
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import Flow, FunctionAssignment, Move, Site
-from lyapswitch.core.proof.conditions import Condition, Premise, Term
+from lyapswitch.core.proof.conditions import Condition, Obligation, Premise, Term
 from lyapswitch.core.proof.continuation import continuation, outward_rate
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.walls import outflow, outleaps
@@ -106,6 +107,19 @@ def invariance(scope: Scope) -> list[Condition]:
     for move in assignment.moves:
         conditions += scope.conditions("step" if move.target is None else "switch", move, [move.landing], level="<=")
     return conditions
+
+
+def unless_conserved(family: Family, conditions: Iterable[Condition]) -> list[Obligation]:
+    """The obligations of a fence, less those of each flow and move that exact algebra shows to leave it unchanged."""
+
+    def conserves(condition: Condition) -> bool:
+        if condition.name not in ("barrier", "step", "switch") or family.functions[condition.present.function].opaque:
+            return False
+        (ahead,) = condition.terms
+        before = ZERO if ahead.direction else condition.present.value(family.functions)
+        return is_zero(ahead.value(family.functions) - before)
+
+    return family.obligations(condition for condition in conditions if not conserves(condition))
 
 
 def confinement(scope: Scope) -> list[Condition]:

@@ -275,7 +275,7 @@ class SafetyProof(Proof):
             return obligations
         scope = Scope(barrier.assignment)
         for fence in self.fences:
-            obligations += fence.obligations(question.fence(scope))
+            obligations += barriers.unless_conserved(fence, question.fence(scope))
             scope = scope.within(fence)
         obligations += barrier.obligations(question.barrier(scope, bool(self.core)))
         if self.core:

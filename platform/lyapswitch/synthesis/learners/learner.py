@@ -54,7 +54,7 @@ class Learner(ABC):
     """`name` stands for it in checkpoints. It is asked for at most `rounds` proposals. `neural`: they are networks."""
 
     name: ClassVar[str]
-    rounds: ClassVar[int]
+    rounds: int
     neural: ClassVar[bool] = False
     margin = 0.0  # by which the last functions meet the conditions at the samples, if the learner measures that
 

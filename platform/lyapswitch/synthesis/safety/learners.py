@@ -15,6 +15,7 @@ MARGINS = {"positive": 0.03, "progress": 0.08, "switch": 0.02}  # of a ranking f
 SLACKENING = 2.5  # the factor by which a barrier's rate λ rises when a fit stalls
 FIRST_RATE = 0.3  # λ at first, times the slowest state's pace
 EASING = 5  # the factor by which λ falls again for new samples
+FEW_ROUNDS = 3
 IDLE = 3  # rises of λ in a row that gain nothing, after which a sweep ends
 PULL = 8.0  # of all the wanted states together, at first, beside that of one sample of a condition
 REGAIN = 2.0  # the factor by which that pull recovers for new samples
@@ -37,6 +38,8 @@ class BarrierLearner(Fit):
         # Dividing rows by their speed evens them out, but hides a plane's normal that must cancel a stiff field.
         self.evenness = 0.0 if self.model.growth == 1 else 0.5 if shape == CENTRED else 1.0
         self.sweeps = int(self.model.growth > 2)
+        if self.model.growth in (1, 2) and self.system.n <= 2:  # these soon show whether they fit
+            self.rounds = FEW_ROUNDS * self.model.growth
         self.grows = bool(self.hints.wanted)
         self.pull = PULL / np.sqrt((self.owners == WANTED).sum() + 1)
         self.signs = np.zeros(len(self.conditions) + 3)  # of B in each owner's rows, or 0 if they look ahead

@@ -13,6 +13,7 @@ from lyapswitch.core.model.sets import ClosedSet, satisfied
 from lyapswitch.falsification.search.motions import TOUCH, Explorer, Motion
 from lyapswitch.falsification.search.resting import resting_points
 from lyapswitch.simulation.trajectory import End
+from lyapswitch.synthesis.learners.sampling import Sampler
 from lyapswitch.synthesis.safety.fitting import Seeds, draw
 from lyapswitch.synthesis.safety.models import Frame
 
@@ -50,8 +51,22 @@ class Samples:
     def of(self, formula: Formula, count: int) -> np.ndarray:
         """States of the set, its boundary included."""
         cases = ClosedSet().cases(closure(formula))
-        drawn = [draw(self.system, case, self.whole, count // len(cases) + 8, self.random) for case in cases]
+        drawn = [self._within(case, count // len(cases) + 8) for case in cases]
         return np.vstack([np.zeros((0, self.system.width)), *drawn])[:, : self.system.n]
+
+    def _within(self, where: ClosedSet, count: int) -> np.ndarray:
+        """Newton's steps are slow to reach a set that is tiny beside the domain, so zoom in on where they lead."""
+        points = draw(self.system, where, self.whole, count, self.random)
+        if len(points) > count // 4:
+            return points
+        sampler = Sampler(self.system, where, self.random)
+        trials = self.system.points(self.system.domain.sample(count, self.random))
+        for _ in range(4):
+            trials, inside = sampler.settle(trials)
+        if not inside.any():
+            return points
+        frame = Frame.around(trials[inside, : self.system.n], 1e-6 * self.whole.scale)
+        return np.vstack([points, trials[inside], draw(self.system, where, frame, count, self.random)])
 
     @cached_property
     def starts(self) -> Seeds:

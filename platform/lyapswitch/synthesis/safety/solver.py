@@ -26,6 +26,7 @@ from lyapswitch.synthesis.assignments import assignments
 from lyapswitch.synthesis.line_search import bisect
 from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.safety.completion import BARRIERS, STAGES, Completion, plans
+from lyapswitch.synthesis.safety.conserved import conserved_fences
 from lyapswitch.synthesis.safety.fitting import Hints
 from lyapswitch.synthesis.safety.initial import require_starts
 from lyapswitch.synthesis.safety.models import Frame
@@ -36,7 +37,7 @@ from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.solver import StabilitySolver
 
 EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look for a witness
-FENCING = (2, 3, 4)  # the stages after which the simpler barriers are tried together
+FENCING = (2, 3)  # the stages after which several barriers are tried together
 MOST_FENCES = 8
 ENOUGH = 0.97  # of the share of the domain that simulation finds safe
 GROWING_STAGES = 5  # that are spent on enlarging a region that is already proved
@@ -133,12 +134,16 @@ class SafetySolver(Solver):
             self.completion.stage = stage
             if not self.best and stage in EFFORTS and self._refuted(EFFORTS[stage]):
                 return False
+            if stage == 1 and question.initial and (fences := conserved_fences(choices[0], self.completion)):
+                tries = [plan for k in (0, 1) for plan in plans(choices[0], BARRIERS, k, self.options.candidate)]
+                if any(self._attempt(plan, core, fences) for plan in tries for core in self._cores(choices[0])):
+                    return True
             for plan in self._plans(choices, stage):
                 if any(self._attempt(plan, has_core) for has_core in self._cores(plan.assignment)) and question.initial:
                     return True
                 if self.best and self.best.share > ENOUGH * self.samples.labelled[2]:
                     return True
-            if question.initial and stage in FENCING and self._fenced(choices[-1], stage - 1):
+            if question.initial and stage in FENCING and self._fenced(choices[-1], stage):
                 return True
             if self.best and stage + 1 >= GROWING_STAGES:
                 break
