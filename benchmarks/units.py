@@ -1,6 +1,6 @@
 """Every example in other units and in sheared states: python -m benchmarks.units [NAME...]
 
-A ball is first replaced by the box inside it, since a scaled ball cannot be written. Nor can a sheared box. So the sheared
+A ball is first replaced by the box inside it, since a scaled ball cannot be written. Nor can a sheared box: the new
 domain is a box inside it or, under `goal: region`, round it; only then is the region's volume comparable.
 """
 

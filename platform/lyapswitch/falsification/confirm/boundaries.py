@@ -41,7 +41,8 @@ def surface_met(
     surfaces = list(dict.fromkeys(atom.expr for case in cases for atom in case))
     forms = [form(surface) for surface in surfaces]
     row = Tape([*forms, *jacobian(forms, system.n)])(np.array([y]))[0]
-    reach = np.abs(row[len(forms) :].reshape(-1, system.n)).sum(axis=1) * np.abs(y).max()
+    scale = system.domain.scale
+    reach = np.abs(row[len(forms) :].reshape(-1, system.n)) @ scale * np.abs(y / scale).max()
     met = [g for g, gap, size in zip(surfaces, row[: len(forms)], reach, strict=True) if abs(gap) < NEAR * size]
     return max(met, key=_is_plane, default=None)
 

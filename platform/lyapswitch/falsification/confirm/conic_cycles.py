@@ -44,6 +44,8 @@ class _Cycle:
 
         self.balls, self.tangent, self.system, self.legs = balls, tangent, tangent.system, claim.legs
         self.fields = [balls.matrix(tangent.fields[leg.mode]) for leg in self.legs]
+        self.units = balls.arb_mat(np.diag(self.system.domain.scale).tolist())
+        self.per_unit = self.units.inv()
         self.switches = [switch_of(self.system, leg) for leg in self.legs]
         still = balls.identity(self.system.n)
         self.resets = [still if leg.switch is None else balls.matrix(tangent.resets[leg.switch]) for leg in self.legs]
@@ -63,7 +65,10 @@ class _Cycle:
         return [next(free) if met else leg.duration for leg, met in zip(self.legs, self.surfaces, strict=True)]
 
     def _stay(self, k: int, time: Any) -> arb_mat:
-        return self.fields[k] ** int(time) if self.system.discrete else (self.fields[k] * time).exp()
+        if self.system.discrete:
+            return self.fields[k] ** int(time)
+        balanced = self.per_unit * self.fields[k] * self.units  # the exponential's error grows with the largest entry
+        return self.units * (balanced * time).exp() * self.per_unit
 
     def _equations(self, unknowns: list[arb]) -> tuple[list[arb], arb_mat]:
         balls, n, count = self.balls, self.system.n, len(unknowns)

@@ -64,6 +64,7 @@ class ExactLearner(Learner):
     def __init__(self, task: Task, shape: Shape) -> None:
         system, (self.order,), self.task = task.assignment.system, shape, task
         self.n, self.system = system.n, system
+        self.units = 2.0 ** np.round(np.log2(system.domain.scale / system.domain.scale.max()))  # exact to divide by
         weights = [1] * self.n if self.order == 2 else state_weights(task.linearisation, self.order)
         self.weights = np.array(weights or [1] * self.n)
         candidates = (p for degree in range(2, self.order + 1) for p in monomial_powers(self.n, degree))
@@ -80,7 +81,9 @@ class ExactLearner(Learner):
 
     def _polynomial(self, weights: Sequence[int]) -> Polynomial:
         used = np.flatnonzero(weights)
-        return Polynomial(np.eye(self.n), self.powers[used], np.zeros((self.n, self.n)), np.array(weights, float)[used])
+        sizes = np.prod(self.units ** self.powers[used, : self.n], axis=1)
+        scaled = np.array(weights, float)[used] / sizes
+        return Polynomial(np.eye(self.n), self.powers[used], np.zeros((self.n, self.n)), scaled)
 
     def _quantity(self, condition: Condition, weights: Sequence[int]) -> Expr:
         quantity = condition.obligation([self._polynomial(weights)]).quantity
@@ -149,7 +152,7 @@ class ExactLearner(Learner):
         if not self.basis:
             return None
         vectors = np.array(self.basis, float)
-        sizes = np.abs(vectors) @ np.prod(self.reach ** self.powers[:, : self.n], axis=1)
+        sizes = np.abs(vectors) @ np.prod((self.reach / self.units) ** self.powers[:, : self.n], axis=1)
         blocks = [rows / sizes for rows in self.rows if len(rows)]
         matrix = np.vstack([rows / max(np.median(np.abs(rows).max(axis=1)), 1e-30) for rows in blocks])
         cost = np.append(np.zeros(len(sizes)), -1.0)
