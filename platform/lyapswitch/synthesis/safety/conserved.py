@@ -40,7 +40,7 @@ def conserved(system: System, random: np.random.Generator) -> Iterator[Polynomia
     powers = np.array([[*row, 0, 0] for degree in degrees for row in monomial_powers(n, degree)])
     monomials = Polynomial(np.eye(n), powers, np.zeros((n, n)), np.zeros(len(powers))).monomials((*system.y, ONE))
     changes = _changes(system, monomials)
-    points = random.uniform(*system.box, (len(powers) + 8, system.width))
+    points = random.uniform(system.box[0], system.box[1], (len(powers) + 8, system.width))
     values = np.nan_to_num(np.vstack([Tape(change)(points) for change in changes]))
     if np.linalg.svd(values / (np.abs(values).max(axis=0) + 1e-300), compute_uv=False)[-1] > 1e-9:
         return
