@@ -50,6 +50,20 @@ def oscillators(count):
     return ls.Problem(states=list(box), domain={"box": box}, goal="region", modes={"m": {"dynamics": dynamics}})
 
 
+def chain(count):
+    """The example `chain8`, with that many pendulums."""
+
+    def mode(damping):
+        dynamics = {}
+        for i in range(count):
+            springs = "".join(f" + 0.5*(s{j} - s{i})" for j in (i - 1, i + 1) if 0 <= j < count)
+            dynamics |= {f"s{i}": f"v{i}", f"v{i}": f"-sin(s{i}) - {damping}*v{i}{springs}"}
+        return {"dynamics": dynamics}
+
+    modes = {"light": mode(0.8), "heavy": mode(1.6)}
+    return ls.load("chain8").replace(states=list(modes["light"]["dynamics"]), modes=modes)
+
+
 def least_slice(certificate):
     return min(getattr(certificate, "slices", {"": 0.0}).values())
 
@@ -69,6 +83,8 @@ ROWS = [
     ("cascade10: share", functools.partial(example, "cascade10"), 10, share, 0.5),
     ("vanderpol20_density3: volume", functools.partial(example, "vanderpol20_density3"), 40, lambda c: c.volume, 1.2e8),
     ("vanderpol100: least slice", functools.partial(example, "vanderpol100"), 120, least_slice, 4),
+    ("chain8, with a network", functools.partial(ls.load, "chain8"), 5, None, 0),
+    ("a chain of ten, with a network", functools.partial(chain, 5), 300, None, 0),
     *(
         (f"{2 * k} states of oscillators", functools.partial(oscillators, k), 600, least_slice, 0)
         for k in (10, 25, 50, 100)
@@ -82,7 +98,7 @@ def main(word=""):
     print("|---" * 9 + "|")
     for name, make, seconds, measure, least in (row for row in ROWS if word in row[0]):
         wall, start = time.perf_counter(), time.process_time()
-        result = ls.certify(make(), workers=0)
+        result = ls.certify(make(), workers=0, candidate="neural" if "with a network" in name else "auto")
         wall, cpu, found = time.perf_counter() - wall, time.process_time() - start, result.certificate
         checked = found.check(workers=0).verdict == "certified" if found else result.verdict == "refuted"
         checking = time.process_time() - start - cpu

@@ -224,7 +224,7 @@ def test_a_switched_network_and_its_split():
 
 
 def test_a_given_split_is_used_and_exported():
-    certificate = certify(ring("-me + next^2", 3, subsystems=[["x2"], ["x0"], ["x1"]])).certificate
+    certificate = certify(ring("-me + next^2", 3, goal="region", subsystems=[["x2"], ["x0"], ["x1"]])).certificate
     assert list(certificate.slices) == [("x2",), ("x0",), ("x1",)]
     for script in smtlib.export(certificate.system, certificate.exported(), "ring").split("(reset)"):
         solver = z3.Solver()
@@ -238,8 +238,13 @@ def test_the_cascade_example_and_its_picture():
     assert_motions_converge(result.certificate, 10)
 
 
+def test_another_equilibrium_refutes_convergence_from_the_whole_domain():
+    result = certify(ring("-me + next^2", 3, subsystems=[["x0"], ["x1"], ["x2"]]))
+    assert result.verdict == "refuted" and "goal: region" in result.reason
+
+
 def test_what_structure_cannot_do_is_said():
-    result = certify(ring("-me + 0.001"))
-    assert result.verdict != "certified" or result.certificate.bound or result.certificate.equilibrium.any()
+    result = certify(ring("-me + d", parameters={"d": [-0.001, 0.001]}))
+    assert result.verdict == "undecided" and "must keep the equilibrium where it is" in result.reason
     with pytest.raises(InputError, match="past 32 states"):
         ls.certify(ring("-me"), candidate="neural")

@@ -6,7 +6,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ from lyapswitch.reporting.large import log_ball
 from lyapswitch.simulation.jacobians import linearised
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.stability.advice import weaker_question
 from lyapswitch.synthesis.stability.solver import StabilitySolver
 
 FEWEST = 4  # states for which structure is tried
@@ -63,7 +64,7 @@ class LargeSolver(StabilitySolver):
         )
 
     def solve(self) -> str:
-        system, session, n = self.system, self.session, self.system.n
+        system, n = self.system, self.system.n
         if self.options.candidate not in ("auto", "quadratic") or self.options.learner != "fast":
             if n > Solver.most_states:
                 raise InputError(f"past {Solver.most_states} states, use the candidate 'auto' and the learner 'fast'")
@@ -72,14 +73,23 @@ class LargeSolver(StabilitySolver):
             return super().solve()
         if n <= FEW and not system.subsystems:
             return self._boxes_first()
-        session.require(definedness(system))
+        reason = self._structure_first()
+        return weaker_question(self.question, self.witness) if self.witness else reason
+
+    def _structure_first(self) -> str:
+        system, n = self.system, self.system.n
+        self.session.require(definedness(system))
         if not self._modes_stable and system.rests(system.motions) and self._refuted(Depth.LINEARISATIONS):
             return ""
         self._by_structure()
         if self._structured:
             if n <= RIVALS and not self._settled and not system.subsystems:
-                self._by_boxes(RIVAL_SECONDS)
-            return ""
+                with self._limited(RIVAL_SECONDS):
+                    super().solve()
+            elif n <= Solver.most_states and not (self.question.regional or self._linear):
+                with self._limited(QUICK):  # another equilibrium in the domain would answer the question with no
+                    self._refuted(Depth.THOROUGH)
+            return self._caveat()
         if n <= Solver.most_states:
             return super().solve()
         if self._refuted(Depth.THOROUGH):
@@ -88,24 +98,35 @@ class LargeSolver(StabilitySolver):
         return " ".join([f"With {n} states, only a proof by the system's structure is tried.", *self._obstacles])
 
     def _boxes_first(self) -> str:
-        left = check_time()
-        reason = self._by_boxes(left - min(RIVAL_SECONDS, left / 5))
+        left, reason = check_time(), None
+        with self._limited(left - min(RIVAL_SECONDS, left / 5)):
+            reason = super().solve()
+        reason = self.session.out_of_time() if reason is None else reason
         boxed = self.certificate
         converges = boxed and not boxed.columns()["bound"]
         if not self.witness and not (converges and time.monotonic() < self.session.start + QUICK):
             self._by_structure()
-        return "" if self._structured and self.certificate is self._structured else reason
+        return self._caveat() if self._structured and self.certificate is self._structured else reason
 
-    def _by_boxes(self, seconds: float) -> str:
+    def _caveat(self) -> str:
+        if self.question.regional or self._linear or self.system.is_global or self.certificate is not self._structured:
+            return ""
+        return "The conditions are proved in the region alone, as with `goal: region`."
+
+    @contextmanager
+    def _limited(self, seconds: float) -> Iterator[None]:
+        """Leave the block after that long, or at the time limit."""
         deadline = self.session.deadline
         self.session.deadline = min(deadline, time.monotonic() + seconds)
         try:
-            with until(self.session.deadline):
-                return super().solve()
-        except OutOfTimeError:
-            return self.session.out_of_time()
+            with suppress(OutOfTimeError), until(self.session.deadline):
+                yield
         finally:
             self.session.deadline = deadline
+
+    @cached_property
+    def _linear(self) -> bool:
+        return all(term.op is Op.VARIABLE for part in self.system.motions for term in linear_form(part)[1])
 
     @cached_property
     def _jacobians(self) -> np.ndarray:
@@ -150,8 +171,7 @@ class LargeSolver(StabilitySolver):
         from lyapswitch.synthesis.large.splits import splits
 
         system, given = self.system, self.system.subsystems
-        linear = all(term.op is Op.VARIABLE for part in system.motions for term in linear_form(part)[1])
-        if not given and (self.options.candidate != "auto" or (linear and not self.question.regional)):
+        if not given and (self.options.candidate != "auto" or (self._linear and not self.question.regional)):
             return
         found = [given] if given else splits(self._jacobians, system.domain.scale, system.discrete)
         cause = "none was found in which each is stable and outweighs its neighbours; `subsystems` can name one"
