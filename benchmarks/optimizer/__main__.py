@@ -3,99 +3,107 @@
 from __future__ import annotations
 
 import argparse
-import hashlib
-import json
-from collections.abc import Callable
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from benchmarks.optimizer import cost, methods, shocks
+from benchmarks.optimizer.bench import Bench, judge, show, with_error
+from benchmarks.optimizer.held_out import HELD_OUT, FineTuning
 from benchmarks.optimizer.problems import PROBLEMS
-
-import lyapswitch.optim
 
 TOO_HIGH = 1000.0
 RATES = [*(float(f"{rate:.3g}") for rate in np.logspace(-4, 2, 13)), 1e3, 1e4, 1e5, 1e6]
+RIVALS = ("Schedule-Free", "Adam, cosine")
+NETWORKS = ("MLP", "CNN", "transformer")
+MONITOR = ["floor", "mean V", "V > 1 %", "violations %", "uncovered %", "certified %"]
 
 
-class Bench:
-    """Runs trials, and keeps their results so that a second run repeats only those whose code has changed."""
-
-    def __init__(self, data: Path, out: Path, seeds: int) -> None:
-        self.data, self.out, self.seeds = data, out, range(seeds)
-        out.mkdir(parents=True, exist_ok=True)
-        self._file = out / "trials.jsonl"
-        self._done = dict(map(json.loads, self._file.read_text().splitlines())) if self._file.exists() else {}
-        sources = sorted(Path(lyapswitch.optim.__file__).parent.glob("*.py"))
-        self._version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-    def run(
-        self, trial: Callable[..., dict[str, float]], *arguments: object, seeds: range | None = None
-    ) -> pd.DataFrame:
-        """A row a seed."""
-        version = "" if arguments[1] in methods.START else self._version
-        rows = []
-        for seed in seeds or self.seeds:
-            key = json.dumps([trial.__module__, *arguments, seed, version])
-            if key not in self._done:
-                self._done[key] = trial(self.data, *arguments, seed)
-                with self._file.open("a") as file:
-                    print(json.dumps([key, self._done[key]]), file=file)
-            rows.append(self._done[key])
-        return pd.DataFrame(rows)
-
-    def tune(self, problem: str, method: str) -> float:
-        """Climb by factors of two to the best test accuracy: over all seeds for Adam, on the first for the others."""
-        seeds = self.seeds if method == "Adam" else range(1)
-        lr = methods.START[method]
-        while True:
-            near = (lr, lr / 2, lr * 2)
-            best = max(near, key=lambda x: self.run(methods.trial, problem, method, x, seeds=seeds).accuracy.mean())
-            if best == lr:
-                return lr
-            lr = best
-
-
-def _with_error(values: pd.Series, digits: int = 2) -> str:
-    return f"{values.mean():.{digits}f} ± {values.sem():.{digits}f}"
-
-
-def problems(bench: Bench) -> pd.DataFrame:
+def problems(bench: Bench) -> None:
     """One setting against baselines tuned for each problem, with what the monitor saw."""
-    rows = {}
+    rows, leads, monitor, floors = {}, {}, {}, []
     for problem in PROBLEMS:
-        tuned = {method: bench.tune(problem, method) for method in methods.START}
-        high = bench.run(methods.trial, problem, "switched", TOO_HIGH)
+        tuned = {method: bench.tune(problem, method) for method in RIVALS}
+        ours = bench.run(methods.trial, problem, "auto", TOO_HIGH)
+        theirs = {method: bench.scores(problem, method, lr) for method, lr in tuned.items()}
+        leads[problem] = ours.score.mean() - max(theirs[method].mean() for method in RIVALS)
         rows[problem] = {
-            "switched, lr 1000": _with_error(high.accuracy),
-            "switched, Adam's lr": _with_error(bench.run(methods.trial, problem, "switched", tuned["Adam"]).accuracy),
-            **{name: _with_error(bench.run(methods.trial, problem, name, lr).accuracy) for name, lr in tuned.items()},
-            "Adam's lr": tuned["Adam"],
-            **high.drop(columns="accuracy").mean().round(3),
+            "auto, lr 1000": with_error(ours.score),
+            "lead": round(leads[problem], 2),
+            **{method: with_error(scores) for method, scores in theirs.items()},
         }
-    return pd.DataFrame.from_dict(rows, orient="index")
+        monitor[problem] = dict(ours[MONITOR].mean().round(2))
+        floors += list(ours.floor)
+    show(rows)
+    show(monitor)
+    close = sum(lead >= -0.1 for lead in leads.values())
+    judge("within 0.1 point of the better rival, or above it, on nine problems", f"on {close}", close >= 9)
+    judge("within a point of it at batch 1", f"{leads['batch 1']:+.2f}", leads["batch 1"] >= -1)
+    judge("each run's last floor under 8", f"{min(floors):.1f} to {max(floors):.1f}", max(floors) < 8)
 
 
-def rates(bench: Bench) -> pd.DataFrame:
-    """The MLP's accuracy against the rate. A baseline is followed until it has collapsed at two rates in a row."""
+def held_out(bench: Bench) -> None:
+    """The same on problems kept aside. The rivals are tuned on the first seed, the only one for fine-tuning."""
+    rows = {}
+    for name, problem in HELD_OUT.items():
+        seeds, rivals = (range(1), ["Adam, cosine"]) if isinstance(problem, FineTuning) else (bench.seeds, RIVALS)
+        tuned = {method: bench.tune(name, method, range(1)) for method in rivals}
+        runs = {
+            "auto, lr 1000": ("auto", TOO_HIGH),
+            "auto, cosine's lr": ("auto", tuned["Adam, cosine"]),
+            **{method: (method, lr) for method, lr in tuned.items()},
+        }
+        if not isinstance(problem, FineTuning):
+            runs["preconditioned, lr 1000"] = "preconditioned", TOO_HIGH
+        digits = 1 if problem.sign > 0 else 3
+        scores = {label: with_error(bench.scores(name, *run, seeds), digits) for label, run in runs.items()}
+        rows[name] = {"metric": problem.metric, "cosine's lr": tuned["Adam, cosine"], **scores}
+    show(rows)
+
+
+def steps(bench: Bench) -> None:
+    """The steps and CPU seconds in which the seeds' mean accuracy first reaches tuned Adam's final one."""
+    rows, needed = {}, {}
+    for problem in NETWORKS:
+        adam = bench.run(methods.trial, problem, "Adam", bench.tune(problem, "Adam"))
+        cosine = bench.scores(problem, "Adam, cosine", bench.tune(problem, "Adam, cosine"))
+        rows[problem, "Adam"] = {"final": with_error(adam.score), "seconds": round(adam.seconds.mean(), 2)}
+        for method in ("auto", "no deflation", "preconditioned", "always eigenbasis"):
+            runs = bench.run(methods.curve, problem, method, TOO_HIGH)
+            scores, times = np.mean(list(runs.scores), axis=0), np.mean(list(runs.times), axis=0)
+            row = rows[problem, method] = {"final": with_error(runs.score), "seconds": round(times[-1], 2)}
+            for name, level in (("Adam", adam.score.mean()), ("cosine", cosine.mean())):
+                first = np.append(scores >= level, True).argmax()
+                count = (first + 1) * PROBLEMS[problem].steps // len(scores) if first < len(scores) else np.inf
+                row |= {f"steps to {name}": count, f"seconds to {name}": np.append(times, np.inf)[first].round(2)}
+            if method == "preconditioned":
+                row |= dict(runs[["deflated %", "floor"]].mean().round(1))
+                needed[problem] = row["steps to Adam"]
+    show(rows)
+    for problem, count in needed.items():
+        half = PROBLEMS[problem].steps // 2
+        judge(f"preconditioned reaches tuned Adam in {half} steps, {problem}", f"{count} steps", count <= half)
+
+
+def rates(bench: Bench) -> None:
+    """The MLP's accuracy against the rate, on one seed. A baseline is followed until it has collapsed twice."""
     curves: dict[str, dict[float, float]] = {}
-    for method in ("switched", *methods.START):
+    for method in ("auto", "Adam", "clipped SGD", "Prodigy", "Schedule-Free"):
         curve = curves[method] = {}
         for lr in RATES:
-            curve[lr] = bench.run(methods.trial, "MLP", method, lr).accuracy.mean()
-            if method != "switched" and max(curve.values()) > 90 and max(list(curve.values())[-2:]) < 70:
+            curve[lr] = bench.scores("MLP", method, lr, range(1)).mean()
+            if method != "auto" and max(curve.values()) > 90 and max(list(curve.values())[-2:]) < 70:
                 break
     table = pd.DataFrame(curves)
-    level = bench.run(methods.trial, "MLP", "Adam", bench.tune("MLP", "Adam")).accuracy.mean() - 1
+    level = bench.scores("MLP", "Adam", bench.tune("MLP", "Adam")).mean() - 1
     _plot_rates(table, level, bench.out / "optimizer-rates.png")
     good = {method: table.index[table[method] >= level] for method in table}
-    print(table.round(2).to_string())
-    return pd.DataFrame(
-        {"best": table[m].max(), "from": lrs.min(), "to": lrs.max(), "decades": np.log10(lrs.max() / lrs.min())}
-        for m, lrs in good.items()
-    ).set_axis(list(good))
+    show(table.round(2))
+    show({m: {"from": lrs.min(), "to": lrs.max(), "best": round(table[m].max(), 2)} for m, lrs in good.items()})
+    worst = table.auto[table.index >= 1e-3].min()
+    judge("within a point of tuned Adam at every rate from 0.001 up", f"{worst - level - 1:+.2f}", worst >= level)
 
 
 def _plot_rates(table: pd.DataFrame, level: float, path: Path) -> None:
@@ -104,33 +112,33 @@ def _plot_rates(table: pd.DataFrame, level: float, path: Path) -> None:
     figure = Figure(figsize=(7.5, 3.6), layout="constrained")
     axes = figure.subplots()
     for method, marker in zip(table, "osD^v", strict=True):
-        axes.plot(
-            table[method], marker=marker, markersize=4, linewidth=2.5 if method == "switched" else 1, label=method
-        )
+        axes.plot(table[method], marker=marker, markersize=4, linewidth=2.5 if method == "auto" else 1, label=method)
     axes.axhline(level, color="grey", linestyle=":", label="tuned Adam less a point")
     axes.set(xscale="log", ylim=(88, 98), xlabel="lr", ylabel="test accuracy, %", title="MNIST MLP after 1,000 steps")
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(path, dpi=110)
 
 
-def rules(bench: Bench) -> pd.DataFrame:
-    """The Lyapunov choice against simpler rules, over twice as many seeds because the differences are small."""
-    rows = {}
-    for rule in (*shocks.RULES, "Adam"):
-        for scenario in shocks.SCENARIOS:
-            runs = bench.run(shocks.trial, scenario, rule, seeds=range(2 * len(bench.seeds)))
-            rows[scenario, rule] = {name: _with_error(runs[name], 2 if name == "accuracy" else 3) for name in runs}
-    return pd.DataFrame.from_dict(rows, orient="index").sort_index(level=0, sort_remaining=False)
+def rules(bench: Bench) -> None:
+    """The Lyapunov choice against simpler rules, in steady training and after shocks."""
+    runs = {(s, rule): bench.run(shocks.trial, s, rule) for s in shocks.SCENARIOS for rule in shocks.RULES}
+    show({key: {name: with_error(run[name]) for name in run} for key, run in runs.items()})
+    lost = runs["steady", "auto"].accuracy.mean() - runs["corrupt batches", "auto"].accuracy.mean()
+    judge("corrupt batches cost under half a point", f"{lost:.2f}", lost < 0.5)
 
 
-def costs(bench: Bench) -> pd.DataFrame:
-    """Never cached. The first MLP row also pays for compiling the SDP, which happens once in a process."""
-    runs = [("MLP", -1), *((model, seed) for model in cost.MODELS for seed in bench.seeds)]
-    rows = {(m, "first" if seed < 0 else seed): cost.trial(bench.data, m, abs(seed)) for m, seed in runs}
-    return pd.DataFrame.from_dict(rows, orient="index").round(3)
+def costs(bench: Bench) -> None:
+    """Never cached. The first row also pays for loading the kernels and compiling the SDP, once in a process."""
+    first = cost.trial(bench.data, "MLP", 0)
+    rows = {(model, seed): cost.trial(bench.data, model, seed) for model in cost.MODELS for seed in bench.seeds}
+    table = pd.DataFrame.from_dict({("first MLP", 0): first, **rows}, orient="index")
+    show(table.round(3))
+    for model in cost.MODELS:
+        ratio = table.time_ratio[model].mean()
+        judge(f"a step in 1.1 times Adam's time, {model}", f"{ratio:.2f}", ratio <= 1.1)
 
 
-PARTS = {part.__name__: part for part in (costs, problems, rates, rules)}
+PARTS = {part.__name__: part for part in (problems, steps, rules, costs, held_out, rates)}
 
 
 def main() -> None:
@@ -143,10 +151,12 @@ def main() -> None:
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
     torch.set_num_threads(1)
+    warnings.filterwarnings("ignore", "Detected call of `lr_scheduler")  # a step hook runs it, after the step
     bench = Bench(arguments.data, arguments.out, arguments.seeds)
     for name, part in PARTS.items():
         if name in (arguments.parts or PARTS):
-            print(f"\n{name}\n{part(bench).to_string()}", flush=True)
+            print(f"\n{name}", flush=True)
+            part(bench)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import torch
-from benchmarks.optimizer.problems import Problem, mlp, train
+from benchmarks.optimizer.problems import Problem, Transformer, cnn, mlp, train
 from torch import nn
 
 from lyapswitch.optim import SwitchedOptimizer
@@ -24,7 +24,12 @@ def large() -> nn.Module:
     )
 
 
-MODELS = {"MLP": (mlp, 1000, 50), "10M MLP": (large, 60, 5)}
+MODELS = {
+    "MLP": (mlp, 1000, 50),
+    "CNN": (cnn, 1000, 50),
+    "transformer": (Transformer, 500, 50),
+    "10M MLP": (large, 60, 5),
+}
 """The network, the steps in all, and the steps in a turn."""
 
 
@@ -33,10 +38,10 @@ def trial(root: Path, model: str, seed: int) -> dict[str, float]:
     build, steps, turn = MODELS[model]
     problem = Problem(steps=turn)
     runs = {}
-    for name, kind in (("adam", torch.optim.Adam), ("switched", SwitchedOptimizer)):
+    for name, kind, lr in (("adam", torch.optim.Adam, 1e-3), ("switched", SwitchedOptimizer, 1e3)):
         torch.manual_seed(seed)
         network = build()
-        runs[name] = network, kind(network.parameters(), lr=1e-3)
+        runs[name] = network, kind(network.parameters(), lr=lr)
     source = problem.batches(root, seed)
     seconds = dict.fromkeys(runs, 0.0)
     for _ in range(steps // turn):

@@ -6,7 +6,9 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from pathlib import Path
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -78,16 +80,24 @@ class Problem:
     noise: float = 0.0
     """The share of training labels redrawn at random."""
     steps: int = 1000
+    usual: float = 1.0
+    """Tuning starts at this multiple of each baseline's usual rate."""
+    metric: ClassVar[str] = "accuracy, %"
+    sign: ClassVar[int] = 1
+    """−1 if a lower score is better."""
+
+    def score(self, root: Path, network: nn.Module) -> float:
+        """On the test set."""
+        return accuracy(network, *images(root, self.dataset, False))
 
     def batches(self, root: Path, seed: int) -> Iterator[Batch]:
-        """Shuffled epochs, without end."""
+        """Shuffled epochs, without end. The data is read now, so that it is no part of a timed step."""
         x, y = images(root, self.dataset, True)
         random = torch.Generator().manual_seed(seed)
         redrawn = torch.rand(len(y), generator=random) < self.noise
         y = torch.where(redrawn, torch.randint(10, y.shape, generator=random), y)
-        while True:
-            for chosen in torch.randperm(len(y), generator=random).split(self.batch):
-                yield x.index_select(0, chosen), y[chosen]
+        epochs = (torch.randperm(len(y), generator=random) for _ in count())
+        return ((x.index_select(0, chosen), y[chosen]) for epoch in epochs for chosen in epoch.split(self.batch))
 
 
 PROBLEMS = {

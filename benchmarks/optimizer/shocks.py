@@ -7,51 +7,12 @@ import random
 from pathlib import Path
 
 import torch
+from benchmarks.optimizer.methods import build
 from benchmarks.optimizer.problems import Batch, Problem, accuracy, images, train
 from torch import Tensor
 
-from lyapswitch.optim import SwitchedOptimizer, auto
-
 STEPS, ONSET, CORRUPT_STEPS = 600, 400, 20
-
-
-class Thermostat(auto.Auto):
-    """The same state and modes, chosen by thresholds: the rule that the preset uses until its first fit."""
-
-    def fit_is_due(self, observed: int, age: int, missed: float) -> bool:
-        return False
-
-
-class RandomModes(Thermostat):
-    """Grow, hold or ease at random. Damping is left out, since at random it would only shorten every step."""
-
-    def default_mode(self, z: list[float] | None, observed: int, calibrating: bool) -> int:
-        return random.randrange(3)
-
-
-class AnnealedCap(Thermostat):
-    """No modes: Adam, with each step cut to the target length."""
-
-    def _limits(self, mode: int) -> tuple[list[float], list[float]]:
-        _, longest = super()._limits(mode)
-        return [tensor.ceiling for tensor in self._stepped], [length / auto.CAP for length in longest]
-
-
-class CapAlone(AnnealedCap):
-    """The same, with a target that never anneals."""
-
-    def _step(self) -> float:
-        self._memory.anneal = 0.0
-        return super()._step()
-
-
-RULES = {
-    "Lyapunov": auto.Auto,
-    "thermostat": Thermostat,
-    "random modes": RandomModes,
-    "annealed cap": AnnealedCap,
-    "cap alone": CapAlone,
-}
+RULES = ("auto", "thermostat", "random modes", "no modes", "Adam")
 SCENARIOS = ("steady", "rate jump", "data shift", "corrupt batches")
 
 
@@ -79,11 +40,8 @@ def trial(root: Path, scenario: str, rule: str, seed: int) -> dict[str, float]:
     torch.manual_seed(seed)
     problem = Problem(steps=STEPS)
     network = problem.network()
-    if rule == "Adam":
-        optimizer: torch.optim.Optimizer = torch.optim.Adam(network.parameters(), 2e-3)
-    else:
-        lr = 2e-3 if scenario == "rate jump" else 1e3
-        optimizer = SwitchedOptimizer(network.parameters(), lr, preset=RULES[rule]())
+    lr = 2e-3 if rule == "Adam" or scenario == "rate jump" else 1e3
+    optimizer = build(rule, network.parameters(), lr, STEPS)
     losses = train(problem, network, optimizer, problem.batches(root, seed), shock)
     x, y = images(root, "MNIST", False)
     after = losses[ONSET + CORRUPT_STEPS * (scenario == "corrupt batches") :][:100]
@@ -91,6 +49,6 @@ def trial(root: Path, scenario: str, rule: str, seed: int) -> dict[str, float]:
         "accuracy": accuracy(network, _shifted(x) if scenario == "data shift" else x, y),
         "loss": math.fsum(after) / len(after) if after else math.nan,
     }
-    if rule in ("Lyapunov", "thermostat", "random modes"):
+    if rule in ("auto", "thermostat", "random modes"):
         result["rms excess"] = float(optimizer.history().z_excess[ONSET:].pow(2).mean() ** 0.5)
     return result

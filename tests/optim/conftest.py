@@ -53,7 +53,7 @@ def task() -> Task:
     return Task()
 
 
-@pytest.fixture(params=["auto", "classic"])
+@pytest.fixture(params=["auto", "preconditioned", "classic"])
 def preset(request) -> str:
     return request.param
 

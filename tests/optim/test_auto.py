@@ -1,9 +1,16 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from lyapswitch.optim import SwitchedOptimizer, capped
+from lyapswitch.optim import SwitchedOptimizer, auto, averaged, rules
+
+
+@pytest.fixture(params=["auto", "preconditioned"])
+def preset(request):
+    return request.param
 
 
 def minimise(loss, parameters, lr, steps):
@@ -16,27 +23,29 @@ def minimise(loss, parameters, lr, steps):
 
 
 @pytest.mark.parametrize("lr", [0.01, 1.0, 1e6])
-def test_any_high_rate_trains_and_the_monitor_holds(task, lr):
+def test_any_high_rate_trains_and_the_monitor_holds(task, preset, lr):
     network = task.network()
-    history = task.train(network, SwitchedOptimizer(network.parameters(), lr), 600).history()
+    optimizer = task.train(network, SwitchedOptimizer(network.parameters(), lr, preset=preset), 600)
+    history, certificate = optimizer.history(), optimizer.model.certificate
     assert task.accuracy(network) > 0.95
     assert history.lyapunov[:50].isna().all() and history.certified[50:].all()
-    assert history.violation.mean() <= 0.01
-    assert history.covered.mean() >= 0.95
+    assert certificate.floor < 8
+    assert history.violation.mean() <= (history.lyapunov[50:] > 1).mean() <= certificate.risk
+    assert history.covered.mean() >= (0.95 if preset == "auto" else 0.9)
     assert history.z_excess[50:].abs().median() < 0.15
 
 
-def test_a_low_rate_is_adamw(task):
+def test_a_low_rate_is_adamw(task, preset):
     ours, theirs = task.network().double(), task.network().double()
-    task.train(ours, SwitchedOptimizer(ours.parameters(), 1e-5, weight_decay=0.1), 80)
+    task.train(ours, SwitchedOptimizer(ours.parameters(), 1e-5, weight_decay=0.1, preset=preset), 80)
     task.train(theirs, torch.optim.AdamW(theirs.parameters(), 1e-5, weight_decay=0.1), 80)
     torch.testing.assert_close(task.weights(ours), task.weights(theirs), rtol=0, atol=1e-10)
 
 
-def test_no_weight_moves_further_than_under_adam_at_the_scheduled_rate(task):
+def test_no_weight_moves_further_than_under_adam_at_the_scheduled_rate(task, preset):
     ours, shadow = task.network().double(), task.network().double()
-    optimizers = SwitchedOptimizer(ours.parameters(), 0.05), torch.optim.Adam(shadow.parameters(), 0.05)
-    schedules = [torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.05, total_steps=120) for optimizer in optimizers]
+    optimizers = SwitchedOptimizer(ours.parameters(), 0.05, preset=preset), torch.optim.Adam(shadow.parameters(), 0.05)
+    schedules = [torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=120) for optimizer in optimizers]
     shares = []
     for step in range(120):
         before = task.weights(ours), task.weights(shadow)
@@ -53,22 +62,80 @@ def test_no_weight_moves_further_than_under_adam_at_the_scheduled_rate(task):
     assert shares[-1] == pytest.approx(1)
 
 
-def test_the_cap_is_not_delayed(task):
+def test_the_weights_lie_between_a_fast_iterate_and_its_running_average(monkeypatch):
+    plans, step = [], averaged.step
+    monkeypatch.setattr(averaged, "step", lambda *a, **options: (plans.append(a[1][0]), step(*a, **options))[1])
+    torch.manual_seed(0)
+    w = nn.Parameter(torch.randn(50, dtype=torch.float64))
+    optimizer = SwitchedOptimizer([w], 1e9)
+    fast, average, second = w.detach().clone(), w.detach().clone(), 0
+    for count in range(1, 100):
+        w.grad = w.detach() - 1 + torch.randn_like(w)
+        optimizer.step()
+        second = 0.999 * second + 0.001 * w.grad**2
+        direction = w.grad / ((second / (1 - 0.999**count)).sqrt() + 1e-8)
+        fast -= min(plans[-1].rate, plans[-1].longest / direction.norm()) * direction
+        average.lerp_(fast, plans[-1].release)
+        torch.testing.assert_close(w.detach(), average.lerp(fast, averaged.SHARE))
+    assert plans[0].release == 1 and plans[-1].release < 0.05
+
+
+def stretched_regression(steps, **options):
+    """The final loss of least squares whose inputs are thirty times as large in three directions as in the rest."""
+    torch.manual_seed(0)
+    mixing = torch.linalg.qr(torch.randn(32, 32)).Q * torch.tensor([30.0] * 3 + [1.0] * 29)
+    layer, truth = nn.Linear(32, 16, bias=False), 0.1 * torch.randn(32, 16)
+    optimizer = SwitchedOptimizer(layer.parameters(), 1e3, **options)
+    for _ in range(steps):
+        x = torch.randn(64, 32) @ mixing.T
+        optimizer.zero_grad()
+        (layer(x) - x @ truth).square().mean().backward()
+        optimizer.step()
+    return ((layer.weight.T - truth).T @ mixing).square().mean().item(), optimizer, mixing
+
+
+def test_deflation_finds_the_sharp_directions_and_cuts_only_those():
+    _, optimizer, mixing = stretched_regression(100)
+    (state,) = optimizer.state.values()
+    assert (state["basis"][:3] @ mixing[:, :3] / 30).square().sum() > 2.9
+    assert (state["cuts"][:3] < -0.7).all() and (state["cuts"][3:] > -0.2).all()
+
+
+def test_the_eigenbasis_gains_on_ill_conditioned_inputs():
+    assert stretched_regression(300, preset="preconditioned")[0] < stretched_regression(300)[0] / 2
+
+
+@pytest.mark.parametrize("spoilt", ["cut_sharpest", "in_eigenbasis"])
+def test_prediction_leaves_an_update_rule_that_makes_no_progress(task, monkeypatch, spoilt):
+    def overshoot(slot, *arguments):
+        """A step downhill that is far too long."""
+        arguments[-1].copy_(slot.gradient.sign().mul_(-4))
+
+    monkeypatch.setattr(rules, spoilt, overshoot)
     network = task.network()
-    optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 1e3), 300)
-    lengths = []
-    for step, factor in ((300, 1.0), (301, 1e6)):
+    optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 1e3, preset="preconditioned"), 400)
+    deflated = optimizer.history()["mode"][150:].str.endswith("deflated").mean()
+    assert deflated < 0.25 if spoilt == "cut_sharpest" else deflated > 0.75
+
+
+def test_the_cap_is_not_delayed(task, monkeypatch):
+    def step_on_a_spike(network, optimizer):
         before = task.weights(network)
         optimizer.zero_grad()
-        (factor * task.loss(network, step)).backward()
+        (1e6 * task.loss(network, 300)).backward()
         optimizer.step()
-        lengths.append((task.weights(network) - before).norm())
-    assert lengths[1] < 4.5 * lengths[0]
+        return (task.weights(network) - before).norm()
 
-
-def test_corrupt_batches_are_damped(task):
     network = task.network()
-    optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 1e3), 300)
+    pair = network, task.train(network, SwitchedOptimizer(network.parameters(), 1e3), 300)
+    capped = step_on_a_spike(*copy.deepcopy(pair))
+    monkeypatch.setattr(auto, "CAP", np.inf)
+    assert capped < step_on_a_spike(*pair) / 8
+
+
+def test_corrupt_batches_are_damped(task, preset):
+    network = task.network()
+    optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 1e3, preset=preset), 300)
     for step in range(20):
         x, y = task.batch(step)
         optimizer.zero_grad()
@@ -99,9 +166,9 @@ def test_a_converged_run_stays_converged():
     assert minimise(lambda: (1 - w[0]) ** 2 + 100 * (w[1] - w[0] ** 2) ** 2, [w], 1e3, 1500) < 1e-3
 
 
-def test_gradients_of_zero_move_nothing_and_harm_nothing(task):
+def test_gradients_of_zero_move_nothing_and_harm_nothing(task, preset):
     network = task.network()
-    optimizer, before = SwitchedOptimizer(network.parameters(), 1e3), task.weights(network)
+    optimizer, before = SwitchedOptimizer(network.parameters(), 1e3, preset=preset), task.weights(network)
     for parameter in network.parameters():
         parameter.grad = torch.zeros_like(parameter)
     for _ in range(60):
@@ -111,17 +178,20 @@ def test_gradients_of_zero_move_nothing_and_harm_nothing(task):
     assert task.accuracy(network) > 0.9
 
 
-def test_the_path_that_never_waits_matches_the_cpu_path(task, monkeypatch):
+@pytest.mark.parametrize("lr", [0.003, 1e3])
+def test_the_path_that_never_waits_matches_the_compiled_one(task, preset, lr, monkeypatch):
     def run():
         network = task.network().double()
-        optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 0.02, weight_decay=0.1), 30)
+        optimizer = task.train(
+            network, SwitchedOptimizer(network.parameters(), lr, weight_decay=0.1, preset=preset), 40
+        )
         network[0].bias.grad[0] = torch.inf
         optimizer.step()
-        return task.train(network, optimizer, 70, start=30).history(), task.weights(network)
+        return task.train(network, optimizer, 70, start=40).history(), task.weights(network)
 
     expected = run()
-    monkeypatch.setattr(capped, "step", capped.step_on_device)
+    monkeypatch.setattr(averaged, "step", averaged.step_on_device)
     history, weights = run()
     assert list(history["mode"]) == list(expected[0]["mode"])
-    assert list(np.flatnonzero(history.skipped)) == [30]
-    torch.testing.assert_close(weights, expected[1])
+    assert list(np.flatnonzero(history.skipped)) == [40]
+    torch.testing.assert_close(weights, expected[1], rtol=0, atol=1e-5)

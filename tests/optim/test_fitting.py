@@ -81,6 +81,29 @@ def test_the_floor_of_a_scalar_system_is_the_known_one():
     assert certificate.certify([model], np.zeros((1, 1)), np.ones(1)).floor == pytest.approx(5, rel=0.02)
 
 
+@pytest.mark.parametrize("solver", ["sdp", "cholesky"])
+def test_a_certificate_in_expectation_bounds_the_mean_of_v(runs, monkeypatch, solver):
+    fitted = fit_model(runs, uncertainty="ellipsoid")
+    models, centres = [fitted.modes[name] for name in fitted.cycle], fitted.certificate.centres
+    if solver == "cholesky":
+        monkeypatch.setattr(certificate, "solve_sdp", lambda *_: None)
+    found, random = certificate.certify(models, centres, fitted.scale, risk=0.25), np.random.default_rng(0)
+    assert (found.method, found.verified, found.risk) == (solver, True, 0.25)
+    for phase, model in enumerate(models):
+        root = model.uncertainty.axes / model.uncertainty.width
+        residuals = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) @ root.T  # other points with the same moments
+        z = centres[phase] + random.normal(size=(2000, 2)) * np.logspace(-3, 3, 2000)[:, None]
+        mean = np.mean([found.value(model.predict(z) + w, 1 - phase) for w in residuals], axis=0)
+        assert (mean <= (1 - found.mu) * found.value(z, phase) + 0.25 * found.mu).all()
+
+
+def test_the_floor_in_expectation_of_a_scalar_system_is_the_known_one():
+    """For z⁺ = a z + w, where w has variance 1, z has variance 1 / (1 − a²). The floor is 1 / √risk deviations."""
+    model = AffineModel(np.array([[0.8]]), np.zeros(1), Uncertainty("ellipsoid", 3 * np.eye(1), 3.0, 1.0))
+    found = certificate.certify([model], np.zeros((1, 1)), np.array([1 / 0.6]), mu=0.355, risk=0.25)
+    assert found.verified and found.floor == pytest.approx(2, rel=0.02)
+
+
 @pytest.mark.parametrize("answer", [None, 1e3 * np.tile(np.eye(2), (2, 1, 1)), -np.tile(np.eye(2), (2, 1, 1))])
 def test_cholesky_takes_over_from_a_failed_or_wrong_sdp(runs, monkeypatch, answer):
     best = fit_model(runs).certificate.floor

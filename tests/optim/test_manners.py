@@ -11,7 +11,7 @@ from torch import nn
 from lyapswitch.core.errors import InputError
 from lyapswitch.optim import Mode, SwitchedOptimizer, auto_fit, certificate, classic
 
-CALIBRATED = {"auto": 60, "classic": 210}
+CALIBRATED = {"auto": 60, "preconditioned": 60, "classic": 210}
 
 
 def test_groups_have_their_own_rates_and_can_be_added_later(task, preset):
@@ -142,12 +142,14 @@ def test_a_non_finite_gradient_skips_the_step_and_harms_no_state(task, preset, p
         ("auto", 20, torch.float32),
         ("auto", 190, torch.float32),
         ("auto", 70, torch.float16),
+        ("auto", 70, torch.bfloat16),
+        ("preconditioned", 70, torch.float32),
         ("classic", 190, torch.float32),
         ("classic", 205, torch.float32),
     ],
 )
 def test_a_checkpoint_resumes_bit_for_bit(task, preset, pause, dtype):
-    lr = 1e3 if preset == "auto" else 0.02
+    lr = 0.02 if preset == "classic" else 1e3
     whole, first = task.network().to(dtype), task.network().to(dtype)
     uninterrupted = task.train(whole, SwitchedOptimizer(whole.parameters(), lr, preset=preset), pause + 40)
     paused = task.train(first, SwitchedOptimizer(first.parameters(), lr, preset=preset), pause)
@@ -193,7 +195,7 @@ def fail(*_):
 
 
 def test_a_failed_fit_never_stops_training(task, preset, monkeypatch, caplog):
-    monkeypatch.setattr(auto_fit, "fit", fail)
+    monkeypatch.setattr(auto_fit, "fit_modes", fail)
     monkeypatch.setattr(classic, "fit_model", fail)
     network = task.network()
     optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 0.05, preset=preset), 220)

@@ -54,7 +54,7 @@ class _Tracer(torch.overrides.TorchFunctionMode):
             known = self._known.get(id(value))
             if known and known[0]._version != known[2]:  # changed through another view of its memory
                 raise UnsupportedError("it reads a tensor of which a part was overwritten")
-            return known[1] if known else constant(value.detach().to("cpu", torch.float64, copy=True).numpy())
+            return known[1] if known else constant(value.detach().cpu().to(torch.float64, copy=True).numpy())
         return None if value is None else constant(value)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -51,6 +51,13 @@ class Uncertainty:
             return np.array(list(itertools.product((-1.0, 1.0), repeat=n))) @ self.axes.T
         return np.sqrt(n) * np.vstack([self.axes.T, -self.axes.T])
 
+    @cached_property
+    def sigma_points(self) -> Array:
+        """Points, a row each, with mean zero and the second moments of an ellipsoid's residuals."""
+        if self.shape != "ellipsoid":
+            raise InputError("a certificate in expectation needs uncertainty='ellipsoid', which keeps the covariance")
+        return self.vertices / self.width
+
     def contains(self, residuals: Array) -> NDArray[np.bool_]:
         """Whether each residual, a row each, lies in the set."""
         u = np.linalg.solve(self.axes, residuals.T).T

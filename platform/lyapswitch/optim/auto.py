@@ -1,11 +1,13 @@
-"""The default preset: it switches the gain on Adam's direction, and reads nothing but the gradients.
+"""The default preset: it switches the gain on an averaged step, and reads nothing but the gradients.
 
-A tensor whose Adam direction is d moves at the rate
+A tensor's fast iterate (see `averaged`) moves along its direction n at the rate
 
-    min(lr, exp(gain) · target, CAP · target / rms(d)),    target = STEP · exp(anneal) · (the tensor's reach).
+    min(exp(gain) · target, CAP · target / rms(n)),
+    target = STEP · exp(anneal) · (the tensor's reach) / √((1 + steps / HORIZON) · (1 + (NOISE · jitter)²)).
 
-The modes change `gain` so that steps stay near the target length. `anneal` integrates the alignment, and so shortens
-the target while steps overshoot. The last term is the cap: it is worked out on the device, and is never delayed.
+The modes change `gain` so that steps stay near the wanted length. `anneal` integrates the alignment, and so shortens
+the target while the weights oscillate. `jitter` is how much log ‖g‖ varies from step to step, which is much only when
+single examples rule the gradient. The second term is the cap: it is worked out on the device, and is never delayed.
 
 The state z has three coordinates:
 
@@ -18,38 +20,55 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lyapswitch.optim import auto_fit, capped, reach
+from lyapswitch.optim import auto_fit, averaged, reach, rules
 from lyapswitch.optim.affine import Array
-from lyapswitch.optim.auto_fit import GAINS, LEAK
 from lyapswitch.optim.model import SwitchedModel
 from lyapswitch.optim.preset import Preset
 from lyapswitch.optim.tensors import Slot
 
-STEP = 0.02
-CAP = 2.0
-WARM_UP = 15
-"""Adam's first steps move every weight in concert, so the target takes this many steps to reach its length."""
-QUIET = 0.1
-"""Added to rms(d), so that steps shrink with a vanishing gradient as Adam's do, and the gain stays bounded."""
-STRETCHED = 0.3
+GAINS = {"grow": 0.1, "hold": 0.0, "ease": -0.1, "damp": -0.7}
+"""What each mode adds to the log gain."""
+LEAK = 0.15
+"""Every mode also takes this share of the excess off the gain, which makes each of them stable alone."""
+ROCK = 0.05
+"""The cycle's centres lie this far to each side of zero excess, which keeps the data informative about the modes."""
+SMOOTH = 0.2
+"""The newest step's weight in the state's running means."""
+
+STEP, CAP = 0.3, 1.4
+WARM_UP, HORIZON = 20, 500
+"""The first steps move every weight in concert, so the target takes `WARM_UP` steps to reach its length."""
+NOISE = 1.3
+RECENCY = 2.0
+"""The newest iterate counts this many times, so the average weighs each step in proportion to its number."""
+BLEND_FROM, BLEND_TO = 0.07, 0.25
+"""Under the first share of the wanted rate, a ceiling gives AdamW's step. Over the second it gives the averaged one."""
+QUIET = 0.6
+"""Added to rms(n), so that steps shrink with a vanishing gradient as Adam's do, and the gain stays bounded.
+
+A surge also makes n small, by swelling Adam's second moment for a thousand steps. `QUIET` is reduced to match.
+"""
+STRETCHED = 0.2
 """The share of its target that a tensor must use before its reach is boosted."""
-ALARM, CAUTION = 1.0, 3.0
-"""Each unit of surge beyond `ALARM` shortens the wanted step by a factor of exp(CAUTION)."""
+ALARM, CAUTION = 0.5, 6.0
+"""Each unit of surge beyond `ALARM` and twice the jitter shortens the wanted step by a factor of exp(CAUTION)."""
+FAST, SLOW = 0.3, 0.02
+"""The newest gradient's weight in the two running means of log ‖g‖."""
 
-ANNEAL_RATE, ANNEAL_UNDER = 0.04, -0.005
-"""The target shortens while the alignment is under `ANNEAL_UNDER`, and lengthens above it."""
-MAX_ALIGNMENT, MAX_ANNEAL = 0.15, 0.5
-"""These limit the lengthening's speed and extent."""
-RECOVERY, PATIENCE = 0.008, 200
-"""Following the alignment is greedy, so a target under 1 / √(1 + steps / PATIENCE) is pulled back at this rate."""
+ANNEAL_RATE, ANNEAL_UNDER = 0.02, -0.3
+"""The target shortens while the alignment is under `ANNEAL_UNDER`, and recovers above it."""
+RECOVERY, MIN_ANNEAL = 0.002, -30.0
+BURST = 0.05
+"""A surge while steps overshoot is the optimizer's own doing, not the data's, and anneals by this much a step."""
 
-FIRST_FITS, FIT_EVERY = (50, 200), 800
+FIRST_FITS, FIT_EVERY = (50, 150, 400), 800
 STALE = 0.05
 WEIGH_EVERY = 8
 
@@ -60,9 +79,12 @@ class _Stepped(NamedTuple):
     state: dict[str, Any]
     root: float
     """The square root of the number of weights."""
-    ceiling: float
     beta: float
     reach: float
+    target: float
+    weight: float
+    """This step's weight in the average."""
+    plan: averaged.Plan
 
 
 @dataclass
@@ -75,40 +97,79 @@ class _Memory:
     """How many gradients `fast` and `slow` have seen."""
     fast: float = 0.0
     slow: float = 0.0
+    jitter: float = 0.0
+    """The running mean of how far log ‖g‖ lies from `fast`."""
+    energy: float = 0.0
+    calm_energy: float = 0.0
+    """Running means of ‖g‖² as long as Adam's: as it was, and with surges cut off."""
+    power: float = 1.0
+    """The running mean square of the direction."""
+    progress: float = 0.0
+    promised: float = 0.0
+    """For the preconditioned preset: its fourth coordinate, and the slope along the last step by its own batch."""
 
 
 class Auto(Preset):
-    """Adam under a ceiling. The module's docstring gives the rule."""
+    """The module's docstring gives the rule."""
 
     name = "auto"
     needs_loss = False
-    coordinates = ("excess", "alignment", "surge")
+    coordinates: tuple[str, ...] = ("excess", "alignment", "surge")
     mode_names = tuple(GAINS)
+    actions: ClassVar[dict[str, tuple[float, ...]]] = {name: (gain,) for name, gain in GAINS.items()}
+    """What each mode does, as the models' input. The first entry is its change of the log gain."""
+    prior = np.array([[1 - LEAK, 0, 0, 1], [0, 1 - SMOOTH, 0, 0], [0, 0, 0.7, 0]])
+    """z⁺ from z and the action, as the definitions alone suggest."""
     window = 400
 
     def __init__(self) -> None:
         self._memory = _Memory()
         self._stepped: list[_Stepped] = []
 
+    def prepare(self, slots: list[Slot]) -> None:
+        if new := [slot for slot in slots if "lead" not in slot.state]:
+            reach.start(slots)
+            for slot in new:
+                self._start(slot)
+
     def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor | list[float]:
-        reach.start(slots)
-        self._stepped = [
-            _Stepped(state, math.sqrt(g.numel()), float(group["lr"]), float(group["betas"][0]), reach.reach(state))
-            for _, _, g, state, group in slots
-        ]
-        return capped.step(slots, self._limits(mode), weigh=self._memory.count % WEIGH_EVERY == 0)
+        self.prepare(slots)
+        gain = self._gain(mode)
+        step = self._step()
+        self._stepped = [self._plan(slot, step, gain) for slot in slots]
+        plans = [tensor.plan for tensor in self._stepped]
+        return averaged.step(slots, plans, self._rule(mode), weigh=self._memory.count % WEIGH_EVERY == 0)
+
+    def _gain(self, mode: int) -> float:
+        return math.exp(self._memory.gain + self.actions[self.mode_names[mode]][0])
+
+    def _rule(self, mode: int) -> averaged.Reshape:
+        return rules.deflate
+
+    def _start(self, slot: Slot) -> None:
+        """A tensor that release 0.1.0 has trained joins as if its weights were the average of the steps so far."""
+        state = slot.state
+        dtype = torch.promote_types(slot.gradient.dtype, torch.float32)
+        total = state["step"].item() * (self._step() * reach.reach(state)) ** 2
+        state.update(lead=torch.zeros_like(slot.gradient, dtype=dtype), age=0, averaged=total)
+        rules.start_deflation(slot)
 
     def _step(self) -> float:
-        """The target length, as a share of a tensor's reach."""
-        return STEP * math.exp(self._memory.anneal) * min(1.0, (self._memory.count + 1) / WARM_UP)
+        """The target, as a share of a tensor's reach, before its warm-up and decay."""
+        return STEP * math.exp(self._memory.anneal) / math.hypot(1, NOISE * self._memory.jitter)
 
-    def _limits(self, mode: int) -> capped.Limits:
-        step = self._step()
-        rate = step * math.exp(self._memory.gain + GAINS[self.mode_names[mode]])
-        return (
-            [min(tensor.ceiling, rate * tensor.reach) for tensor in self._stepped],
-            [CAP * step * tensor.reach * tensor.root for tensor in self._stepped],
-        )
+    def _plan(self, slot: Slot, step: float, gain: float) -> _Stepped:
+        """Steps count in the average by their squared target, so it forgets a warm-up and rests while annealed."""
+        state, group = slot.state, slot.group
+        own_reach, root, ceiling = reach.reach(state), math.sqrt(slot.gradient.numel()), float(group["lr"])
+        full = step * own_reach * min(1.0, (state["age"] + 1) / WARM_UP)
+        target, weight = full / math.sqrt(1 + state["age"] / HORIZON), full * full
+        rate = gain * target
+        blend = (ceiling / rate - BLEND_FROM) / (BLEND_TO - BLEND_FROM) if rate else 1.0
+        blend = 1.0 if blend > 1 else max(0.0, blend)
+        release = RECENCY * weight / (state["averaged"] + RECENCY * weight)
+        plan = averaged.Plan(rate, CAP * target * root, ceiling, blend, release)
+        return _Stepped(state, root, float(group["betas"][0]), own_reach, target, weight, plan)
 
     def read(self, report: list[float], mode: int) -> tuple[list[float], float] | None:
         stepped, self._stepped = self._stepped, []
@@ -116,14 +177,17 @@ class Auto(Preset):
         squares, overlaps, lengths, rates, norms = (report[i * n : (i + 1) * n] for i in range(5))
         if not math.isfinite(sum(squares)):
             return None
-        step, overall = self._step(), self._memory.alignment
+        overall = self._memory.alignment
         aligned = effect = roots = mean_rate = 0.0
         for tensor, square, overlap, rate, length in zip(stepped, squares, overlaps, rates, lengths, strict=True):
-            state, root, ceiling, beta, own_reach = tensor
+            state, root, beta, own_reach, target, weight, plan = tensor
             alignment = reach.align(state, square, overlap, beta)
-            at_ceiling, stretched = rate >= 0.999 * ceiling, rate * length > STRETCHED * step * own_reach * root
             if square:
-                reach.adapt(state, alignment, overall, own_reach, at_ceiling, stretched)
+                stretched = rate * length > STRETCHED * target * root
+                reach.adapt(state, alignment, overall, own_reach, plan.blend < 1, stretched)
+                state["age"] += 1
+                state["averaged"] += weight
+            rate = min(rate, plan.ceiling) if plan.blend else plan.ceiling
             share = rate * root * math.sqrt(state["power"])  # in proportion to the tensor's effect on the loss
             aligned += share * alignment
             effect += share
@@ -137,21 +201,34 @@ class Auto(Preset):
     def _advance(self, mode: int, direction_size: float, alignment: float, square: float) -> list[float]:
         memory = self._memory
         memory.count += 1
-        too_short = max(0.0, -0.5 * math.log1p(memory.count / PATIENCE) - memory.anneal)
-        change = ANNEAL_RATE * (min(MAX_ALIGNMENT, memory.alignment) - ANNEAL_UNDER) + RECOVERY * too_short
-        memory.anneal = min(MAX_ANNEAL, memory.anneal + change)
-        memory.alignment += 0.1 * (alignment - memory.alignment)
-        if square:
-            memory.levels += 1
-            level = math.log(square) / 2
-            memory.fast += max(0.3, 1 / memory.levels) * (level - memory.fast)
-            memory.slow += max(0.05, 1 / memory.levels) * (level - memory.slow)
-        else:
-            memory.slow += 0.05 * (memory.fast - memory.slow)
+        memory.alignment += SMOOTH * (alignment - memory.alignment)
+        memory.power += 0.05 * (direction_size**2 - memory.power)
+        self._follow_gradient(square)
         surge = memory.fast - memory.slow
-        excess = memory.gain + math.log(direction_size + QUIET) + CAUTION * max(0.0, surge - ALARM)
-        memory.gain += GAINS[self.mode_names[mode]] - LEAK * excess
+        quiet = QUIET * math.sqrt(memory.calm_energy / memory.energy) if memory.calm_energy else QUIET
+        alarm = CAUTION * max(0.0, surge - ALARM - 2 * memory.jitter)
+        change = min(RECOVERY, ANNEAL_RATE * (memory.alignment - ANNEAL_UNDER))
+        if alarm and memory.alignment < 0:
+            change -= BURST
+        memory.anneal = min(0.0, max(MIN_ANNEAL, memory.anneal + change))
+        excess = memory.gain + math.log(math.sqrt(memory.power) + quiet) + alarm
+        memory.gain += self.actions[self.mode_names[mode]][0] - LEAK * excess
         return [excess, memory.alignment, surge]
+
+    def _follow_gradient(self, square: float) -> None:
+        memory = self._memory
+        if not square:
+            memory.slow += SLOW * (memory.fast - memory.slow)
+            return
+        level, above = math.log(square) / 2, 0.0
+        if memory.levels:
+            memory.jitter += SLOW * (abs(level - memory.fast) - memory.jitter)
+            above = max(0.0, level - memory.slow - 2 * ALARM - 3 * memory.jitter)
+        memory.levels += 1
+        memory.energy += 0.001 * (square - memory.energy)
+        memory.calm_energy += 0.001 * (square * math.exp(-2 * above) - memory.calm_energy)
+        memory.fast += max(FAST, 1 / memory.levels) * (level - memory.fast)
+        memory.slow += max(SLOW, 1 / memory.levels) * (level - memory.slow)
 
     def default_mode(self, z: list[float] | None, observed: int, calibrating: bool) -> int:
         """A thermostat on the excess."""
@@ -160,13 +237,19 @@ class Auto(Preset):
         return self.mode_names.index(name)
 
     def fit_is_due(self, observed: int, age: int, missed: float) -> bool:
-        """Soon if the box no longer holds the steps, and seldom otherwise, for an SDP costs many small steps."""
+        """Soon if the ellipsoid no longer holds the steps, and seldom otherwise, for an SDP costs many small steps."""
         if missed > STALE:
             return age >= min(observed / 8, self.window)
         return observed in FIRST_FITS or age >= FIT_EVERY
 
     def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
-        return auto_fit.fit(z, modes)
+        centres = np.tile(self._centre(z), (2, 1))
+        centres[:, 0] = -ROCK, ROCK
+        return auto_fit.certified(auto_fit.fit_modes(z, modes, self.actions, self.prior), centres, z)
+
+    def _centre(self, z: Array) -> Array:
+        """Where the coordinates other than the excess should be: where they have been."""
+        return z.mean(axis=0)
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self._memory)

@@ -1,41 +1,62 @@
-"""The auto preset's modes, and the fit of their models to the closed loop's recent past."""
+"""The fit of the auto presets' models to the closed loop's recent past."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lyapswitch.optim.affine import AffineModel, Array, Uncertainty, ridge_regression, spectral_radius, spread
+from lyapswitch.optim.cycle import contraction
 from lyapswitch.optim.model import SwitchedModel
 
-GAINS = {"grow": 0.1, "hold": 0.0, "ease": -0.1, "damp": -0.7}
-"""What each mode adds to the log gain."""
-LEAK = 0.05
-"""Every mode also takes this share of the excess off the gain, which makes each of them stable alone."""
-
-CENTRES = np.array([[-0.05, 0.0, 0.0], [0.05, 0.0, 0.0]])
-"""The cycle rocks about the target length, which also keeps the data informative about the modes."""
-PRIOR = np.array([[1 - LEAK, 0, 0, 1, 0], [0, 0.9, 0, 0, 0], [0, 0, 0.8, 0, 0]])
-"""z⁺ from (z, the mode's change of gain, 1), as the definitions alone suggest."""
-PENALTY = np.array([1.0, 1.0, 1.0, 1.0, 10.0])
-MAX_RADIUS = 0.97
-BOX_WIDTH, BOX_STEPS = 4.0, 50
-"""The box's half-width in residual standard deviations, taken from this many of the latest held-out steps."""
+PENALTY = 1.0
+"""The prior counts as this much of each input's sum of squares."""
+MAX_RADIUS = 0.9
+WIDTH = 6.0
+"""The ellipsoid's radius, in residual standard deviations. It decides only which steps count as `covered`."""
+RISK = 0.25
+"""The certificate's bound on the long-run chance that the state is outside the floor."""
+MU = 0.85
+"""The share of the models' contraction that the certificate asks of V."""
 
 
-def fit(z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
-    """Ridge regression towards the prior, with every third step held out for the box.
+def fit_modes(
+    z: Array, ran: NDArray[np.int_], actions: Mapping[str, Sequence[float]], prior: Array
+) -> dict[str, AffineModel]:
+    """Fit z⁺ = A z + B u + c by ridge regression towards a prior, with every third step held out for the residuals.
 
-    The modes share A and the box, so that one which seldom runs still has a sound model.
+    The modes differ in u alone, so that one which seldom runs still has a sound model.
+
+    Args:
+        z: consecutive states, a row each.
+        ran: the mode that ran from each, as a position in `actions`.
+        actions: each mode's u.
+        prior: [A B], as the definitions alone suggest. Its zeros in B stay zeros.
     """
-    inputs = np.column_stack([z[:-1], np.array(list(GAINS.values()))[modes[:-1]], np.ones(len(z) - 1)])
-    surprises = z[1:] - inputs @ PRIOR.T
+    n, table = z.shape[1], np.array(list(actions.values()))
+    inputs = np.column_stack([z[:-1], table[ran[:-1]]])
     held = np.arange(len(inputs)) % 3 == 2
-    correction = ridge_regression(inputs[~held], surprises[~held], PENALTY)
-    while spectral_radius((PRIOR + correction)[:, :3]) > MAX_RADIUS:
-        correction /= 2
-    weights, scale = PRIOR + correction, np.maximum(spread(z), 0.01)
-    box = Uncertainty.around((surprises - inputs @ correction.T)[held][-BOX_STEPS:], scale, "box", BOX_WIDTH, BOX_WIDTH)
-    A, response, offset = weights[:, :3].copy(), weights[:, 3], weights[:, 4]
-    models = {name: AffineModel(A, response * change + offset, box) for name, change in GAINS.items()}
-    return SwitchedModel.around(models, CENTRES, scale, mu=None, diagonal=False)
+    centred = inputs - inputs.mean(axis=0)
+    correction = ridge_regression(centred[~held], (z[1:] - inputs @ prior.T)[~held], np.full(inputs.shape[1], PENALTY))
+    correction[:, n:] *= prior[:, n:] != 0
+    while spectral_radius((prior + correction)[:, :n]) > MAX_RADIUS:
+        correction[:, :n] /= 2
+    weights = prior + correction
+    residuals = z[1:] - inputs @ weights.T
+    offset = residuals[~held].mean(axis=0)
+    bound = Uncertainty.around(residuals[held] - offset, scale_of(z), "ellipsoid", WIDTH, WIDTH)
+    A = weights[:, :n].copy()
+    return {name: AffineModel(A, weights[:, n:] @ u + offset, bound) for name, u in zip(actions, table, strict=True)}
+
+
+def scale_of(z: Array) -> Array:
+    """Each coordinate's standard deviation, kept away from zero."""
+    return np.maximum(spread(z), 0.01)
+
+
+def certified(modes: dict[str, AffineModel], centres: Array, z: Array) -> SwitchedModel:
+    """The cycle through `centres`, with a certificate in expectation."""
+    mu = MU * (1 - contraction([next(iter(modes.values()))]) ** 2)
+    return SwitchedModel.around(modes, centres, scale_of(z), mu=mu, risk=RISK)

@@ -1,11 +1,18 @@
 """Quadratic Lyapunov functions for a cycle of uncertain affine models.
 
-With x = z − ρᵢ, a vertex of phase i's mode sends x to y = G (x, 1), measured from ρᵢ₊₁. The decrease inequality
-Vᵢ₊₁ ≤ (1 − μ) Vᵢ + μ then holds for every z exactly when
+With x = z − ρᵢ, phase i's mode and a residual w send x to y = G (x, 1), measured from ρᵢ₊₁. There are two inequalities.
+
+*In the worst case*, Vᵢ₊₁ ≤ (1 − μ) Vᵢ + μ for each vertex w. It holds for every z exactly when
 
     diag((1 − μ) Pᵢ, μ) − Gᵀ Pᵢ₊₁ G ⪰ 0.
 
-Below, `maps[i]` stacks the G of phase i's vertices, in coordinates scaled so that the problem is well conditioned.
+*In expectation*, E Vᵢ₊₁ ≤ (1 − μ) Vᵢ + μ · risk. The mean of V then falls geometrically to `risk`, so by Markov's
+inequality the chance of V > 1 does too, for any residuals that have mean zero and the fitted second moments. This is
+the same matrix inequality with Gᵀ Pᵢ₊₁ G averaged over points w that have those moments, and G's last column divided by
+√risk.
+
+Below, `maps[i, j]` stacks the G whose Gᵀ P G are summed in phase i's inequality j, in coordinates scaled so that the
+problem is well conditioned.
 """
 
 from __future__ import annotations
@@ -41,9 +48,11 @@ class Certificate:
     method: str
     """Who found P: "sdp" or "cholesky"."""
     verified: bool
-    """Whether the eigenvalues confirm the decrease inequality at every vertex. P is positive definite either way."""
+    """Whether the eigenvalues confirm the decrease inequality. P is positive definite either way."""
     floor: float
     """The longest half-axis of the sets Vᵢ ≤ 1, in standard deviations of the state."""
+    risk: float | None = None
+    """A bound on the long-run chance of V > 1, for an inequality in expectation. None for one in the worst case."""
 
     def value(self, z: Array, phase: int | NDArray[np.int_]) -> Array:
         """V of that phase at z, or of a phase for each row of z."""
@@ -57,43 +66,49 @@ def vertex_maps(A: Array, offsets: Array) -> Array:
 
 
 def certify(
-    models: Sequence[AffineModel], centres: Array, scale: Array, *, mu: float | None = None, diagonal: bool = False
+    models: Sequence[AffineModel],
+    centres: Array,
+    scale: Array,
+    *,
+    mu: float | None = None,
+    diagonal: bool = False,
+    risk: float | None = None,
 ) -> Certificate:
     """Find P for a cycle whose phase i runs `models[i]`: by SDP, or else by training Cholesky factors.
 
     `scale` is the state's standard deviation. By default μ takes half of the contraction that the models offer.
+    The inequality is for the worst case or, given a `risk`, in expectation.
     """
     if mu is None:
         mu = float(np.clip(1 - contraction(models), 1e-6, 0.5))
     if not 0 < mu < 1:
         raise InputError(f"mu must lie between 0 and 1, not {mu}")
-    offsets = np.array(
-        [
-            model.predict(centre) + model.uncertainty.vertices - following
-            for model, centre, following in zip(models, centres, np.roll(centres, -1, axis=0), strict=True)
-        ]
-    )
-    unit = scale * np.abs(offsets / scale).max() / mu
+    misses = np.array([model.predict(centre) for model, centre in zip(models, centres, strict=True)])
+    misses -= np.roll(centres, -1, axis=0)
+    residuals = [model.uncertainty.vertices if risk is None else model.uncertainty.sigma_points for model in models]
+    offsets = (misses[:, None] + residuals) / np.sqrt(risk or 1)
+    unit = scale * np.abs(offsets / scale).max() / (mu if risk is None else np.sqrt(mu))
     maps = np.array(
         [vertex_maps(m.A * unit / unit[:, None], own / unit) for m, own in zip(models, offsets, strict=True)]
     )
+    maps = maps[:, :, None] if risk is None else maps[:, None] / np.sqrt(maps.shape[1])
 
     method, P = "sdp", solve_sdp(maps, mu, diagonal) if contraction(models) ** 2 < 1 - mu else None
     if P is None or not satisfies(P, maps, mu):
         method, P = "cholesky", train_cholesky(maps, mu, diagonal)
     floor = float(unit[0] / scale[0] / np.sqrt(np.linalg.eigvalsh(P).min()))
-    return Certificate(centres, P / np.outer(unit, unit), mu, method, satisfies(P, maps, mu), floor)
+    return Certificate(centres, P / np.outer(unit, unit), mu, method, satisfies(P, maps, mu), floor, risk)
 
 
 def _slack(P: torch.Tensor, maps: torch.Tensor, mu: float) -> torch.Tensor:
-    """The least eigenvalue of each vertex's inequality, relative to its left side: 1 − max Vᵢ₊₁ / ((1 − μ)Vᵢ + μ)."""
+    """The least eigenvalue of each inequality, relative to its left side: 1 − max Vᵢ₊₁ / ((1 − μ)Vᵢ + μ)."""
     allowed = torch.stack([torch.block_diag((1 - mu) * block, block.new_tensor([[mu]])) for block in P])
-    whitened = torch.linalg.solve_triangular(torch.linalg.cholesky(allowed)[:, None], maps.mT, upper=False)
-    return 1 - torch.linalg.eigvalsh(whitened @ P.roll(-1, 0)[:, None] @ whitened.mT)[..., -1]
+    whitened = torch.linalg.solve_triangular(torch.linalg.cholesky(allowed)[:, None, None], maps.mT, upper=False)
+    return 1 - torch.linalg.eigvalsh((whitened @ P.roll(-1, 0)[:, None, None] @ whitened.mT).sum(dim=2))[..., -1]
 
 
 def satisfies(P: Array, maps: Array, mu: float) -> bool:
-    """Whether, by their eigenvalues, every P is positive definite and every vertex's inequality holds."""
+    """Whether, by their eigenvalues, every P is positive definite and every inequality holds."""
     if not np.isfinite(P).all():
         return False
     eigenvalues = np.linalg.eigvalsh(P)
@@ -119,9 +134,9 @@ def _program(phases: int, vertices: int, n: int, diagonal: bool) -> tuple[Any, A
 
 def solve_sdp(maps: Array, mu: float, diagonal: bool) -> Array | None:
     """The P of greatest log det, which make the floor's volume least, or None if the solver finds none."""
-    phases, vertices, n, _ = maps.shape
+    phases, vertices, _, n, _ = maps.shape
     tightened = maps / np.sqrt(1 - (1 - _MARGIN) * mu)
-    products = np.einsum("pvia,pvjb->pvabij", tightened, tightened).reshape(phases, -1, n * n)
+    products = np.einsum("pvtia,pvtjb->pvabij", tightened, tightened).reshape(phases, -1, n * n)
     with _SOLVER_LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an inaccurate answer is judged by its eigenvalues
         problem, rate, congruences, P = _program(phases, vertices, n, diagonal)
@@ -136,17 +151,17 @@ def solve_sdp(maps: Array, mu: float, diagonal: bool) -> Array | None:
 
 
 def train_cholesky(maps: Array, mu: float, diagonal: bool, iterations: int = 300) -> Array:
-    """P = L Lᵀ by gradient descent on −log det P plus a hinge penalty on each vertex's inequality.
+    """P = L Lᵀ by gradient descent on −log det P plus a hinge penalty on each inequality.
 
     Returns the largest P met that satisfies them all, or else the one that comes nearest.
     """
-    phases, _, n, _ = maps.shape
+    phases, _, _, n, _ = maps.shape
     with torch.inference_mode(False), torch.enable_grad():
         data = torch.from_numpy(maps)
         raw = data.new_zeros(phases, n, n).requires_grad_()
         descent = torch.optim.Adam([raw], lr=0.1)
         schedule = torch.optim.lr_scheduler.ExponentialLR(descent, 0.01 ** (1 / iterations))
-        weight = 10 * phases * n / max(mu, 1 - min(spectral_radius(G[0, :, :n]) for G in maps))
+        weight = 10 * phases * n / max(mu, 1 - min(spectral_radius(G[0, 0, :, :n]) * len(G[0]) ** 0.5 for G in maps))
         best, best_rank = np.tile(np.eye(n), (phases, 1, 1)), (np.inf, np.inf)
         for _ in range(iterations):
             logs = raw.diagonal(dim1=1, dim2=2).clamp(-6, 6)

@@ -16,7 +16,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.optim.affine import Array
 from lyapswitch.optim.model import SwitchedModel, fit_model
 from lyapswitch.optim.preset import Preset
-from lyapswitch.optim.tensors import Slot, adam_directions, gather, move, not_finite
+from lyapswitch.optim.tensors import Slot, adam_directions, gather, not_finite
 
 RUN_LENGTH = 25
 """Given no model, the preset runs each mode alone for this many steps, twice, and fits one."""
@@ -66,14 +66,22 @@ class Classic(Preset):
         self._last_gradient = self._last_update = 0.0
         self._projections: dict[int, tuple[Tensor, Tensor]] = {}
 
+    def prepare(self, slots: list[Slot]) -> None:
+        for slot in slots:
+            if "previous_gradient" not in slot.state:
+                slot.state["previous_gradient"] = torch.zeros_like(slot.gradient)
+
     def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor:
         assert loss is not None
+        self.prepare(slots)
         measured = gather([value for slot in slots for value in self._measure(slot)]).view(-1, 4).sum(dim=0)
         loss = loss.to(measured.dtype).to(measured.device, non_blocking=loss.is_cpu)
+        if all(slot.group["maximize"] for slot in slots):
+            loss = -loss
         skip = not_finite(measured[0] + loss)
         chosen = self.modes[mode]
         lengths = []
-        for slot, direction in zip(slots, adam_directions(slots, skip.float()), strict=True):
+        for slot, direction in zip(slots, adam_directions(slots, skip), strict=True):
             lr, unusable = float(slot.group["lr"]) * chosen.factor, skip.to(direction.device)
             previous = slot.state["previous_gradient"]
             torch.where(unusable, previous, slot.gradient, out=previous)
@@ -82,15 +90,16 @@ class Classic(Preset):
             elif chosen.rule == "momentum":
                 torch.div(slot.state["exp_avg"], slot.group["betas"][0] - 1, out=direction)
             rate = measured.new_full((), lr).masked_fill_(skip, 0)
-            move(slot, direction, rate)
+            rate = rate.to(direction.device)
+            if decay := slot.group["weight_decay"]:
+                slot.weights.mul_((1 - decay * rate).clamp_(min=0))
+            slot.weights.addcmul_(direction, rate)
             lengths.append(torch.linalg.vector_norm(direction) * lr)
         first_rate = measured.new_full((), float(slots[0].group["lr"]) * chosen.factor)
         return gather([*measured, loss, torch.linalg.vector_norm(gather(lengths)), first_rate, skip])
 
     def _measure(self, slot: Slot) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """This tensor's share of ‖g‖², of g · (the previous g), of ‖w‖² and of the projection."""
-        if "previous_gradient" not in slot.state:
-            slot.state["previous_gradient"] = torch.zeros_like(slot.gradient)
         g, w = slot.gradient.view(-1), slot.weights.reshape(-1).to(slot.gradient.dtype)
         if slot.position not in self._projections:
             random = np.random.default_rng(slot.position)

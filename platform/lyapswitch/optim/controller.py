@@ -1,4 +1,4 @@
-"""The switching law that both presets share: observe, predict through the queued mode, queue the best worst case."""
+"""The switching law that the presets share: observe, predict through the queued mode, queue the mode of least V."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lyapswitch.optim.log import UNKNOWN, Log
+from lyapswitch.optim.log import UNKNOWN, Log, as_text, from_text
 from lyapswitch.optim.model import SwitchedModel
 from lyapswitch.optim.preset import REVIEW_EVERY, Preset
 
@@ -72,7 +72,7 @@ class Controller:
             return self.pinned
         if self.model is None or z is None:
             return self.preset.default_mode(z, self.observed, self.calibrates)
-        scores = self.model.worst_cases(z, self.queued, (self.observed + 1) % len(self.model.cycle))
+        scores = self.model.scores(z, self.queued, (self.observed + 1) % len(self.model.cycle))
         return scores.index(min(scores))
 
     def _flush(self) -> None:
@@ -113,7 +113,7 @@ class Controller:
         self._flush()
         return {
             "model": None if self.model is None else self.model.to_dict(),
-            "window": [list(row) for row in self.window],
+            "window": as_text(np.array(self.window, "<f8")),
             "log": self._log.state_dict(),
             **{name: getattr(self, name) for name in _PLAIN},
         }
@@ -121,7 +121,8 @@ class Controller:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The inverse of `state_dict`."""
         self.model = None if state["model"] is None else SwitchedModel.from_dict(state["model"])
-        self.window = deque(state["window"], maxlen=self.preset.window)
+        window = from_text(state["window"], np.dtype("<f8")).reshape(-1, len(self.preset.coordinates) + 1)
+        self.window = deque(window.tolist(), maxlen=self.preset.window)
         self._log.load_state_dict(state["log"])
         self._unlogged = []
         for name in _PLAIN:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from lyapswitch.optim.affine import Array
@@ -29,6 +29,16 @@ _FIELDS = {
     "rate": ("<f4", 0.0),
 }
 """Each column's type, and its value where none is given."""
+
+
+def as_text(array: np.ndarray) -> str:
+    """An array's bytes, for JSON."""
+    return base64.b64encode(array.tobytes()).decode()
+
+
+def from_text(text: str, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `as_text`, flat."""
+    return np.frombuffer(base64.b64decode(text), dtype)
 
 
 class Log:
@@ -70,12 +80,12 @@ class Log:
         return frame
 
     def state_dict(self) -> dict[str, Any]:
-        """The rows' bytes."""
-        return {"rows": torch.from_numpy(np.frombuffer(self._ordered().tobytes(), np.uint8).copy())}
+        """The rows' bytes, as text."""
+        return {"rows": as_text(self._ordered())}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Take the latest saved rows that fit."""
-        self._rows = np.frombuffer(state["rows"].cpu().numpy().tobytes(), self._rows.dtype)[-self.capacity :].copy()
+        self._rows = from_text(state["rows"], self._rows.dtype)[-self.capacity :].copy()
         self._written = len(self._rows)
 
 

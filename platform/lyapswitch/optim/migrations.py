@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from lyapswitch.core.errors import InputError
+from lyapswitch.optim.log import as_text
 
 Saved = dict[str, Any]
 
@@ -45,5 +49,22 @@ class Format:
         return upgraded
 
 
-STATE = Format("the state of a SwitchedOptimizer")
-MODEL = Format("a switched model")
+def _state_as_json(entry: Saved) -> Saved:
+    """Version 2 is one JSON document. Its auto preset takes other steps, to which the old gain does not apply."""
+    controller = entry["controller"]
+    rows, window = controller["log"]["rows"].cpu().numpy(), np.array(controller["window"], "<f8")
+    contents = {
+        "preset": entry["preset"],
+        "memory": entry["memory"] | ({"gain": 0.0} if entry["preset"] == "auto" else {}),
+        "controller": controller | {"log": {"rows": as_text(rows)}, "window": as_text(window)},
+    }
+    return {"json": json.dumps(contents).encode()}
+
+
+def _model_with_risk(model: Saved) -> Saved:
+    """Every certificate of version 1 is for the worst case."""
+    return model | {"certificate": model["certificate"] | {"risk": None}}
+
+
+STATE = Format("the state of a SwitchedOptimizer", (_state_as_json,))
+MODEL = Format("a switched model", (_model_with_risk,))

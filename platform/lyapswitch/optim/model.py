@@ -37,35 +37,33 @@ class SwitchedModel:
     """The state's standard deviation in the data."""
 
     @classmethod
-    def around(
-        cls, modes: dict[str, AffineModel], centres: Array, scale: Array, mu: float | None, diagonal: bool
-    ) -> SwitchedModel:
-        """Give each centre a mode, and certify that cycle."""
+    def around(cls, modes: dict[str, AffineModel], centres: Array, scale: Array, **options: Any) -> SwitchedModel:
+        """Give each centre a mode, and certify that cycle with the `options` of `certify`."""
         names = list(modes)
         cycle = tuple(names[index] for index in assign_modes(list(modes.values()), centres, scale))
-        certificate = certify([modes[name] for name in cycle], centres, scale, mu=mu, diagonal=diagonal)
+        certificate = certify([modes[name] for name in cycle], centres, scale, **options)
         return cls(modes, cycle, certificate, scale)
 
     @cached_property
     def _forms(self) -> dict[tuple[int, int], Array]:
-        """By queued mode and phase: V after each mode and vertex, as coefficients of the products within (z, 1)."""
+        """By queued mode and phase: V after each mode and vertex, as coefficients of the products within (z, 1).
+
+        For a certificate in expectation, each mode has one row: the mean of V.
+        """
         forms = {}
         rows, columns = np.triu_indices(len(self.scale) + 1)
+        worst = self.certificate.risk is None
+        modes = [(m, m.uncertainty.vertices if worst else m.uncertainty.sigma_points) for m in self.modes.values()]
         for index, queued in enumerate(self.modes.values()):
-            maps = np.array(
-                [
-                    vertex_maps(mode.A @ queued.A, mode.predict(queued.b) + mode.uncertainty.vertices)
-                    for mode in self.modes.values()
-                ]
-            )
+            maps = np.array([vertex_maps(mode.A @ queued.A, mode.predict(queued.b) + w) for mode, w in modes])
             for phase, (centre, P) in enumerate(zip(self.certificate.centres, self.certificate.P, strict=True)):
                 centred = maps - np.outer(centre, np.eye(len(centre) + 1)[-1])
                 coefficients = (centred.mT @ P @ centred)[..., rows, columns] * np.where(rows == columns, 1, 2)
-                forms[index, phase] = coefficients.reshape(-1, len(rows))
+                forms[index, phase] = coefficients.reshape(-1, len(rows)) if worst else coefficients.mean(axis=1)
         return forms
 
-    def worst_cases(self, z: Sequence[float], queued: int, phase: int) -> list[float]:
-        """For each mode, the largest V of `phase` among its vertices, after the queued mode's nominal step from z."""
+    def scores(self, z: Sequence[float], queued: int, phase: int) -> list[float]:
+        """For each mode, its worst or its expected V of `phase`, after the queued mode's nominal step from z."""
         products = [a * b for a, b in combinations_with_replacement((*z, 1.0), 2)]
         values = self._forms[queued, phase].dot(products).tolist()
         vertices = len(values) // len(self.modes)
@@ -78,7 +76,10 @@ class SwitchedModel:
         for index, mode in enumerate(self.modes.values()):
             ran = modes[:-1] == index
             covered[ran] = mode.uncertainty.contains(z[1:][ran] - mode.predict(z[:-1][ran]))
-        return values, values[1:] > (1 - mu) * values[:-1] + mu, covered
+        violated = values[1:] > (1 - mu) * values[:-1] + mu
+        if self.certificate.risk is not None:  # a bound on the mean lets V rise and fall within the floor
+            violated &= values[1:] > 1
+        return values, violated, covered
 
     def summary(self) -> pd.DataFrame:
         """A row a mode: `spectral_radius`, the uncertainty's held-out `coverage` and `width`, and `floor`.
@@ -98,7 +99,7 @@ class SwitchedModel:
         if mode.spectral_radius >= 1:
             return np.inf
         fixed_point = np.linalg.solve(np.eye(len(mode.b)) - mode.A, mode.b).astype(float)
-        certificate = certify([mode], fixed_point[None], self.scale)
+        certificate = certify([mode], fixed_point[None], self.scale, risk=self.certificate.risk)
         return certificate.floor if certificate.verified else np.inf
 
     def to_dict(self) -> dict[str, Any]:
@@ -122,6 +123,8 @@ class SwitchedModel:
             saved = data["certificate"]
             arrays = {"centres": _array(saved["centres"], phases, n), "P": _array(saved["P"], phases, n, n)}
             certificate = Certificate(**saved | arrays | {"mu": float(saved["mu"])})
+            if certificate.risk is not None and any(mode.uncertainty.shape == "box" for mode in modes.values()):
+                raise ValueError("a certificate in expectation needs ellipsoids")
             np.linalg.cholesky(certificate.P)
             np.linalg.inv([mode.uncertainty.axes for mode in modes.values()])
             return cls(modes, tuple(data["cycle"]), certificate, _array(data["scale"], n))
@@ -185,4 +188,4 @@ def fit_model(
             raise InputError(f"mode '{name}': {error}") from None
     every = usable_runs([run for own in runs.values() for run in own])
     scale = np.median([spread(run) for run in every], axis=0)
-    return SwitchedModel.around(modes, find_centres(every, phases), scale, mu, diagonal)
+    return SwitchedModel.around(modes, find_centres(every, phases), scale, mu=mu, diagonal=diagonal)

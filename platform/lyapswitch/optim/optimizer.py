@@ -14,35 +14,42 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from lyapswitch.core.errors import InputError
+from lyapswitch.optim import saving
 from lyapswitch.optim.auto import Auto
 from lyapswitch.optim.classic import CLASSIC_MODES, Classic, Mode
 from lyapswitch.optim.controller import Controller
-from lyapswitch.optim.migrations import STATE
+from lyapswitch.optim.migrations import STATE, Saved
 from lyapswitch.optim.model import SwitchedModel
+from lyapswitch.optim.preconditioned import Preconditioned
 from lyapswitch.optim.preset import Preset
-from lyapswitch.optim.tensors import Parcel, make_slot, moment_dtype
+from lyapswitch.optim.tensors import Parcel, make_slot, restore
 
 if TYPE_CHECKING:
     import pandas as pd
 
+PRESETS: dict[str, Callable[[], Preset]] = {"auto": Auto, "preconditioned": Preconditioned, "classic": Classic}
+
 
 class SwitchedOptimizer(torch.optim.Optimizer):
-    """An optimizer that picks each step's mode by the worst case of a fitted Lyapunov function.
+    """An optimizer that picks each step's mode by what a fitted Lyapunov function predicts.
 
-    With the default preset it is Adam with `lr` as a ceiling: a good rate trains as Adam does, and one that is too
-    high is brought down. The models are fitted, so V is a monitor and never a guarantee about the network.
+    With the default preset `lr` is a ceiling: a low rate trains as AdamW does, and under a high one the optimizer
+    finds its own rate and averages its iterates. It needs no schedule, and no call before evaluation. The models are
+    fitted, so V is a monitor and never a guarantee about the network.
 
     Args:
         params: parameters, or parameter groups.
-        lr: for "auto", the ceiling: no step is larger than Adam's at this rate. For "classic", the base rate η.
+        lr: the ceiling: no weight's step is larger than AdamW's at this rate. For "classic", the base rate η.
         betas, eps: as in Adam.
         weight_decay: decoupled, as in AdamW, and applied at the rate that the step really uses.
-        preset: "auto" switches the gain on Adam's direction and needs no loss. "classic" switches between SGD,
-            momentum, Adam and damping, and `step` needs the loss. A fresh `Preset` object also serves.
+        maximize: climb the objective, as in Adam.
+        preset: "auto" switches the gain on an averaged step, and needs no loss. "preconditioned" also has modes that
+            step in the eigenbasis of each matrix's gradients, which takes fewer and dearer steps. "classic" switches
+            between SGD, momentum, Adam and damping, and `step` needs the loss. A fresh `Preset` object also serves.
         modes: classic only: three to five modes in place of `CLASSIC_MODES`.
         mode: the name of one mode to run alone, with no switching and no fitting.
         model: a model from `fit_model` or `SwitchedModel.load`, which is then never refitted. Without one, the
-            optimizer calibrates during training: "auto" for 50 steps, "classic" for 50 steps a mode.
+            optimizer calibrates during training: for 50 steps, or with "classic" for 50 steps a mode.
         history_size: how many of the latest steps `history` keeps.
         average_loss: classic only: once `torch.distributed` is initialised, average the loss over all ranks so that
             they choose alike. Turn it off if the ranks do not step together.
@@ -56,7 +63,8 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         *,
-        preset: Literal["auto", "classic"] | Preset = "auto",
+        maximize: bool = False,
+        preset: Literal["auto", "preconditioned", "classic"] | Preset = "auto",
         modes: Sequence[Mode] | None = None,
         mode: str | None = None,
         model: SwitchedModel | None = None,
@@ -74,14 +82,16 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         self._controller = Controller(chosen, model, pinned, history_size)
         self._average_loss = average_loss
         self._pending: Parcel | None = None
-        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "maximize": maximize}
+        super().__init__(params, defaults)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        """Add parameters, at any point in training, with their own `lr`, `betas`, `eps` or `weight_decay`."""
+        """Add parameters, at any point in training, with their own values of the options from `lr` to `maximize`."""
         if isinstance(param_group, dict):
             _check_options(self.defaults | param_group)
         super().add_param_group(param_group)
 
+    @torch.compiler.disable  # the controller is NumPy and a solver, and the passes over the weights are fused already
     def step(self, closure: Callable[[], Any] | None = None, *, loss: Tensor | float | None = None) -> Any:
         """Take one step, and return the loss if there is one. A non-finite gradient makes the step do nothing.
 
@@ -98,11 +108,13 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         with torch.no_grad():
             members = ((parameter, group) for group in self.param_groups for parameter in group["params"])
             slots = [
-                make_slot(position, parameter, parameter.grad, self.state[parameter], group)
+                make_slot(position, parameter, gradient, self.state[parameter], group)
                 for position, (parameter, group) in enumerate(members)
-                if parameter.grad is not None and parameter.numel()
+                if (gradient := parameter.grad) is not None and parameter.numel()
             ]
-            if slots:
+            if preset.needs_loss and loss is None and not any(slot.group["lr"] for slot in slots):
+                preset.prepare(slots)  # `torch.distributed.checkpoint` steps like this to make the state exist
+            elif slots:
                 shared = self._shared_loss(loss, slots[0].weights.device) if preset.needs_loss else None
                 self._pending = Parcel(preset.apply(slots, self._controller.queued, shared))
         return loss
@@ -120,6 +132,8 @@ class SwitchedOptimizer(torch.optim.Optimizer):
 
     def _settle(self) -> None:
         """Give the controller the last step's report. Doing so only when needed lets a GPU run ahead."""
+        if any(saving.KEY in state for state in self.state.values()):
+            self._adopt()
         if self._pending is None:
             return
         report, self._pending = self._pending.open(), None
@@ -128,6 +142,14 @@ class SwitchedOptimizer(torch.optim.Optimizer):
             self._controller.skip()
         else:
             self._controller.observe(*observation)
+
+    def _adopt(self) -> None:
+        """Resume from states that were written straight into `self.state`, as `ZeroRedundancyOptimizer` loads them."""
+        entries = [state[saving.KEY] for state in self.state.values() if saving.KEY in state]
+        self._controller, self._pending = self._resumed(entries[0]), None
+        for parameter, state in self.state.items():
+            state.pop(saving.KEY, None)
+            state.update(restore(parameter, state))
 
     @property
     def model(self) -> SwitchedModel | None:
@@ -148,11 +170,12 @@ class SwitchedOptimizer(torch.optim.Optimizer):
             step: counted from 0.
             mode: the mode that ran, which takes this row's z to the next row's.
             phase, lyapunov: the cycle's phase i, and Vᵢ(z).
-            violation: whether V exceeds (1 − μ) times the previous state's V, plus μ.
+            violation: whether V exceeds (1 − μ) times the previous state's V, plus μ. Under a certificate in
+                expectation, only if it also exceeds 1.
             covered: whether z lies within the fitted uncertainty of its prediction. Its mean is the coverage.
             certified: whether the model's certificate passed the eigenvalue check.
             skipped: whether a non-finite value kept the step out of the controller. Its z is then NaN.
-            rate: the learning rate used: a mean over the tensors for "auto", the first group's for "classic".
+            rate: the learning rate used: a mean over the tensors, or for "classic" the first group's.
             z_*: the state's coordinates.
 
         `phase`, `lyapunov`, `violation` and `covered` are missing (NA) while there is no model.
@@ -160,42 +183,61 @@ class SwitchedOptimizer(torch.optim.Optimizer):
         self._settle()
         return self._controller.history()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Saved:
         """Torch's usual state, with the controller's under "switched". It loads with `weights_only=True`."""
-        self._settle()
-        preset = self._controller.preset
-        switched = {
-            "format_version": STATE.version,
-            "preset": preset.name,
-            "memory": preset.state_dict(),
-            "controller": self._controller.state_dict(),
-        }
-        return super().state_dict() | {"switched": switched}
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Resume exactly where `state_dict` was taken. The optimizer must have the same preset and modes."""
+        def attach(_: torch.optim.Optimizer, state_dict: Saved) -> Saved:
+            preset = self._controller.preset
+            contents = {"preset": preset.name, "memory": preset.state_dict()}
+            return saving.attach(state_dict, contents | {"controller": self._controller.state_dict()})
+
         self._settle()
-        state_dict = STATE.upgrade(state_dict, state_dict.get("switched", {}).get("format_version"))
-        switched, preset = state_dict["switched"], self._controller.preset
-        if switched.get("preset") != preset.name:
-            raise InputError(
-                f"the state was saved with preset={switched.get('preset')!r}; build the optimizer with that"
-            )
-        controller = copy.deepcopy(self._controller)  # a refused state must leave this optimizer as it was
+        with self.register_state_dict_post_hook(attach, prepend=True):  # the user's hooks see the whole state
+            return super().state_dict()
+
+    def load_state_dict(self, state_dict: Saved) -> None:
+        """Resume exactly where `state_dict` was taken, by this release or an earlier one.
+
+        Raises:
+            InputError: if the state has another preset, other modes or other parameters, or is damaged. The
+                optimizer is then as it was.
+        """
+        controller, states = self._controller, {}
+
+        def check(_: torch.optim.Optimizer, hooked: Saved) -> Saved:
+            nonlocal controller
+            plain, entry = saving.detach(hooked)
+            controller = self._resumed(entry)
+            states.update({p: restore(p, state) for p, state in saving.saved_states(self.param_groups, plain)})
+            return plain | {"state": {}}
+
+        def install(_: torch.optim.Optimizer) -> None:
+            self._controller = controller
+            self.state.update(states)
+
+        self._settle()
+        # Both run between the user's pre-hooks and post-hooks.
+        with self.register_load_state_dict_pre_hook(check), self.register_load_state_dict_post_hook(install, True):
+            super().load_state_dict(state_dict)
+
+    def _resumed(self, entry: Any) -> Controller:
+        contents, controller = saving.read(entry), copy.deepcopy(self._controller)
+        if contents.get("preset") != controller.preset.name:
+            name = contents.get("preset")
+            raise InputError(f"the state was saved with preset={name!r}; build the optimizer with that")
         try:
-            controller.preset.load_state_dict(switched["memory"])
-            controller.load_state_dict(switched["controller"])
-        except (AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"the optimizer's saved state is damaged: {error!r}") from None
-        super().load_state_dict(state_dict)
-        self._controller = controller
-        # Torch casts the state to each parameter's dtype, which would round the moments of float16 parameters.
-        for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True):
-            for parameter, index in zip(group["params"], saved["params"], strict=True):
-                for key, value in state_dict["state"].get(index, {}).items():
-                    if isinstance(value, Tensor):
-                        dtype = torch.float32 if key == "step" else moment_dtype(parameter)
-                        self.state[parameter][key] = value.to(parameter.device).to(dtype, copy=True)
+            controller.preset.load_state_dict(contents["memory"])
+            controller.load_state_dict(contents["controller"])
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{STATE.name} is damaged: {error!r}") from None
+        return controller
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for options in (self.defaults, *self.param_groups):
+            options.setdefault("maximize", False)  # release 0.1.0 saved none
 
     def __getstate__(self) -> dict[str, Any]:
         self._settle()
@@ -206,11 +248,11 @@ class SwitchedOptimizer(torch.optim.Optimizer):
 def _make_preset(name: str | Preset, modes: Sequence[Mode] | None) -> Preset:
     if name == "classic":
         return Classic(CLASSIC_MODES if modes is None else modes)
-    if name != "auto" and not isinstance(name, Preset):
-        raise InputError(f"preset must be 'auto' or 'classic', not {name!r}")
+    if not isinstance(name, Preset) and name not in list(PRESETS):
+        raise InputError(f"preset must be one of {list(PRESETS)}, not {name!r}")
     if modes is not None:
-        raise InputError("the auto preset has fixed modes; pass preset='classic' to give your own")
-    return name if isinstance(name, Preset) else Auto()
+        raise InputError("this preset has fixed modes; pass preset='classic' to give your own")
+    return name if isinstance(name, Preset) else PRESETS[name]()
 
 
 def _check_model(model: SwitchedModel, preset: Preset) -> None:
@@ -229,6 +271,8 @@ def _check_options(options: dict[str, Any]) -> None:
             raise InputError(f"{name} must be a finite number that is not negative, not {options[name]!r}")
     if options["eps"] == 0:
         raise InputError("eps must be positive, or a gradient of zero would give a step of 0/0")
+    if options["maximize"] not in (True, False):
+        raise InputError(f"maximize must be True or False, not {options['maximize']!r}")
     betas = options["betas"]
     if not isinstance(betas, Sequence) or len(betas) != 2 or not all(_within(beta, 1) for beta in betas):
         raise InputError(f"betas must be two numbers in [0, 1), not {betas!r}")

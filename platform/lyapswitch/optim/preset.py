@@ -27,6 +27,10 @@ class Preset(ABC):
     """How many of the latest steps `fit` is given."""
 
     @abstractmethod
+    def prepare(self, slots: list[Slot]) -> None:
+        """Give parameters that are new all the state that they will ever have. `apply` begins with this."""
+
+    @abstractmethod
     def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor | list[float]:
         """Update the parameters by `mode`, unless a gradient is not finite, and return a report for `read`."""
 

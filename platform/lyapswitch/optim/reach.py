@@ -18,16 +18,18 @@ from lyapswitch.optim.tensors import Slot, gather, weight_norm
 
 State = dict[str, Any]
 
-LEAST_SCALE, FIRST_REACH = 1e-6, 1e-3
+LEAST_SCALE, FIRST_REACH = 1e-6, 0.02
 """When every tensor is zero, the reach starts at the second, and may fall to the first."""
-FOLLOW = 0.25
-BOOST_RATE, BOOST_ABOVE, MAX_BOOST = 0.2, 0.5, 30.0
-"""The boost grows while the alignment is above `BOOST_ABOVE`, and fades under it."""
-SMALL, SMALL_RATE = 0.01, 0.1
+FOLLOW = 0.1
+LIFT = 4.0
+"""A tensor that is smaller than the median one has its scale raised towards that, by at most this factor."""
+BOOST_RATE, BOOST_ABOVE, FADE_UNDER, MAX_BOOST = 0.2, 0.5, -0.15, 30.0
+"""The boost grows while the alignment is above `BOOST_ABOVE`, and fades while it is under `FADE_UNDER`."""
+SMALL, SMALL_RATE = 0.03, 0.1
 """A scale under `SMALL` is more often a way to start near zero than a unit, so any positive alignment boosts it."""
 SPRINT_RATE, SPRINT_UNDER = 0.4, 0.05
 """The boost's growth while the gradient hardly bends: while ‖g − its running mean‖² / ‖g‖² is under `SPRINT_UNDER`."""
-TRIM_RATE, TRIM_LEAK, MAX_TRIM = 0.015, 0.002, 2.0
+TRIM_RATE, TRIM_LEAK, MAX_TRIM = 0.012, 0.002, 2.0
 MODERATE = 0.3
 """The slow adjustments treat any alignment beyond this as this."""
 
@@ -40,7 +42,7 @@ def clip(value: float, limit: float) -> float:
 def start(slots: Sequence[Slot]) -> None:
     """Give new tensors a scale. This waits for the device, once.
 
-    Zeros borrow the least of the other scales. A constant, such as a norm layer's gain, takes at most their median.
+    Zeros borrow the median of the other scales. A constant, such as a norm layer's gain, takes at most that.
     """
     new = [slot for slot in slots if "scale" not in slot.state]
     if not new:
@@ -49,13 +51,13 @@ def start(slots: Sequence[Slot]) -> None:
     ranges = gather([slot.weights.max() - slot.weights.min() for slot in new]).tolist()
     sizes = [norm / math.sqrt(slot.weights.numel()) for slot, norm in zip(new, norms, strict=True)]
     known = [scale for scale in (*sizes, *(slot.state.get("scale", 0.0) for slot in slots)) if scale > 0]
-    least, median = (min(known), statistics.median(known)) if known else (0.0, 0.0)
+    median = statistics.median(known) if known else 0.0
     for slot, size, varies in zip(new, sizes, ranges, strict=True):
         state = slot.state
         state.update(dict.fromkeys(("boost", "trim", "drive", "power", "alignment", "mass", "mean_square"), 0.0))
         state.update(size=size, origin=0.0 if varies else size, bend=4 * SPRINT_UNDER)
         if known:
-            state["scale"] = size if varies and size else min(size, median) or least
+            state["scale"] = max(size, min(median, LIFT * size)) if varies and size else min(size, median) or median
         else:
             state.update(scale=LEAST_SCALE, boost=math.log(FIRST_REACH / LEAST_SCALE))
 
@@ -94,7 +96,7 @@ def adapt(state: State, latest: float, overall: float, present: float, at_ceilin
     `stretched`, using much of the reach that it has. Otherwise they would wind up, and let a later spike through.
     """
     mean = state["alignment"]
-    change = BOOST_RATE * (min(1.0, mean, latest + 0.2) - BOOST_ABOVE)
+    change = BOOST_RATE * (max(0.0, min(1.0, mean, latest + 0.2) - BOOST_ABOVE) + min(0.0, mean - FADE_UNDER))
     if present < SMALL:
         change = max(change, SMALL_RATE * min(MODERATE, mean))
     if state["bend"] < SPRINT_UNDER:

@@ -1,4 +1,4 @@
-"""The work on the device that both presets share. Nothing here makes the host wait, except `Parcel.open`."""
+"""The work on the device that the presets share. On CUDA only `Parcel.open` makes the host wait."""
 
 from __future__ import annotations
 
@@ -29,8 +29,24 @@ def moment_dtype(parameter: Tensor) -> torch.dtype:
     return torch.float32 if dtype == torch.float16 else dtype
 
 
+def restore(parameter: Tensor, saved: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a saved state, on the parameter's device and in the dtypes that a step expects.
+
+    Torch's loader gives every tensor the parameter's dtype, which would round the state of 16-bit parameters.
+    """
+    moments = moment_dtype(parameter)
+    dtypes = {"step": torch.float32} | dict.fromkeys(("exp_avg", "exp_avg_sq", "previous_gradient"), moments)
+    state = dict(saved)
+    for key, value in saved.items():
+        if isinstance(value, Tensor):
+            dtype = dtypes.get(key, torch.promote_types(moments, torch.float32))
+            # One call for both is reported to copy nothing from an Apple GPU.
+            state[key] = value.to(parameter.device).to(dtype, copy=True).contiguous()
+    return state
+
+
 def make_slot(position: int, parameter: Tensor, gradient: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Slot:
-    """Bring a gradient into the form that the fused kernel needs, and start the parameter's moments if it is new."""
+    """Bring a gradient into the form that the kernels need, and start the parameter's moments if it is new."""
     if gradient.layout != torch.strided:
         gradient = gradient.to_dense()
     if parameter.is_complex():
@@ -39,6 +55,8 @@ def make_slot(position: int, parameter: Tensor, gradient: Tensor, state: dict[st
         state["step"] = torch.zeros((), dtype=torch.float32, device=parameter.device)
         state["exp_avg"] = parameter.new_zeros(parameter.shape, dtype=moment_dtype(parameter))
         state["exp_avg_sq"] = torch.zeros_like(state["exp_avg"])
+    if group["maximize"]:
+        gradient = -gradient
     if gradient.dtype != state["exp_avg"].dtype:
         gradient = gradient.to(state["exp_avg"].dtype)
     return Slot(position, parameter, gradient.contiguous(), state, group)
@@ -61,12 +79,15 @@ def weight_norm(slot: Slot) -> Tensor:
     return torch.linalg.vector_norm(slot.weights, dtype=slot.gradient.dtype)
 
 
-def adam_directions(slots: Sequence[Slot], skip: Tensor | None) -> list[Tensor]:
+def adam_directions(slots: Sequence[Slot], skip: Tensor) -> list[Tensor]:
     """Advance Adam's moments, and return the step that it would take at a rate of 1.
 
-    Where `skip`, a float32 scalar, is 1, the moments stay as they are and the steps are zero.
+    Where the scalar `skip` is true, the moments stay as they are and the steps are zero. Only CUDA's kernel is told
+    so. Other devices share the host's memory or may lack `found_inf` (Apple's, before torch 2.8), and the host asks.
     """
     directions = [torch.zeros_like(slot.gradient) for slot in slots]
+    if not skip.is_cuda and skip.item():
+        return directions
     for start, stop in _same_group(slots):
         group, members = slots[start].group, slots[start:stop]
         adam(
@@ -77,7 +98,7 @@ def adam_directions(slots: Sequence[Slot], skip: Tensor | None) -> list[Tensor]:
             [],
             [slot.state["step"] for slot in members],
             fused=True,
-            found_inf=skip,
+            found_inf=skip.float() if skip.is_cuda else None,
             amsgrad=False,
             beta1=float(group["betas"][0]),
             beta2=float(group["betas"][1]),
@@ -95,20 +116,6 @@ def _same_group(slots: Sequence[Slot]) -> Iterator[tuple[int, int]]:
         if stop == len(slots) or slots[stop].group is not slots[start].group:
             yield start, stop
             start = stop
-
-
-def move(slot: Slot, direction: Tensor, rate: Tensor | float) -> None:
-    """Add `rate` times `direction` to the weights, after decoupled weight decay at that rate."""
-    decay = slot.group["weight_decay"]
-    if isinstance(rate, float):
-        if decay:
-            slot.weights.mul_(max(0.0, 1 - decay * rate))
-        slot.weights.add_(direction, alpha=rate)
-    else:
-        rate = rate.to(direction.device)
-        if decay:
-            slot.weights.mul_((1 - decay * rate).clamp_(min=0))
-        slot.weights.addcmul_(direction, rate)
 
 
 class Parcel:

@@ -1,0 +1,152 @@
+"""Problems on which no constant of the optimizer was chosen. Their text comes with Python, so it needs no download."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import torch
+import torch.nn.functional as F
+from benchmarks.optimizer.problems import Batch, Problem, accuracy
+from torch import Tensor, nn
+
+CONTEXT = 32
+PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
+PACKAGES = ("asyncio", "email", "http", "importlib", "logging", "tkinter", "unittest", "xml")
+TOKENS = 16
+
+
+def _samples(x: Tensor, y: Tensor, batch: int, seed: int) -> Iterator[Batch]:
+    generator = torch.Generator().manual_seed(seed)
+    while True:
+        chosen = torch.randint(len(x), (batch,), generator=generator)
+        yield x[chosen], y[chosen]
+
+
+class CharacterModel(nn.Module):
+    """A causal transformer of two layers."""
+
+    def __init__(self, width: int = 48) -> None:
+        super().__init__()
+        self.embed, self.position = nn.Embedding(128, width), nn.Embedding(CONTEXT, width)
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(width, 2, 4 * width, 0.0, batch_first=True, norm_first=True) for _ in range(2)
+        )
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 128))
+        self.mask = nn.Transformer.generate_square_subsequent_mask(CONTEXT)
+
+    def forward(self, x: Tensor) -> Tensor:
+        hidden = self.embed(x) + self.position.weight
+        for layer in self.layers:
+            hidden = layer(hidden, self.mask, is_causal=True)
+        return self.head(hidden).mT
+
+
+@cache
+def _reference_text() -> tuple[Tensor, Tensor]:
+    """Windows of Python's language reference, each line once. Every twentieth line is for testing."""
+    lines = list(dict.fromkeys(line.strip() for topic in topics.values() for line in topic.splitlines()))
+    parts = [line for i, line in enumerate(lines) if i % 20], lines[::20]
+    train, test = (torch.tensor(list("\n".join(part).encode("ascii", "ignore"))) for part in parts)
+    return train.unfold(0, CONTEXT + 1, 1), test.unfold(0, CONTEXT + 1, CONTEXT)
+
+
+class Characters(Problem):
+    metric, sign = "bits a character", -1
+
+    def batches(self, root: Path, seed: int) -> Iterator[Batch]:
+        windows = _reference_text()[0]
+        return _samples(windows[:, :-1], windows[:, 1:], self.batch, seed)
+
+    def score(self, root: Path, network: nn.Module) -> float:
+        windows = _reference_text()[1]
+        return F.cross_entropy(network(windows[:, :-1]), windows[:, 1:]).item() / math.log(2)
+
+
+def _friedman(count: int, seed: int, noise: float) -> Batch:
+    """Friedman's first function of ten inputs (1991), not standardised."""
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.rand(count, 10, generator=generator)
+    y = 10 * (math.pi * x[:, 0] * x[:, 1]).sin() + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+    return x, (y + noise * torch.randn(count, generator=generator))[:, None]
+
+
+def regressor() -> nn.Module:
+    return nn.Sequential(nn.Linear(10, 64), nn.GELU(), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 1))
+
+
+class Regression(Problem):
+    metric, sign = "rms error", -1
+
+    def batches(self, root: Path, seed: int) -> Iterator[Batch]:
+        return _samples(*_friedman(20_000, 0, 1.0), self.batch, seed)
+
+    def score(self, root: Path, network: nn.Module) -> float:
+        x, y = _friedman(5000, 1, 0.0)
+        return F.mse_loss(network(x), y).sqrt().item()
+
+
+@cache
+def _docstrings() -> tuple[Batch, Batch]:
+    """The first lines of docstrings in the standard library, labelled by their package. A fifth are for testing."""
+    from transformers import AutoTokenizer
+
+    labels = {}
+    for label, package in enumerate(PACKAGES):
+        for path in sorted(Path(importlib.util.find_spec(package).origin).parent.rglob("*.py")):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.FunctionDef | ast.ClassDef) and (text := ast.get_docstring(node)):
+                    labels[text.splitlines()[0]] = label
+    lines = sorted(labels)
+    random.Random(0).shuffle(lines)
+    tokenizer = AutoTokenizer.from_pretrained(PRETRAINED)
+    x = tokenizer(lines, padding="max_length", truncation=True, max_length=TOKENS, return_tensors="pt").input_ids
+    y, tested = torch.tensor([labels[line] for line in lines]), len(lines) // 5
+    return (x[tested:], y[tested:]), (x[:tested], y[:tested])
+
+
+class Pretrained(nn.Module):
+    """MiniLM, of 23 million parameters, with a new linear head on the mean of its tokens."""
+
+    def __init__(self, lora: bool = False) -> None:
+        from transformers import AutoModel
+
+        super().__init__()
+        self.body = AutoModel.from_pretrained(PRETRAINED, add_pooling_layer=False)
+        if lora:
+            from peft import LoraConfig, get_peft_model
+
+            self.body = get_peft_model(self.body, LoraConfig(r=8, lora_alpha=16, target_modules=["query", "value"]))
+        self.head = nn.Linear(384, len(PACKAGES))
+
+    def forward(self, x: Tensor) -> Tensor:
+        present = x != 0
+        hidden = self.body(input_ids=x, attention_mask=present).last_hidden_state
+        return self.head((hidden * present[..., None]).sum(dim=1) / present.sum(dim=1, keepdim=True))
+
+
+@dataclass(frozen=True)
+class FineTuning(Problem):
+    batch: int = 8
+    steps: int = 150
+
+    def batches(self, root: Path, seed: int) -> Iterator[Batch]:
+        return _samples(*_docstrings()[0], self.batch, seed)
+
+    def score(self, root: Path, network: nn.Module) -> float:
+        return accuracy(network, *_docstrings()[1])
+
+
+HELD_OUT = {
+    "characters": Characters(CharacterModel, batch=16, usual=4.0),
+    "regression": Regression(regressor, loss=F.mse_loss, usual=8.0),
+    "fine-tuning": FineTuning(Pretrained, usual=1 / 16),
+    "LoRA": FineTuning(lambda: Pretrained(lora=True), usual=2.0),
+}

@@ -1,0 +1,103 @@
+"""The auto preset with a second update rule among its modes: Adam's scaling in the eigenbasis of the gradients.
+
+The state gains a fourth coordinate, by which the rules are compared:
+
+    progress    the slope along the last step that the next batch finds, over the slope that the step's own batch found
+
+It is near 0 for a step that only fitted its own batch, and negative for one that overshot. The fitted models predict it
+under each rule, and the cycle's centres lie above its mean, so V is lower under the rule that is expected to gain more.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lyapswitch.optim import averaged, reach, rules
+from lyapswitch.optim.affine import Array
+from lyapswitch.optim.auto import GAINS, SMOOTH, Auto
+from lyapswitch.optim.tensors import Slot, gather
+
+DEFLATED = {f"{name}_deflated": GAINS[name] for name in ("grow", "hold", "ease")}
+"""These modes run the auto preset's rule. The others step in the eigenbasis."""
+ASPIRATION = 1.5
+"""How many standard deviations above its mean the centres' progress lies."""
+SHORTER = 0.55
+"""A step in the eigenbasis has as much in flat directions as in sharp ones, so its target is shorter."""
+TRIAL_EVERY = 4
+"""During calibration, one step in this many tries the other rule."""
+
+
+class Preconditioned(Auto):
+    """The module's docstring gives the rule."""
+
+    name = "preconditioned"
+    coordinates = (*Auto.coordinates, "progress")
+    actions = {name: (gain, float(name in DEFLATED)) for name, gain in (GAINS | DEFLATED).items()}  # noqa: RUF012
+    mode_names = tuple(actions)
+    prior = np.insert(np.insert(Auto.prior, [3, 4], 0, axis=1), 3, [0, 0, 0, 1 - SMOOTH, 0, -0.001], axis=0)
+    """The update rule acts on progress alone, and until the data say otherwise the eigenbasis is a little ahead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._slopes: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def _step(self) -> float:
+        return SHORTER * super()._step()
+
+    def _start(self, slot: Slot) -> None:
+        super()._start(slot)
+        rules.start_eigenbasis(slot)
+        if "rotated_sq" in slot.state:
+            slot.state["last_direction"] = torch.zeros_like(slot.state["lead"])
+
+    def _rule(self, mode: int) -> averaged.Reshape:
+        return partial(self._reshape, deflated=self.mode_names[mode] in DEFLATED)
+
+    def _reshape(self, slot: Slot, direction: Tensor | np.ndarray, skip: Tensor | None, deflated: bool) -> None:
+        """Both rules learn from every gradient, so that a switch never starts from a stale basis."""
+        if "rotated_sq" not in slot.state:
+            rules.deflate(slot, direction, skip)
+            return
+        if not isinstance(direction, Tensor):
+            direction = torch.from_numpy(direction).view_as(slot.gradient)
+        rules.follow_sharpest(slot, skip)
+        rotated = rules.follow_eigenbasis(slot, skip)
+        if deflated:
+            rules.cut_sharpest(slot, direction)
+        else:
+            rules.in_eigenbasis(slot, rotated, direction)
+        last, gradient = slot.state["last_direction"], slot.gradient.view(-1)
+        self._slopes[id(slot.state)] = gradient.dot(last.view(-1)), gradient.dot(direction.view(-1))
+        last.copy_(direction if skip is None else torch.where(skip, last, direction))
+
+    def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor | list[float]:
+        """The report begins with the slopes along the last direction and the new one, summed over the tensors."""
+        report = super().apply(slots, mode, loss)
+        slopes = [s * t.reach for t in self._stepped for s in self._slopes.get(id(t.state), ())]
+        self._slopes = {}
+        sums = gather(slopes).view(-1, 2).sum(dim=0) if slopes else torch.zeros(2)
+        return torch.cat([sums.to(report.device), report]) if isinstance(report, Tensor) else sums.tolist() + report
+
+    def read(self, report: list[float], mode: int) -> tuple[list[float], float] | None:
+        found, promised, *rest = report
+        if (observation := super().read(rest, mode)) is None:
+            return None
+        memory = self._memory
+        progress = reach.clip(found / memory.promised, 1.0) if memory.promised else 0.0
+        memory.promised = promised
+        memory.progress += SMOOTH * (progress - memory.progress)
+        return [*observation[0], memory.progress], observation[1]
+
+    def default_mode(self, z: list[float] | None, observed: int, calibrating: bool) -> int:
+        mode = super().default_mode(z, observed, calibrating)
+        other = f"{self.mode_names[mode]}_deflated"
+        return self.mode_names.index(other) if observed % TRIAL_EVERY == 1 and other in DEFLATED else mode
+
+    def _centre(self, z: Array) -> Array:
+        centre = super()._centre(z)
+        centre[-1] += ASPIRATION * z[:, -1].std()
+        return centre
