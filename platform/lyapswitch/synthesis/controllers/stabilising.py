@@ -104,8 +104,9 @@ class Design(Growth):
             if general and neural:
                 for shape in self.widenings(general.shape):
                     learner = self._train(learner, general.assignment, shape)
-        if not self.best or self.best.bound:  # the ordinary solver knows more kinds of certificate
-            for feedback in (self.loops.feedback or self.feedback, regulator(self.plant, EFFORTS[1])):
+        if not self.best or self.best.bound or self.out_of_reach:  # the ordinary solver knows more kinds of proof
+            first = self.feedback if self.out_of_reach else self.loops.feedback or self.feedback
+            for feedback in (first, regulator(self.plant, EFFORTS[1])):
                 if self.loops.solve(feedback, SECONDS / 2):
                     break
 

@@ -70,6 +70,7 @@ class Growth:
     def __init__(self, synthesis: Synthesis, allowance: Allowance) -> None:
         self.synthesis, self.session, self.allowance = synthesis, synthesis.session, allowance
         self.loop, self._proof_seconds = synthesis.loop, 0.0
+        self.out_of_reach = False  # whether a proof by boxes takes too long even at a low level
 
     @property
     def best(self) -> StabilityCertificate | None:
@@ -89,7 +90,7 @@ class Growth:
 
     @property
     def finished(self) -> bool:
-        return self.share > ENOUGH
+        return self.share > ENOUGH or self.out_of_reach
 
     def widenings(self, shape: Shape) -> Iterator[Shape]:
         """The shape, and then wider ones, while the last one gained and there is time to begin again."""
@@ -143,9 +144,11 @@ class Growth:
         """Prove the proposal at as high a level as holds. Says False if mending it may give a larger region."""
         family, level = self.family_of(learner, proposal), proposal.level
         slack = SLACKS[int(np.clip(learner.n - 2, 0, 2))]
+        before = self.share
         for lower in level * np.array(LOWER) if learner.n >= LONG_PROOFS else ():  # these are far quicker to prove
             leaps = self._share_at(family, lower) > LEAP * self.share
-            if leaps and self._at_level(learner, proposal._replace(level=lower), family) is None:
+            if leaps and self._at_level(learner, proposal._replace(level=lower), family, 0.15) is None:
+                self.out_of_reach = self.share == before
                 return True
         for _ in range(LEVELS_TRIED):
             level *= 1 - slack
@@ -164,14 +167,14 @@ class Growth:
             return 0.0
         return StabilityCertificate(self.synthesis.question, family, self.hole, level, 0, self.hole).share
 
-    def _at_level(self, learner: RegionLearner, proposal: Proposal, family: Family) -> float | None:
+    def _at_level(self, learner: RegionLearner, proposal: Proposal, family: Family, part: float = 0.5) -> float | None:
         """The least V at a counterexample: infinite if the region is proved, and None if the proof is too long."""
         assignment, hole, level = family.assignment, self.hole, float(f"{proposal.level:.5g}")
         conditions = confinement(assignment, number(level), may_touch(assignment.system))
         conditions += [condition.under(number(level)) for condition in decay(assignment, number(hole))]
         present = dict(zip(family.obligations(conditions), (c.present for c in conditions), strict=True))
         begun, least = self.allowance.spent, level
-        if not (failures := self._prove(family, list(present))):
+        if not (failures := self._prove(family, list(present), part)):
             with self.allowance.proving():
                 self.synthesis.complete(lambda hole, last: family, hole, level)
             self._proof_seconds = self.allowance.spent - begun
@@ -190,9 +193,9 @@ class Growth:
         if self.best and self.best.family is family:
             self.loop.remember("region", self.state_of(proposal))
 
-    def _prove(self, family: Family, obligations: list[Obligation]) -> list[Outcome]:
-        """The failures. A proof that would take over half of the time left is given up."""
-        budget, begun, limit = FIRST_BOXES, self.allowance.spent, self.allowance.left / 2
+    def _prove(self, family: Family, obligations: list[Obligation], part: float = 0.5) -> list[Outcome]:
+        """The failures. A proof that would take over that part of the time left is given up."""
+        budget, begun, limit = FIRST_BOXES, self.allowance.spent, part * self.allowance.left
         while True:
             with self.allowance.proving():
                 failures = self.session.prove("the region", family, obligations, budget)
