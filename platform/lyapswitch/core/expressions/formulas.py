@@ -121,6 +121,11 @@ def closed(case: Conjunction) -> Conjunction:
     return _tidy(tuple(Atom(expr) if relation == "<" else Atom(expr, relation) for expr, relation in case))
 
 
+def for_some_values(formula: Formula, n: int) -> Formula:
+    """At least the values of the first n variables at which the formula holds for some values of the others."""
+    return either((tuple(atom for atom in case if not atom.expr.free >> n),) for case in formula)
+
+
 def without(formula: Formula, removed: Formula) -> Formula:
     """The points of `formula` that are not in `removed`, cut by the first atom that fails so that cases stay few."""
     for case in removed:

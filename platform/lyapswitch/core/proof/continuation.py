@@ -22,6 +22,7 @@ from lyapswitch.core.expressions.formulas import (
     compare,
     contradictory,
     either,
+    for_some_values,
     oriented,
     without,
 )
@@ -189,8 +190,7 @@ class _Boundary:
 
     def _possible(self, switch: Switch) -> Formula:
         """At least where the switch is allowed for some values of the parameters."""
-        n = self.system.n
-        return tuple(tuple(a for a in case if not a.expr.free >> n) for case in self.system.allowed(switch))
+        return for_some_values(self.system.allowed(switch), self.system.n)
 
     def _walls(self, name: str, cell: Cell) -> list[list[Atom]]:
         """For each case of the mode's `where` that holds in the cell, the walls on which the cell lies."""

@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
+import numpy as np
+
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import Atom, Formula, closed, compare, contradictory
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, fold, substitute, walk
 from lyapswitch.core.model.sets import ClosedSet, edge, leaves
 from lyapswitch.core.model.system import System
-from lyapswitch.core.taylor.tape import bounds
+from lyapswitch.core.taylor.tape import Tape, bounds
 
 Range = tuple[Fraction | float, Fraction | float]  # exact ends, or infinities
 
@@ -26,7 +28,7 @@ def outflow(system: System, field: Vector, allowed: Formula) -> Iterator[ClosedS
             limit = (system.domain.high if end else system.domain.low)[state]
             if _never_positive_on_face(system, rate, state, limit):
                 continue  # Nagumo's condition
-            if limit is ZERO and is_lipschitz(field) and system.rests(field):  # no motion leaves the origin itself
+            if limit is ZERO and _holds_the_origin(system):
                 side = ClosedSet((Atom(wall, "=="),), inner=ZERO)
         outward = compare(-rate, "<=")
         yield from side.cases(tuple(case + part for case in cases for part in outward))
@@ -48,6 +50,18 @@ def never_positive(system: System, expr: Expr) -> bool:
 def is_lipschitz(exprs: Iterable[Expr]) -> bool:
     """Whether they are locally Lipschitz wherever they are defined."""
     return not any(node.op is Op.POWER and node.free and 0 < node.data < 1 for node in walk(exprs))
+
+
+def _holds_the_origin(system: System) -> bool:
+    """Whether no motion flows away from the origin: each mode is inactive there, or Lipschitz and at rest."""
+    origin = system.points(np.zeros((1, system.n)))
+
+    def fails(atom: Atom) -> bool:
+        value, error = Tape([atom.expr]).enclose(origin)
+        return value.item() > error.item()
+
+    active = [mode for mode in system.modes.values() if not all(any(map(fails, case)) for case in mode.where)]
+    return all(is_lipschitz(mode.field) and system.rests(mode.field) for mode in active)
 
 
 def _never_positive_on_face(system: System, expr: Expr, state: int, limit: Expr) -> bool:

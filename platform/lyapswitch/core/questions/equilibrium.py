@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.calculus import jacobian
+from lyapswitch.core.expressions.calculus import derivative, jacobian
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import closure
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, affine, linear_form, number, substitute, unknown
@@ -80,8 +80,17 @@ def about_true_equilibrium(system: System, reach: float = CLOSE) -> tuple[System
             point = _solve(system, [surface, *blend], reach, share)
         if point and len(branches(moved := system.about(point))) == len(branches(system)):
             values = {i: y + part for i, (y, part) in enumerate(zip(system.y, point, strict=True))}
-            return moved, Sliding(below, above, substitute([surface], values)[0])
+            sliding = Sliding(below, above, substitute([surface], values)[0])
+            fields = [part for k in (below, above) for part in branches(moved)[k].field]
+            up, down, *rates = Tape([*pushes(moved, sliding), *fields])(zero)[0]
+            if switched is None or rates[switched] * rates[system.n + switched] <= 0:  # a blend of the two is zero
+                return moved, sliding if up > 0 > down else None
     return system, None
+
+
+def pushes(system: System, sliding: Sliding) -> list[Expr]:
+    """The surface's rate in the branch below, and in that above."""
+    return [derivative([sliding.surface], dict(enumerate(branches(system)[k].field)))[0] for k in sliding[:2]]
 
 
 def switched_state(first: Vector, second: Vector) -> int | None:
@@ -108,7 +117,10 @@ def _resting(system: System, modes: set[str], switches: set[int]) -> System:
 
 
 def _surfaces(system: System) -> list[Sliding]:
-    """The surface near the origin between two branches, if just two are active there and may slide."""
+    """The surface near the origin between two branches, if just two are active there and may slide.
+
+    It reads no parameter with a range: a surface that moves may leave the state behind.
+    """
     if system.discrete or system.dwell is not ZERO or system.timed:
         return []
     near = {}
@@ -122,7 +134,7 @@ def _surfaces(system: System) -> list[Sliding]:
     if len(near) != 2:
         return []
     (below, walls), (above, others) = near.items()
-    return [Sliding(below, above, wall) for wall in walls if -wall in others]
+    return [Sliding(below, above, wall) for wall in walls if -wall in others and not wall.free >> system.n]
 
 
 def _solve(system: System, equations: Sequence[Expr], reach: float, share: Expr | None = None) -> Vector | None:
@@ -138,6 +150,7 @@ def _solve(system: System, equations: Sequence[Expr], reach: float, share: Expr 
             if (found := _enclosed(rest, free, start, scale, np.abs(np.resize(system.centre, system.width)))) is None:
                 continue
             solution = substitute([values.get(x.data, x) for x in unknowns], found)
+            substitute(equations, {x.data: value for x, value in zip(unknowns, solution, strict=True)})  # no pole
         except (ZeroDivisionError, np.linalg.LinAlgError):
             continue
         point = tuple(solution[: system.n])

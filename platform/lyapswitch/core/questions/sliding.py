@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lyapswitch.core.expressions.calculus import derivative, jacobian
+from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.formulas import Atom, compare, contradictory
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, dot
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Mode, System
 from lyapswitch.core.proof.conditions import Obligation
-from lyapswitch.core.questions.equilibrium import Sliding, branches, less_value_at_origin, switched_state
+from lyapswitch.core.questions.equilibrium import Sliding, branches, less_value_at_origin, pushes, switched_state
 
 SLIDING = "sliding"  # the name of the one mode of a sliding system
-
-
-def _pushes(system: System, sliding: Sliding) -> list[Expr]:
-    """The surface's rate in the branch below, and in that above."""
-    return [derivative([sliding.surface], dict(enumerate(branches(system)[k].field)))[0] for k in sliding[:2]]
 
 
 def sliding_system(system: System, sliding: Sliding) -> System:
@@ -28,7 +23,7 @@ def sliding_system(system: System, sliding: Sliding) -> System:
         normal = jacobian([sliding.surface], system.n)
         field[switched] = -dot(normal, field) / normal[switched]
     else:
-        up, down = _pushes(system, sliding)
+        up, down = pushes(system, sliding)
         blend = tuple((up * g - down * f) / (up - down) for f, g in zip(first, second, strict=True))
         field = list(less_value_at_origin(system, blend))
     (surface,) = less_value_at_origin(system, (sliding.surface,))
@@ -38,7 +33,7 @@ def sliding_system(system: System, sliding: Sliding) -> System:
 
 def attraction(system: System, sliding: Sliding, radius: Expr) -> list[Obligation]:
     """In that ball only the two branches act, each on its own side, and each drives the state to the surface."""
-    ball, (up, down) = ClosedSet(outer=radius), _pushes(system, sliding)
+    ball, (up, down) = ClosedSet(outer=radius), pushes(system, sliding)
     sides = {sliding.below: sliding.surface, sliding.above: -sliding.surface}
     obligations = []
     for index, branch in enumerate(branches(system)):
