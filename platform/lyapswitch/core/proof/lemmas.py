@@ -15,6 +15,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, number, total
 from lyapswitch.core.expressions.polynomials import monomial, series
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.axes import along, principal_axes
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Query
 from lyapswitch.core.taylor.tape import Tape, approximate, bounds
@@ -33,12 +34,16 @@ def _sides(box: np.ndarray, n: int) -> np.ndarray:
     return boxes
 
 
+MANY_STATES = 5  # from which boxes along a quadratic's own axes are tried
+
+
 class Translator:
     """Turns one system's obligations into queries."""
 
     def __init__(self, system: System) -> None:
         self.system = system
         self.expansion = Expansion(system.n, system.radius)
+        self._turned: dict[Obligation, Query | None] = {}
 
     def direct(self, obligation: Obligation) -> Query:
         """The obligation itself. One that reaches the origin is put in polar form, its vanishing divided out."""
@@ -128,6 +133,12 @@ class Translator:
                 yield [weighted]
         except NoExpansionError:
             pass
+        if self.system.n >= MANY_STATES and where.atoms and where.inner not in (None, ZERO):
+            if obligation not in self._turned:
+                axes = principal_axes(self.system, where.atoms[-1].expr, obligation.quantity)  # that atom is V ≤ c
+                self._turned[obligation] = None if axes is None else along(self.direct(obligation), self.system, axes)
+            if turned := self._turned[obligation]:
+                yield [turned]
         if where.inner is ZERO and where.outer is not None:  # an expansion about the origin is loose far from it
             split = self._short_of_kinks(obligation.quantity, where.outer / 16)
             near, far = replace(where, outer=split), replace(where, inner=split)
