@@ -20,7 +20,7 @@ from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.questions.switching.question import SwitchingDesign
-from lyapswitch.reporting.large import Ellipsoids, Product
+from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Product
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
 from lyapswitch.reporting.safety import SafeRegion
@@ -136,6 +136,10 @@ class MatrixCertificate(Certificate, Ellipsoids):
     """A certificate of stability by matrix inequalities."""
 
 
+class FiniteStepCertificate(Certificate, FiniteStepRegion):
+    """A certificate of stability by a function that falls after several steps."""
+
+
 class CompositeCertificate(Certificate, Product):
     """A certificate of stability with one function for each subsystem."""
 
@@ -146,7 +150,9 @@ class SafetyCertificate(Certificate, SafeRegion):
     stability_kind = StabilityCertificate
 
 
-METHODS: dict[str, type[Certificate]] = {kind.method: kind for kind in (MatrixCertificate, CompositeCertificate)}
+METHODS: dict[str, type[Certificate]] = {
+    kind.method: kind for kind in (MatrixCertificate, CompositeCertificate, FiniteStepCertificate)
+}
 
 
 class SwitchingCertificate(Certificate, ControlledRegion):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from lyapswitch.core.expressions.graph import ONE, variable
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.questions.large.composition import CompositeProof
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof
+from lyapswitch.core.questions.large.finite_steps import FiniteStepProof
 from lyapswitch.core.questions.large.structured import StructuredProof
 from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.reporting.region import Region
@@ -106,18 +108,19 @@ class StructuredRegion(Region, StructuredProof):
         return {name: math.exp(value) for name, value in self.log_shares.items()}
 
 
-class Ellipsoids(StructuredRegion, MatrixProof):
+class QuadraticRegion(StructuredRegion):
+    """In each mode, an ellipsoid of the matrix that `serves` it."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def matrices(self) -> tuple[np.ndarray, ...]: ...
+        @property
+        def serves(self) -> Mapping[str, int]: ...
+
     def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
         used = np.flatnonzero(y.any(axis=0))  # in a picture, just two states
         return ((y[:, used] @ self.matrices[self.serves[mode]][np.ix_(used, used)]) * y[:, used]).sum(axis=1)
-
-    def theorem(self) -> str:
-        return (
-            "Give each mode a quadratic V, and bound each of its nonlinear terms by a sector. Suppose that matrix "
-            "inequalities show V to fall along each mode that may last for ever, and from the start of each stay to "
-            "the start of the next, and that the ellipsoids that V then keeps to lie in the domain and where the "
-            "sectors hold. Then every motion from the region converges, at an exponential rate."
-        )
 
     def _log_volume(self, *modes: str) -> float:
         n, matrices = self.system.n, [self.matrices[k] / self.level for k in {self.serves[mode] for mode in modes}]
@@ -135,6 +138,26 @@ class Ellipsoids(StructuredRegion, MatrixProof):
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
         n, factor = self.system.n, np.linalg.cholesky(self.matrices[self.serves[mode]] / self.level)
         return _rays(SAMPLES, n) * random.random((SAMPLES, 1)) ** (1 / n) @ np.linalg.inv(factor)
+
+
+class Ellipsoids(QuadraticRegion, MatrixProof):
+    def theorem(self) -> str:
+        return (
+            "Give each mode a quadratic V, and bound each of its nonlinear terms by a sector. Suppose that matrix "
+            "inequalities show V to fall along each mode that may last for ever, and from the start of each stay to "
+            "the start of the next, and that the ellipsoids that V then keeps to lie in the domain and where the "
+            "sectors hold. Then every motion from the region converges, at an exponential rate."
+        )
+
+
+class FiniteStepRegion(QuadraticRegion, FiniteStepProof):
+    def theorem(self) -> str:
+        return (
+            f"Suppose that from every direction, on every sequence of modes that may be taken, V falls below its first "
+            f"value within {self.steps} steps, and that meanwhile it cannot rise from the region's level to the edge "
+            "of the domain. The modes are linear and their sets are cones, so that holds at every scale. Then every "
+            "motion from the region converges, at an exponential rate."
+        )
 
 
 class Product(StructuredRegion, CompositeProof):

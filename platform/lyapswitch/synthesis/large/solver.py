@@ -7,14 +7,16 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from lyapswitch.checking.certificate import Certificate, CompositeCertificate, MatrixCertificate
+from lyapswitch.checking.certificate import Certificate, CompositeCertificate, FiniteStepCertificate, MatrixCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import ZERO, Op, linear_form
 from lyapswitch.core.model.reader import MAX_STATES
 from lyapswitch.core.proof.continuation import continuation
@@ -25,6 +27,7 @@ from lyapswitch.falsification import Depth
 from lyapswitch.reporting.large import log_ball
 from lyapswitch.simulation.jacobians import linearised
 from lyapswitch.synthesis.loop import Options
+from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import weaker_question
 from lyapswitch.synthesis.stability.solver import StabilitySolver
@@ -36,6 +39,8 @@ BOTH_STRUCTURES = 40  # states, past which subsystems are tried as soon as matri
 QUICK = 2.0  # seconds within which a proof of convergence by boxes is returned as it is
 RIVAL_SECONDS = 15.0  # given to the second way, when the first has a certificate or has used up the rest
 SECONDS_A_STATE = 1.0  # more for subsystems, when matrices have given a certificate
+CHEAP_DEGREE = 4
+STEPS = (32, 512)  # within which a function may fall, in turn
 MOST_SPLITS = 3  # that are tried while there is no certificate; otherwise one
 
 
@@ -46,7 +51,7 @@ class LargeSolver(StabilitySolver):
 
     def __init__(self, question: Stability, session: Session, options: Options) -> None:
         super().__init__(question, session, options)
-        self._structured: MatrixCertificate | CompositeCertificate | None = None
+        self._structured: MatrixCertificate | CompositeCertificate | FiniteStepCertificate | None = None
         self._obstacles: list[str] = []
         self._settled = False  # whether no quadratic or network could prove much more
 
@@ -96,6 +101,33 @@ class LargeSolver(StabilitySolver):
             return ""
         check_time()
         return " ".join([f"With {n} states, only a proof by the system's structure is tried.", *self._obstacles])
+
+    def _attempt(self, plan: Plan) -> bool:
+        """Before the costly candidates, follow a piecewise-linear map for several steps."""
+        costly = plan.learner.neural or max(plan.shape) > CHEAP_DEGREE
+        if costly and self.options.candidate == "auto" and not self.synthesis.best and self._finite_steps:
+            self._structured = self._finite_steps
+            return True
+        return super()._attempt(plan)
+
+    @cached_property
+    def _finite_steps(self) -> FiniteStepCertificate | None:
+        if all(mode.where == ALWAYS for mode in self.system.modes.values()) or self.system.dwell is None:
+            return None
+        with suppress(InputError):
+            for steps in STEPS:
+                self.session.say(f"following the directions for {steps} steps")
+                trial = FiniteStepCertificate(self.question, self.system.dwell, 1.0, steps)
+                if (level := trial.highest_level()) and self.session.accepts(found := replace(trial, level=level)):
+                    self.session.record("finite steps", found.family, "proved")
+                    return found
+        return None
+
+    def _refuted(self, *depths: Depth) -> bool:
+        return not isinstance(self._structured, FiniteStepCertificate) and super()._refuted(*depths)
+
+    def _resistance(self) -> str:
+        return "" if self._structured else super()._resistance()
 
     def _boxes_first(self) -> str:
         left, reason = check_time(), None

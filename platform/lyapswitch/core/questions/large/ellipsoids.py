@@ -87,7 +87,7 @@ class MatrixProof(StructuredProof):
         switches, overshoot = self._switches(stays)
         facts += switches
         peak = float(np.square(overshoot * max(stay.peak for stay in stays.values()) * ROUNDING))
-        rooms = [root and _room(system, form, root) for form, root in zip(forms, roots, strict=True)]
+        rooms = [root and level_inside(system, form, root) for form, root in zip(forms, roots, strict=True)]
         highest = {}
         for name, k in self.serves.items():
             highest["edge", name] = (rooms[k] or 0.0) / peak
@@ -165,7 +165,7 @@ class MatrixProof(StructuredProof):
         return cls(question, wait, stored_number(data, "level"), matrices, serves, sectors)
 
 
-def _room(system: System, form: Enclosure, root: Enclosure) -> float:
+def level_inside(system: System, form: Enclosure, root: Enclosure) -> float:
     """To within a few roundings, a level under which the ellipsoid lies in the domain."""
     domain = system.domain
     if domain.radius is None:
