@@ -7,28 +7,35 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from lyapswitch.checking.certificate import StabilityCertificate
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import number
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.polynomial import Quadratic
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.growth import RegionLearner, Start
 from lyapswitch.synthesis.learners.guess import LinearGuess
 from lyapswitch.synthesis.learners.learner import Shape
+from lyapswitch.synthesis.learners.whole_domain import DomainLearner
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
 from lyapswitch.synthesis.stability.growing import Allowance, Growth
+from lyapswitch.synthesis.stability.levels import Levels
 
 FEW_STATES = 3
 SECONDS = (10.0, 60.0)  # of growth by default, for few states and for more
 MOST_NEURAL_STATES = 8  # with more, a network's proof is out of reach
+SMALL, RUNS = 0.1, 12  # a share of the domain, and the runs that show whether much more of it converges
+PROPOSALS = 8  # of training on the whole domain
 QUADRATIC_ROUNDS = 1  # before a network takes over
 
 
@@ -56,6 +63,8 @@ class Regions(Growth):
         """Certify as large a region as the plan's functions allow; say whether any was certified."""
         if plan.learner.neural:
             self._resume(plan.assignment)
+            if self._much_more_converges():
+                self._fill_domain(plan)
             for shape in () if self.finished else self.widenings(plan.shape):
                 self.grow(self._learner(plan, shape), str(plan._replace(shape=shape)))
             return self.best is not None and self.best.family.assignment.dwell is plan.assignment.dwell
@@ -65,6 +74,32 @@ class Regions(Growth):
             rounds = QUADRATIC_ROUNDS if self.synthesis.system.n <= MOST_NEURAL_STATES else np.inf
             self.grow(self._learner(plan, ()), str(plan), rounds)
         return True
+
+    def _much_more_converges(self) -> bool:
+        """Whether the region is small, though many runs from all over the domain are drawn towards the equilibrium."""
+        system, best = self.synthesis.system, self.best
+        if not best or best.share > SMALL or system.n > FEW_STATES or system.projection:
+            return False
+        speed = max((np.abs(np.linalg.eigvals(a)).max() for a in self.loop.linearisation.jacobians.values()), default=0)
+        duration, drawn = 300 if system.discrete else 1000 / speed if speed > 0 else 0, 0
+        for start in system.domain.sample(RUNS, np.random.default_rng(0)) + system.centre:
+            with suppress(InputError):  # no mode is active there
+                end = simulate(best.problem, start, duration=duration, dwell=best.dwell).states[-1]
+                drawn += np.abs((end - system.centre) / system.domain.scale).max() < 0.15
+        return drawn >= RUNS / 2
+
+    def _fill_domain(self, plan: Plan) -> None:
+        """Train on the whole domain, and prove each proposal that would gain, for at most two thirds of the time."""
+        synthesis, hole, until = self.synthesis, self.synthesis.largest_hole, self.allowance.left / 3
+        learner = DomainLearner(self.loop.task(plan, decay_goal(plan.assignment, number(hole))), plan.shape)
+        for _ in range(PROPOSALS):
+            if self.finished or self.allowance.left < until:
+                return
+            self.session.say(f"growing the region from {100 * self.share:.3g}% of the domain ({plan})")
+            family = Family(plan.assignment, learner.propose())
+            level = np.nan_to_num(Levels(self.session, family, synthesis.random, True).estimate_region(hole))
+            if StabilityCertificate(synthesis.question, family, hole, level, 0, hole).share > 1.02 * self.share:
+                _complete(synthesis, family)
 
     def _resume(self, assignment: FunctionAssignment) -> None:
         """Prove again the networks that a checkpoint holds, if there are any."""
