@@ -243,6 +243,13 @@ def test_another_equilibrium_refutes_convergence_from_the_whole_domain():
     assert result.verdict == "refuted" and "goal: region" in result.reason
 
 
+def test_a_share_too_small_for_a_double_is_still_told():
+    states = [f"x{i}" for i in range(600)]
+    domain, modes = {"box": {x: [-1, 1] for x in states}}, {"m": {"dynamics": [f"-{x}" for x in states]}}
+    result = certify(ls.Problem(states=states, domain=domain, modes=modes))
+    assert result.certificate.share == 0 and "covers about 1e-644% of" in result.summary()
+
+
 def test_what_structure_cannot_do_is_said():
     result = certify(ring("-me + d", parameters={"d": [-0.001, 0.001]}))
     assert result.verdict == "undecided" and "must keep the equilibrium where it is" in result.reason

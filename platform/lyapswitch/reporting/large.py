@@ -75,6 +75,12 @@ class StructuredRegion(Region, StructuredProof):
         ends = zip(self.system.states, self.system.centre.tolist(), reaches.tolist(), strict=True)
         return {state: (middle - reach, middle + reach) for state, middle, reach in ends}
 
+    def describe(self) -> list[str]:
+        lines = super().describe()
+        if not self.share:  # it is too small for a double
+            lines[1] = f"The region covers about 1e{self.log_share / math.log(10) + 2:.0f}% of the domain."
+        return lines
+
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound} | super().columns()
 
