@@ -1,6 +1,7 @@
 """The README's and the manual's examples run, their links lead somewhere, and their tables match the code."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -52,3 +53,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("table", [certification.ROUNDS, certification.COUNTEREXAMPLES, certification.SUMMARY])
 def test_the_documented_schemas_are_the_real_ones(table):
     assert table.markdown() in (ROOT / "docs/tables.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["api", "gallery"])
+def test_a_written_page_is_current(name):
+    page = runpy.run_path(str(ROOT / f"docs/write_{name}.py"))["page"]()
+    assert page == (ROOT / f"docs/{name}.md").read_text("utf-8"), "run `make docs`"
+
+
+def test_the_api_reference_is_whole():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in ls.__all__ if f"### `{name}`\n" not in page] == []
+    assert re.findall(r"^\| (`.*`) \|  \|$", page, re.M) == [], "these need a docstring, or help"

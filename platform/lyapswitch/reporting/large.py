@@ -148,6 +148,7 @@ class QuadraticRegion(StructuredRegion):
 
 class Ellipsoids(QuadraticRegion, MatrixProof):
     def theorem(self) -> str:
+        """For some kinds of proof: the theorem behind the certificate, in words."""
         return (
             "Give each mode a quadratic V, and bound each of its nonlinear terms by a sector. Suppose that matrix "
             "inequalities show V to fall along each mode that may last for ever, and from the start of each stay to "
