@@ -86,9 +86,9 @@ class Completion:
         return self.loop.solve(plan, Goal(stage, key, conditions, budget=self.budget, hints=hints))
 
     def _following(self, assignment: FunctionAssignment, learners: tuple, first: int) -> Iterator[Plan]:
-        last = max(2, self.stage + (self.stage > 1), 4 * (self.candidate == "neural"))
+        last = max(2, self.stage + (self.stage > 1))
         for stage in range(first, min(last + 1, STAGES)):
-            yield from plans(assignment, learners, stage, self.candidate)
+            yield from plans(assignment, learners, stage, "quadratic" if self.candidate == "quadratic" else "auto")
 
     def core(self, region: Scope) -> Family | None:
         samples, conditions = self.samples, self.question.core(region)
