@@ -26,7 +26,7 @@ from lyapswitch.synthesis.safety.learners import (
     RankingLearner,
 )
 from lyapswitch.synthesis.safety.models import CENTRED, Frame
-from lyapswitch.synthesis.safety.samples import Samples
+from lyapswitch.synthesis.safety.samples import Samples, by_mode
 from lyapswitch.synthesis.schedule import Plan, network_shapes
 
 BARRIERS, RANKINGS = (BarrierLearner, NeuralBarrierLearner), (RankingLearner, NeuralRankingLearner)
@@ -75,7 +75,7 @@ class Completion:
     def __init__(self, loop: Loop, samples: Samples, candidate: str) -> None:
         self.loop, self.samples, self.candidate = loop, samples, candidate
         self.question, self.system, self.session = samples.question, samples.system, loop.session
-        self.stage = 0
+        self.stage, self._tried_wide = 0, False
 
     @property
     def budget(self) -> int:
@@ -86,7 +86,7 @@ class Completion:
         return self.loop.solve(plan, Goal(stage, key, conditions, budget=self.budget, hints=hints))
 
     def _following(self, assignment: FunctionAssignment, learners: tuple, first: int) -> Iterator[Plan]:
-        last = max(2, self.stage + (self.stage > 1))
+        last = max(3, self.stage + 1)
         for stage in range(first, min(last + 1, STAGES)):
             yield from plans(assignment, learners, stage, "quadratic" if self.candidate == "quadratic" else "auto")
 
@@ -94,6 +94,11 @@ class Completion:
         samples, conditions = self.samples, self.question.core(region)
         inside = {} if region.assignment.clocked else samples.settled
         hints = Hints(samples.frame_of(self.question.remain or ()), samples.explorer.paces, samples.drawn, inside)
+        if self.question.target is None and inside:  # motions are slow near an equilibrium, so keep each well inside
+            rests = {mode: y + 0.15 * (y - hints.frame.centre) for mode, y in samples.resting.items()}
+            kept = [(mode, y[samples.explorer.margins["remain"](y) < 0]) for mode, y in rests.items()]
+            hints = hints._replace(inside=by_mode([*inside.items(), *kept])) if not self._tried_wide else hints
+            self._tried_wide = not self._tried_wide
         tries = (
             self.learn(plan, "the core", conditions, hints) for plan in self._following(region.assignment, BARRIERS, 1)
         )

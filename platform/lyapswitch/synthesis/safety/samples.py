@@ -142,14 +142,22 @@ class Samples:
         return any((flags[:-1] & ~flags[1:]).any() for flags in inside)
 
     @cached_property
+    def resting(self) -> Seeds:
+        """Equilibria of the modes, where they may be active."""
+        system, found = self.system, []
+        for name, mode in system.modes.items():
+            y = resting_points(system, name, system.points(system.domain.sample(24, self.random)))
+            found.append((name, y[satisfied(mode.where, y)]))
+        return by_mode(found)
+
+    @cached_property
     def stalled(self) -> Seeds:
         """Equilibria away from where motions must come, which no region can hold."""
         system, name = self.system, "remain" if self.question.target is None else "target"
         if self.question.destination is None and not self.question.stability:
             return {}
         found = []
-        for mode in system.modes:
-            y = resting_points(system, mode, system.points(system.domain.sample(24, self.random)))
+        for mode, y in self.resting.items():
             away = (
                 np.abs(y / system.domain.scale).max(axis=1) > 0.01
                 if self.question.stability
@@ -157,7 +165,7 @@ class Samples:
             )
             if self.question.destination is not None:
                 away |= self.explorer.margins[name](y) > TOUCH
-            found.append((mode, y[away & satisfied(system.modes[mode].where, y)]))
+            found.append((mode, y[away]))
         return by_mode(found)
 
     def _is_good(self, run: Motion) -> bool:

@@ -37,7 +37,7 @@ from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.solver import StabilitySolver
 
 EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look for a witness
-FENCING = (2, 3)  # the stages after which several barriers are tried together
+FENCING = (2, 4)  # the stages after which several barriers are tried together
 MOST_FENCES = 8
 ENOUGH = 0.97  # of the share of the domain that simulation finds safe
 GROWING_STAGES = 5  # that are spent on enlarging a region that is already proved
@@ -143,7 +143,7 @@ class SafetySolver(Solver):
                     return True
                 if self.best and self.best.share > ENOUGH * self.samples.labelled[2]:
                     return True
-            if question.initial and stage in FENCING and self._fenced(choices[-1], stage):
+            if question.initial and stage in FENCING and self._fenced(choices[-1], 3):
                 return True
             if self.best and stage + 1 >= GROWING_STAGES:
                 break
