@@ -34,6 +34,7 @@ MOST_WEIGHTS = 1500
 MOST_CENTRED = 12  # functions
 STAGES = 8
 RATES = (4.0, 1.5, 0.4, 0.05)  # of a ranking function, times the longest time in which a run arrived
+LOOSE = 5  # a time bound more than this many times that longest time is worth a richer candidate
 BUDGET = 50_000  # boxes for one obligation of a first candidate in two variables; each stage doubles it
 
 
@@ -107,6 +108,7 @@ class Completion:
     def ranking(self, name: str, scope: Scope, frame: Frame, duration: float) -> Ranking | None:
         """Functions that bound the time spent in the scope. `frame` is that of the set at which it ends."""
         samples = self.samples
+        best: Ranking | None = None
         wanted = samples.starts if self.question.initial else samples.labelled[0]
         for plan in self._following(scope.assignment, RANKINGS, 1):
             hints = Hints(
@@ -114,10 +116,15 @@ class Completion:
             )
             for factor in RATES[plan.learner.neural :]:
                 rate = float(f"{factor / duration:.3g}")
+                if best and rate < best.rate:
+                    break
                 family = self.learn(plan, name, barriers.ranking(scope, number(rate)), hints, rate)
                 if family and (ranking := self._timed(family, rate, scope)):
-                    return ranking
-        return None
+                    best = ranking if best is None or ranking.time < best.time else best
+                    break
+            if best and (best.time <= LOOSE * duration or plan.learner.neural):
+                break
+        return best
 
     def _timed(self, family: Family, rate: float, scope: Scope) -> Ranking | None:
         """With about the least time that the functions prove."""
