@@ -2,6 +2,7 @@
 
 python benchmarks/sweep.py throughput [--data DIR]      the same trials on the sweep and on a plain Tune script
 python benchmarks/sweep.py study SWEEP_ARGUMENTS...     the wall time of `lyapswitch sweep`, and training's share of it
+python benchmarks/sweep.py regimes DIR [--data DIR]     the studies in jobs/regimes, on one core with no Ray
 """
 
 import argparse
@@ -117,17 +118,36 @@ def study(arguments: list[str], out: str) -> None:
     )
 
 
+def regimes(out: Path, data: str | None) -> None:
+    """`python analysis/regimes.py DIR` then gives their table and their figure."""
+    import torch
+
+    from lyapswitch.sweeps import run_study
+
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    for config in sorted((Path(__file__).parents[1] / "jobs/regimes").glob("*.yaml")):
+        began = time.process_time()
+        trials = run_study(config, out / config.stem, data=data, workers=0).trials
+        print(f"{config.stem}: {len(trials)} trials, processor {time.process_time() - began:.0f} s", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("throughput").add_argument("--data", help="the folder that holds MNIST/raw")
     commands.add_parser("study").add_argument("--out", help="a new folder, to keep the results")
+    ladder = commands.add_parser("regimes")
+    ladder.add_argument("out", type=Path, help="it gets a folder for each study")
+    ladder.add_argument("--data", help="the folder that holds MNIST/raw")
     args, rest = parser.parse_known_args()
     with loopback_only(), tempfile.TemporaryDirectory() as scratch:
         if args.command == "study":
             if args.out and Path(args.out).exists():
                 parser.error("--out must be new: a resumed study would not be timed whole")
             study(rest, args.out or scratch)
+        elif args.command == "regimes":
+            regimes(parser.parse_args().out, args.data)
         else:
             throughput(parser.parse_args().data)
 

@@ -1,6 +1,8 @@
 """The verdicts, on made-up studies whose answers are known."""
 
 import json
+import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 from lyapswitch.cli import main
 from lyapswitch.results import study as tables
 from lyapswitch.results.folder import Folder
-from lyapswitch.sweeps.analysis import Results, drift_by_seed, safety, scores, verdicts
+from lyapswitch.sweeps.analysis import Results, comparisons, drift_by_seed, safety, scores, verdicts
 from lyapswitch.sweeps.analysis.thresholds import radius_crossing
 
 
@@ -64,8 +66,41 @@ def test_drift_and_decay_recover_a_geometric_fall(tmp_path):
 def test_a_pilot_that_crossed_the_threshold_earns_nothing(tmp_path):
     results = invent(tmp_path)
     hits = scores(results).xs("spike", level="event")["within_20_percent"]
-    assert list(hits.items()) == [("spectral_radius", 3), ("twin", 3), ("climb", 0)]
+    assert list(hits.items()) == [("spectral_radius", 3), ("twin", 3), ("scaled", 0), ("climb", 0), ("other_seed", 3)]
     assert safety(results).loc["sgd"].tolist() == pytest.approx([3, 3, 4])
+
+
+def test_the_ceiling_is_another_seeds_threshold_and_refined_runs_move_no_crossing(tmp_path):
+    results = invent(tmp_path)
+    results.thresholds["threshold"] *= results.thresholds["seed"].map({0: 1, 1: 1.1, 2: 2})
+    results.trials = pd.concat([results.trials, results.trials.assign(stage="refine", spectral_radius=9.0)])
+    table = comparisons(results).query("event == 'collapse'").set_index("predictor")
+    assert table.loc["other_seed", "ratio"].tolist() == pytest.approx([1.1, 2 / 1.1, 0.5])
+    assert table.loc["spectral_radius", "rate"].tolist() == pytest.approx([1, 1, 1])
+
+
+def test_claim_3_is_judged_after_the_shocks(tmp_path):
+    """V never leaves its floor by itself."""
+    calm = invent(tmp_path, start=0.5)
+    rows = [
+        {"trial": f"shock{seed}", "method": "auto", "seed": seed, "size": 4, "step": step, "shocked": step >= 5}
+        | {"fit": 0, "distance": d, "lyapunov": d**2, "violation": False, "covered": False, "floor": 5}
+        for seed in range(3)
+        for step, d in enumerate([*0.1 * 2.0 ** np.arange(5), *40 * (0.8 + seed / 1000) ** np.arange(30)])
+    ]
+    tables.SHOCKS.write(calm.folder, rows)
+    tables.STUDY.write(calm.folder, [{"config": json.dumps(calm.config | {"shocks": [4]})}])
+    verdict = verdicts(Results(tmp_path))[-1]
+    assert (verdict.verdict, verdict.estimate) == ("supported", pytest.approx(0.64, abs=0.01))
+
+
+def test_the_map_of_regimes(tmp_path, monkeypatch, capsys):
+    invent(tmp_path / "near"), invent(tmp_path / "far", crossing=2.0)
+    monkeypatch.setattr(sys, "argv", ["regimes", str(tmp_path)])
+    runpy.run_path(str(Path(__file__).parents[2] / "analysis/regimes.py"))
+    rows = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert ["far", "0/3", "(2.00×)"] in rows and ["near", "3/3", "(1.00×)"] in rows
+    assert (tmp_path / "regimes.png").stat().st_size
 
 
 @pytest.mark.parametrize(
@@ -88,13 +123,13 @@ def test_names_stay_text_in_a_page_that_loads_nothing(tmp_path):
 
 def test_report_on_the_wrong_folder_or_an_unfinished_study(tmp_path, capsys):
     assert main(["report", str(tmp_path)]) == 2
-    assert "holds no study" in capsys.readouterr().err
+    assert "holds no result" in capsys.readouterr().err
     invent(tmp_path).folder.remove("thresholds.parquet")
     assert main(["report", str(tmp_path)]) == 2
     assert "resumes" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("table", tables.TABLES, ids=lambda table: table.name)
+@pytest.mark.parametrize("table", [*tables.TABLES, tables.SHOCKS], ids=lambda table: table.name)
 def test_the_manual_gives_every_column(table):
     manual = (Path(__file__).parents[2] / "docs/study-tables.md").read_text("utf-8")
     assert f"Version {table.version}.\n\n{table.markdown()}" in manual

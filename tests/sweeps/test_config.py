@@ -4,7 +4,9 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.sweeps.config import QUICK, Config, read_config
 
 CLEAN = "methods: [sgd, adam]\nrates: [0.001, 0.01, 0.1]\nseeds: 2\nsteps: 1000\nbatch_size: full\n"
-EXPECTED = Config(methods=("sgd", "adam"), rates=(0.001, 0.01, 0.1), seeds=(0, 1), steps=1000, batch_size=None)
+EXPECTED = Config(
+    shocks=(), methods=("sgd", "adam"), rates=(0.001, 0.01, 0.1), seeds=(0, 1), steps=1000, batch_size=None
+)
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_on_a_quadratic_the_search_and_the_twin_both_find_the_known_threshold(me
     predicted = {row["predictor"]: row for row in perform(QUADRATIC, Job(method, 0)).predictions}
     assert predicted["twin"]["rate"] == pytest.approx(threshold, rel=0.01)
     assert predicted["twin"]["highest_rate"] < threshold
-    assert threshold / 10 < predicted["safe"]["rate"] < threshold
+    assert threshold / 4 < predicted["safe"]["rate"] < threshold
 
 
 @pytest.mark.parametrize("method", ["sgd", "momentum", "adam", "damping"])
@@ -49,6 +49,22 @@ def test_a_fixed_mode_takes_the_same_steps_on_the_grid_and_when_refined(method):
     assert [z[:3] for z in grid["z"].to_pylist()] == pytest.approx(
         np.column_stack([grid[name] for name in ("loss", "log_gradient", "cosine")]), abs=1e-4
     )
+
+
+@pytest.mark.parametrize(("method", "edge"), [("sgd", 2), ("momentum", 1.9)])
+def test_on_a_quadratic_the_gradients_radius_crosses_one_at_the_known_threshold(method, edge):
+    rates = [share * edge / SHARPNESS for share in (0.01, 0.5, 0.97, 1.03)]
+    radii = [perform(QUADRATIC, Job(method, 0, lr, "grid")).trials[0]["gradient_radius"] for lr in rates]
+    assert [radius >= 1 for radius in radii] == [False, False, False, True]
+    assert method != "sgd" or radii[2:] == pytest.approx([0.94, 1.06], abs=0.005)
+
+
+def test_a_shock_leaves_the_run_as_it_was_until_then():
+    task = load_task(read_config({"dataset": "blobs", "hidden": 8, "steps": 120}))
+    calm = perform(task, Job("auto", 0, 1.0, "grid")).steps["loss"].to_pylist()
+    rows = perform(task, Job("auto", 0, 1.0, "shock", (8.0,))).shocks
+    assert [row["loss"] for row in rows if not row["shocked"]] == calm[70:90]
+    assert rows[20]["shocked"] and rows[20]["loss"] > 5 * calm[90] and rows[20]["floor"] > 0
 
 
 def test_a_dead_network_is_stopped_early():

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import ray
@@ -14,13 +15,17 @@ import ray
 from lyapswitch.cli import main
 from lyapswitch.core.errors import InputError
 from lyapswitch.sweeps import run_study
+from lyapswitch.sweeps.analysis import comparisons
 from lyapswitch.sweeps.config import METHODS, read_config
 from lyapswitch.sweeps.store import Job
 from lyapswitch.sweeps.task import load_task
+from lyapswitch.sweeps.tuning import gpu_share
 from lyapswitch.sweeps.work import perform
 
 ROOT = Path(__file__).parents[2]
-SMALL = "dataset: blobs\nhidden: 8\nsteps: 215\nrates: [0.03, 100]\nseeds: 1\nrefine: collapse\ntolerance: 1\n"
+SMALL = (
+    "dataset: blobs\nhidden: 8\nsteps: 215\nrates: [0.03, 100]\nseeds: 1\nrefine: collapse\ntolerance: 1\nshocks: 4\n"
+)
 OWN = """
 import os, pathlib, torch, ray
 from own_width import WIDTH
@@ -62,6 +67,8 @@ def test_every_method_leaves_its_rows(study):
     assert not trials.query("lr == 0.03")["diverged"].any()
     assert trials.query("lr == 100 and method != 'auto'")["diverged"].all()
     assert pd.read_parquet(study / "verdicts.parquet")["claim"].tolist() == [1, 2, 2, 3, 3]
+    shocks = pd.read_parquet(study / "shocks.parquet")
+    assert set(shocks["trial"]) == {"classic-seed0-shocks-4", "auto-seed0-shocks-4"}
     assert "Claim 3" in (study / "report.html").read_text()
 
 
@@ -97,6 +104,28 @@ def test_analysis_scripts(study, script, word, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script, str(study)])
     runpy.run_path(str(ROOT / f"analysis/{script}.py"))
     assert word in capsys.readouterr().out
+
+
+def test_a_study_without_ray_finds_the_threshold_of_least_squares_by_its_gradients(tmp_path):
+    linear = {"dataset": "blobs", "hidden": 0, "loss": "squared", "batch_size": "full", "train_size": 100, "steps": 60}
+    search = {"methods": "sgd", "rates": [0.1, 3], "seeds": 1, "refine": ["onset", "radius"], "tolerance": 0.1}
+    results = run_study(linear | search, tmp_path, workers=0)
+    inputs = np.c_[load_task(read_config(linear)).data.inputs, np.ones(100)]
+    rates = comparisons(results).set_index("predictor")
+    edge = 2 / np.linalg.eigvalsh(inputs.T @ inputs / 100)[-1]
+    assert rates.loc["gradient_radius", ["rate", "threshold"]].tolist() == pytest.approx([edge, edge], rel=0.05)
+    assert "radius" in set(results.trials["stage"])
+
+
+@pytest.mark.parametrize(("cpus", "gpus", "share"), [(8, 0, 0), (2, 4, 1), (8, 4, 0.5), (12, 4, 0.25), (64, 1, 0.25)])
+def test_trials_share_the_gpus_that_the_cluster_has(cpus, gpus, share, monkeypatch):
+    monkeypatch.setattr(ray, "cluster_resources", lambda: {"CPU": cpus} | ({"GPU": gpus} if gpus else {}))
+    assert gpu_share() == share
+
+
+def test_trials_that_ask_for_a_gpu_do_not_run_without_one(local_ray, tmp_path):
+    with pytest.raises(InputError, match="unless --gpus is 0"):
+        run_study({"dataset": "blobs"}, tmp_path, wait=3, gpus=0.5)
 
 
 def test_reading_results_loads_neither_torch_nor_ray():

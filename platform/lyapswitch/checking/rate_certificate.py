@@ -16,8 +16,8 @@ from lyapswitch.core.expressions.graph import ZERO, Expr
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.questions.growth_rate import GrowthRate, LyapunovProof, NormProof, RateProof
 from lyapswitch.core.questions.problem import Problem
-from lyapswitch.core.rounding import upward
-from lyapswitch.core.taylor.tape import approximate
+from lyapswitch.core.rounding import downward, upward
+from lyapswitch.core.taylor.tape import approximate, bounds
 from lyapswitch.reporting.timing import timing
 
 
@@ -93,7 +93,9 @@ class LyapunovCertificate(RateCertificate, LyapunovProof):
             return f"Every trajectory that starts in the region stays in the domain, and has {bound}."
         if self.question.scales:
             return f"Every trajectory has {bound}."
-        return f"Every trajectory has {bound} until it leaves the {'unit ball' if self.system.is_global else 'domain'}."
+        if self.system.is_global:
+            return f"Every trajectory has {bound} while |x − x*| ≤ {downward(bounds(self.system.domain.inradius)[0])}."
+        return f"Every trajectory has {bound} until it leaves the domain."
 
     @property
     def unbounded(self) -> bool:

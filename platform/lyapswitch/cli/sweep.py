@@ -9,7 +9,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="DIR", help="the folder that holds MNIST/raw (default: download to ./data)")
     parser.add_argument("--quick", action="store_true", help="a small study of about a minute")
     parser.add_argument("--address", metavar="RAY_ADDRESS", help="HOST:PORT of a Ray cluster to run on")
-    parser.add_argument("--workers", type=int, metavar="N", help="CPUs of the local Ray (default: one a core)")
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="CPUs of the local Ray (default: one a core); 0 for no Ray"
+    )
+    parser.add_argument(
+        "--gpus", type=float, metavar="SHARE", help="of a GPU, for each trial (default: by the cluster)"
+    )
     parser.add_argument(
         "--wait", type=float, default=300.0, metavar="SECONDS", help="how long to wait for a free CPU (default: 300)"
     )
@@ -19,6 +24,6 @@ def run(args: argparse.Namespace) -> int:
     from lyapswitch.cli.report import summarise
     from lyapswitch.sweeps import run_study
 
-    options = {name: getattr(args, name) for name in ("data", "quick", "address", "workers", "wait")}
+    options = {name: getattr(args, name) for name in ("data", "quick", "address", "workers", "wait", "gpus")}
     summarise(run_study(args.config, args.out, **options))
     return 0

@@ -2,13 +2,14 @@
 
 import pyarrow as pa
 
-from lyapswitch.results.table import Column, Table
+from lyapswitch.results.table import Column, Table, widened
 
 FIXED_MODES = ("sgd", "momentum", "adam", "damping")
 SWITCHED = ("classic", "auto")
 EVENT_COLUMNS = {"onset": "onset", "spike": "spike", "collapse": "diverged"}
 """Each event, from the mildest, and the column of `trials` that holds it."""
 EVENTS = tuple(EVENT_COLUMNS)
+RADII = ("spectral_radius", "gradient_radius")
 
 _TEXT, _REAL, _WHOLE, _FLAG = pa.string(), pa.float64(), pa.int64(), pa.bool_()
 _VECTOR = pa.list_(_REAL)
@@ -33,12 +34,12 @@ STUDY = Table(
     ],
 )
 
-TRIALS = Table(
+TRIALS: Table = Table(
     "trials",
-    1,
+    2,
     [
         *_RUN,
-        Column("stage", _TEXT, "`grid`, or `refine` for a rate that bisection chose."),
+        Column("stage", _TEXT, "`grid`; or `refine` or `radius`, for the bisection of an event or of a radius."),
         Column("accuracy", _REAL, "On the test set at the end, from 0 to 1. For a regression, R² cut off at 0."),
         Column("diverged", _FLAG, "Whether the run collapsed."),
         Column("spike", _FLAG, "Whether it spiked or collapsed."),
@@ -49,13 +50,18 @@ TRIALS = Table(
         Column("steps", _WHOLE, "Updates taken, calibration included. Each costs one gradient."),
         Column("start_loss", _REAL, "The untrained network's worst loss over the first eight batches."),
         Column("final_loss", _REAL, "The last batch's loss."),
-        Column("spectral_radius", _REAL, "ρ(Ā) of the model fitted to this run. Fixed modes on the grid only."),
+        Column("spectral_radius", _REAL, "ρ(Ā) of the model fitted to this run. Fixed modes, unless `refine`."),
+        Column("gradient_radius", _REAL, "The same for the gradient along its top directions. Null in version 1."),
         Column("cpu_seconds", _REAL, "Processor time for training, testing and any calibration."),
         Column("node", _TEXT, "The id of the Ray node that ran it."),
         _CONFIG,
-        Column("versions", _TEXT, "The worker's Python, lyapswitch, torch, NumPy and Ray, as JSON."),
+        Column("versions", _TEXT, "The worker's Python, lyapswitch, torch, NumPy, Ray and device, as JSON."),
     ],
+    {1: lambda rows: widened(rows, TRIALS.columns)},
 )
+
+LOGGED = ("step", "loss", "mode", "fit", "lyapunov", "distance", "violation", "covered")
+"""The columns of `steps` that `shocks` has too."""
 
 STEPS = Table(
     "steps",
@@ -97,13 +103,25 @@ MODELS = Table(
     ],
 )
 
+SHOCKS = Table(
+    "shocks",
+    1,
+    [
+        *_RUN,
+        Column("size", _REAL, "The noise added to each tensor, over the root mean square of its weights."),
+        Column("shocked", _FLAG, "Whether the shock came before this step."),
+        *(column for column in STEPS.columns if column.name in LOGGED),
+        Column("floor", _REAL, "That of the fit in force, as in `models`."),
+    ],
+)
+
 PREDICTIONS = Table(
     "predictions",
     1,
     [
         _METHOD,
         _SEED,
-        Column("predictor", _TEXT, "`twin`, `climb` or `safe`. The classic one follows from `spectral_radius`."),
+        Column("predictor", _TEXT, "`twin`, `climb`, `probe` or `safe`. Others follow from the radii, or from `twin`."),
         Column("rate", _REAL, "The predicted base rate. Not finite if there is no prediction."),
         Column("highest_rate", _REAL, "The highest base rate that its pilots ran at."),
         Column("cpu_seconds", _REAL, "Processor time that it added."),
@@ -139,3 +157,4 @@ VERDICTS = Table(
 )
 
 TABLES = (STUDY, TRIALS, STEPS, MODELS, PREDICTIONS, THRESHOLDS, VERDICTS)
+"""Every study has these. One that gives shocks has `SHOCKS` too."""

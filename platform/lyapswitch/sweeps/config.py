@@ -24,6 +24,7 @@ MAX_SEEDS = 1000
 MAX_STEPS = 1_000_000
 MAX_HIDDEN = 65_536
 MAX_EXAMPLES = 100_000_000
+MAX_SHOCKS = 20
 MAX_GRID_STEPS = 10**9
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Config:
     loss: str = "cross_entropy"
     refine: tuple[str, ...] = EVENTS
     tolerance: float = 0.05
+    shocks: tuple[float, ...] = (1.0, 4.0, 16.0)
     origin: Mapping[str, Node] = field(default_factory=dict, compare=False, repr=False)
     """Where each key was written: for later messages, and to find the user's modules beside the file."""
 
@@ -86,7 +88,7 @@ def read_config(source: str | os.PathLike[str] | Mapping[str, Any] | None = None
     total = len(config.methods) * len(config.rates) * len(config.seeds) * config.steps
     if total > MAX_GRID_STEPS:
         root.fail(f"the grid holds {total:,} steps, past the limit of {MAX_GRID_STEPS:,}; use fewer seeds or rates")
-    return config
+    return config if set(config.methods) & set(SWITCHED) else replace(config, shocks=())
 
 
 def _number(node: Node, lowest: float, highest: float) -> float:
@@ -177,9 +179,12 @@ _READERS: dict[str, Callable[[Node], Any]] = {
     "train_size": _examples,
     "dataset": lambda node: _built_in_or_path(node, DATASETS),
     "model": lambda node: _built_in_or_path(node, ("mlp",)),
-    "hidden": lambda node: _whole(node, 1, MAX_HIDDEN),
+    "hidden": lambda node: _whole(node, 0, MAX_HIDDEN),
     "activation": lambda node: node.choice(ACTIVATIONS),
     "loss": lambda node: _built_in_or_path(node, LOSSES),
-    "refine": lambda node: _words(node, EVENTS, 0),
+    "refine": lambda node: _words(node, (*EVENTS, "radius"), 0),
+    "shocks": lambda node: tuple(
+        sorted(_several(node, lambda item: rounded(_number(item, 0.001, 1000)), MAX_SHOCKS, 0))
+    ),
     "tolerance": lambda node: _number(node, 0.001, 1),
 }

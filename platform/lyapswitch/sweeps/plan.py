@@ -7,7 +7,7 @@ import time
 from collections import Counter, deque
 from datetime import timedelta
 
-from lyapswitch.results.study import FIXED_MODES
+from lyapswitch.results.study import FIXED_MODES, SWITCHED
 from lyapswitch.sweeps.search import next_rates
 from lyapswitch.sweeps.store import Job, Outcome, Store
 
@@ -55,8 +55,13 @@ class Plan:
         )
 
     def _next_round(self, method: str, seed: int) -> None:
-        for rate, stage in next_rates(self._store.config, self._store.trials(method, seed), self._store.chance):
+        """Once a preset's search is over, it is given the shocks, at its most accurate rate on the grid."""
+        config, trials = self._store.config, self._store.trials(method, seed)
+        for rate, stage in (rates := next_rates(config, trials, self._store.chance)):
             self._add(Job(method, seed, rate, stage))
+        if not rates and method in SWITCHED and config.shocks and not self._store.is_shocked(method, seed):
+            best = max((trial["accuracy"], -trial["lr"]) for trial in trials if trial["stage"] == "grid")
+            self._add(Job(method, seed, -best[1], "shock", config.shocks))
 
     def _add(self, job: Job) -> None:
         self.queue.append(job)

@@ -1,4 +1,4 @@
-"""Thresholds predicted from pilot runs at lower rates. Nothing here can see a trial or its label."""
+"""Thresholds estimated from pilot runs. Nothing here can see a trial or its label."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -27,9 +27,10 @@ RUNG_STEPS = 80
 MAX_RUNGS = 100
 WARNING_PEAK = 1.3
 WARNING_SETBACK = 0.3
-SAFETY = 0.5
-TWIN_ALLOWANCE = {"sgd": 2.0, "momentum": 1.0, "adam": 1.0}
-"""How far past the twin's threshold the safe rate's estimate may go. SGD trains on well past its linear edge."""
+MOST_DOUBLINGS = 16
+SKILL_BATCHES = 16
+PROGRESS = 0.1
+SAFETY = 0.4
 
 
 class Prediction(NamedTuple):
@@ -54,10 +55,6 @@ class Pilots:
         return float(np.median([twin.curvature(batches, self.rule).threshold(self.rule) for _ in range(3)]))
 
     @property
-    def ceiling(self) -> float:
-        return TWIN_ALLOWANCE[self.rule] * self.untrained
-
-    @property
     def _first_rate(self) -> float:
         return FIRST_PILOT[self.rule] * self.untrained if 0 < self.untrained < math.inf else 1e-4
 
@@ -72,7 +69,7 @@ class Pilots:
                 estimates.append(Twin(model, self.loss).curvature(probes, self.rule, moment).threshold(self.rule))
         return Prediction(min((x for x in estimates if x > 0), default=math.nan), self._first_rate)
 
-    def climb(self, steps: int = RUNG_STEPS, ceiling: float = math.inf) -> Prediction:
+    def climb(self, steps: int = RUNG_STEPS) -> Prediction:
         """Raise the rate of short pilots until one gives warning of a spike, and extrapolate from that one.
 
         The warning is a loss well above the untrained network's, or the loss of a good part of the progress that
@@ -82,31 +79,74 @@ class Pilots:
         rate, highest, progress = self._first_rate / 2, 0.0, None
         for _ in range(MAX_RUNGS):
             highest = max(highest, rate)
-            peak, gain = self._pilot(rate, steps, baseline)
+            peak, gain = self._pilot(self.start(), rate, steps, baseline)
             if progress is None and not peak < WARNING_PEAK:
                 rate /= 3
                 continue
             progress = max(progress or 0.0, gain)
-            if not peak < WARNING_PEAK or (progress > 0.1 and gain < (1 - WARNING_SETBACK) * progress):
+            if not peak < WARNING_PEAK or (progress > PROGRESS and gain < (1 - WARNING_SETBACK) * progress):
                 return Prediction(rate * math.sqrt(events.SPIKE / np.clip(peak, WARNING_PEAK, events.SPIKE)), highest)
-            if rate >= ceiling:
-                return Prediction(math.inf, highest)
             rate *= RUNG
         return Prediction(math.nan if progress is None else math.inf, highest)
 
-    def safe(self, climb: Prediction) -> Prediction:
-        """Half of the lower of two estimates that fail in different settings."""
-        return Prediction(SAFETY * float(np.min([self.ceiling, climb.rate, climb.highest_rate])), climb.highest_rate)
+    def probe(self, steps: int = RUNG_STEPS) -> Prediction:
+        """The lowest rate at which a short pilot fails, to 10%. Its pilots pass that rate, so it is no forecast.
 
-    def _pilot(self, rate: float, steps: int, baseline: float) -> tuple[float, float]:
+        A pilot fails if it ends in a spike, or with under half of the fall in loss or of the `_skill` that a lower rate
+        gave, where that was more than chance would give.
+        """
+        baseline, best = starting_loss(self.start(), self.loss, self.batches()), np.zeros(2)
+
+        def holds(rate: float) -> bool:
+            model = self.start()
+            gain = self._pilot(model, rate, steps, baseline, events.BLOW_UP)[1]
+            if not gain > 1 - events.SPIKE:
+                return False
+            found = np.nan_to_num([gain, self._skill(model)])
+            np.maximum(best, found, out=best)
+            return bool(((found >= best / 2) | (best < PROGRESS)).all())
+
+        rate = self._first_rate / 2
+        low = next((lower for k in range(MOST_DOUBLINGS) if holds(lower := rate / 4**k)), math.nan)
+        high = next((higher for k in range(1, MOST_DOUBLINGS) if low > 0 and not holds(higher := low * 2**k)), math.nan)
+        if not high > 0:  # no rate held, or none failed
+            return Prediction(low, low * 2 ** (MOST_DOUBLINGS - 1))
+        low, highest = high / 2, high
+        for _ in range(2):
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if holds(middle) else (low, middle)
+        return Prediction(math.sqrt(low * high), highest)
+
+    def safe(self, probe: Prediction) -> Prediction:
+        """A share of the probe's rate, since longer training collapses sooner."""
+        return probe._replace(rate=SAFETY * probe.rate)
+
+    def _pilot(
+        self, model: nn.Module, rate: float, steps: int, baseline: float, limit: float = events.SPIKE
+    ) -> tuple[float, float]:
         """The peak loss, and the fall in loss by the last quarter, both relative to the untrained network's."""
-        model, levels = self.start(), []
+        levels = []
         optimizer = plain_optimizer(self.rule, model.parameters(), rate)
         for loss, _, _ in descend(model, self.loss, islice(self.batches(), steps), optimizer):
             levels.append(events.times_start(loss, baseline))
-            if not levels[-1] < events.SPIKE:
-                return math.inf, 0.0
+            if not levels[-1] < limit:
+                return math.inf, -math.inf
         return max(levels), 1 - float(np.mean(levels[3 * len(levels) // 4 :]))
+
+    @torch.no_grad()
+    def _skill(self, model: nn.Module) -> float:
+        """By what share the loss is lower than with other examples' targets. A network that ignores its input has none.
+
+        It follows the accuracy, whatever the loss and however large the outputs have grown.
+        """
+        generator, own, other = torch.Generator().manual_seed(0), 0.0, 0.0
+        for (inputs, targets), (_, later) in islice(pairwise(self.batches()), SKILL_BATCHES):
+            if not (isinstance(targets, Tensor) and targets.ndim):
+                return 0.0
+            outputs, wrong = model(inputs), later if later.shape == targets.shape else targets
+            own += float(self.loss(outputs, targets))
+            other += float(self.loss(outputs, wrong[torch.randperm(len(wrong), generator=generator)]))
+        return (other - own) / (abs(other) or 1.0)
 
 
 def _second_moment(model: nn.Module, optimizer: torch.optim.Optimizer, step: int) -> Tensor:
@@ -138,7 +178,7 @@ def safe_rate(
         if not kept or not all(isinstance(batch, tuple | list) and len(batch) == 2 for batch in kept):
             raise InputError("batches must yield pairs (inputs, targets); for one batch, pass [(inputs, targets)]")
         pilots = Pilots(lambda: copy.deepcopy(model).train(), loss, lambda: cycle(kept), optimizer)
-        rate = math.nan if math.isnan(pilots.untrained) else pilots.safe(pilots.climb(ceiling=pilots.ceiling)).rate
+        rate = math.nan if math.isnan(pilots.untrained) else pilots.safe(pilots.probe()).rate
     if math.isnan(rate):
         raise InputError("no rate was stable: the loss or its gradient is not finite, or jumps from batch to batch")
     return rate

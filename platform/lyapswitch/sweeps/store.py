@@ -9,14 +9,25 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from lyapswitch.core.errors import InputError, say
 from lyapswitch.results.folder import Folder
-from lyapswitch.results.study import EVENTS, MODELS, PREDICTIONS, STEPS, STUDY, TABLES, THRESHOLDS, TRIALS, VERDICTS
+from lyapswitch.results.study import (
+    EVENTS,
+    MODELS,
+    PREDICTIONS,
+    SHOCKS,
+    STEPS,
+    STUDY,
+    TABLES,
+    THRESHOLDS,
+    TRIALS,
+    VERDICTS,
+)
 from lyapswitch.results.table import DamagedError, Table
 from lyapswitch.sweeps.config import Config
 from lyapswitch.sweeps.events import labelled
@@ -24,21 +35,22 @@ from lyapswitch.sweeps.search import bracket
 
 Rows = list[dict[str, Any]]
 JOURNAL = "journal"
-JOURNALLED = (MODELS, PREDICTIONS, TRIALS)
 REPORT = "report.html"
 
 
 class Job(NamedTuple):
-    """A trial, or without a rate the pilots that predict a fixed mode's threshold."""
+    """A trial, or without a rate the pilots that predict a fixed mode's threshold. With `shocks`, a run for each."""
 
     method: str
     seed: int
     lr: float | None = None
     stage: str = "predict"
+    shocks: tuple[float, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"{self.method}-seed{self.seed}-" + ("pilots" if self.lr is None else f"lr{self.lr:g}")
+        what = "shocks" if self.shocks else "pilots" if self.lr is None else f"lr{self.lr:g}"
+        return f"{self.method}-seed{self.seed}-{what}"
 
 
 @dataclass
@@ -47,6 +59,7 @@ class Outcome:
     models: Rows = field(default_factory=list)
     predictions: Rows = field(default_factory=list)
     steps: pa.Table | None = None
+    shocks: Rows = field(default_factory=list)
 
 
 class Store:
@@ -60,12 +73,16 @@ class Store:
         if self._claimed:
             self._study = read_study(folder)
             self._refuse_another_config()
-        elif taken := {*(table.file for table in TABLES), STEPS.name, JOURNAL, REPORT}.intersection(folder.names()):
+            self._json = self._study["config"]
+        elif taken := {*(table.file for table in (*TABLES, SHOCKS)), STEPS.name, JOURNAL, REPORT}.intersection(
+            folder.names()
+        ):
             raise InputError(f"{folder} holds {min(taken)} but no {STUDY.file}; choose another --out")
+        self._tables = [MODELS, PREDICTIONS, *([SHOCKS] if self.config.shocks else []), TRIALS]
         self._damaged: dict[str, DamagedError] = {}
         self._incomplete: list[str] = []
         journal = (folder / JOURNAL).names()
-        for table in JOURNALLED:
+        for table in self._tables:
             self._rows[table.name] = defaultdict(dict)
             files = [f"{JOURNAL}/{name}" for name in journal if name.endswith(f".{table.file}")]
             # `gather` writes the trials last, so the other tables cannot be missing if that one is there.
@@ -125,13 +142,16 @@ class Store:
     def is_predicted(self, method: str, seed: int) -> bool:
         return bool(self._rows[PREDICTIONS.name][method, seed])
 
+    def is_shocked(self, method: str, seed: int) -> bool:
+        return bool(self._rows[SHOCKS.name][method, seed])
+
     def record(self, job: Job, outcome: Outcome) -> None:
         if not self._claimed:  # only now, so that a start that failed does not tie the folder to its config
             STUDY.write(self.folder, [self._study])
             self._claimed = True
         if outcome.steps is not None:
             STEPS.write(self.folder, outcome.steps, f"{STEPS.name}/{job.name}.parquet")
-        for table in JOURNALLED:
+        for table in self._tables:
             if rows := getattr(outcome, table.name):
                 table.write(self.folder, rows, f"{JOURNAL}/{job.name}.{table.file}")
                 self._keep(table.name, rows)
@@ -142,7 +162,7 @@ class Store:
             return
         if not finished:
             self._remove_conclusions()
-        for table in (MODELS, PREDICTIONS):
+        for table in self._tables[:-1]:
             jobs = (self._rows[table.name][key] for key in self._series)
             table.write(self.folder, [row for job in jobs for lr in sorted(job, key=_rate) for row in job[lr]])
         TRIALS.write(self.folder, self._trial_rows())
@@ -175,7 +195,10 @@ class Store:
             self._rows[table][method, seed][lr] = own
 
     def _refuse_another_config(self) -> None:
-        old, new = json.loads(self._study["config"]), json.loads(self._json)
+        old = json.loads(self._study["config"])
+        if "shocks" not in old and "shocks" not in self.config.origin:  # release 0.1.0 gave none
+            self.config = replace(self.config, shocks=())
+        old, new = {"shocks": []} | old, json.loads(self.config.to_json())
         if changes := [f"{key} was {old.get(key)}, and is now {new[key]}" for key in new if old.get(key) != new[key]]:
             raise InputError(
                 f"{self.folder} holds a study with a different config ({'; '.join(changes)}). "

@@ -30,23 +30,27 @@ class Task:
     loss: Loss
     steps: int
     batch_size: int | None
+    device: str = "cpu"
+    """Where the model and each batch go. The start and the batches are drawn on the CPU, so they are the same."""
 
     def model(self, seed: int) -> nn.Module:
         torch.default_generator.manual_seed(seed)
-        return self.build().train()
+        if self.device != "cpu":
+            torch.cuda.manual_seed(seed)
+        return self.build().to(self.device).train()
 
     def batches(self, seed: int) -> Iterator[Batch]:
         """Shuffled epochs without end. Every method and rate meets the same ones."""
         inputs, targets = _tensor(self.data.inputs), _tensor(self.data.targets)
         size = self.batch_size or len(inputs)
         while size >= len(inputs):
-            yield inputs.clone(), targets.clone()
+            yield inputs.to(self.device, copy=True), targets.to(self.device, copy=True)
         generator = torch.Generator().manual_seed(seed)
         while True:
             order = torch.randperm(len(inputs), generator=generator)
             for start in range(0, len(order) - size + 1, size):
                 chosen = order[start : start + size]
-                yield inputs.index_select(0, chosen), targets.index_select(0, chosen)
+                yield inputs.index_select(0, chosen).to(self.device), targets.index_select(0, chosen).to(self.device)
 
     def checksum(self) -> str:
         """Of the data, and of the names and shapes of the model's parameters."""
@@ -58,7 +62,8 @@ class Task:
     def accuracy(self, model: nn.Module) -> float:
         """On the test set. An output that is not finite counts as wrong."""
         model.eval()
-        outputs = torch.cat([model(part.clone()) for part in _tensor(self.data.test_inputs).split(TEST_BATCH)])
+        parts = _tensor(self.data.test_inputs).split(TEST_BATCH)
+        outputs = torch.cat([model(part.to(self.device, copy=True)) for part in parts]).cpu()
         model.train()
         targets = _tensor(self.data.test_targets)
         if not self.data.classifies:
@@ -94,6 +99,8 @@ def load_task(config: Config, data_folder: str | Path | None = None) -> Task:
 
 
 def mlp(inputs: int, hidden: int, outputs: int, activation: str) -> nn.Module:
+    if not hidden:
+        return nn.Sequential(nn.Flatten(), nn.Linear(inputs, outputs))
     bend = getattr(nn, ACTIVATIONS[activation])
     return nn.Sequential(nn.Flatten(), nn.Linear(inputs, hidden), bend(), nn.Linear(hidden, outputs))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import pickle
 import signal
@@ -13,6 +14,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,11 +33,12 @@ if TYPE_CHECKING:
     from lyapswitch.sweeps.task import Task
 
 ATTEMPTS = 5
+MOST_ON_A_GPU = 4
 NOTICE_SECONDS = 30.0
 
 
 class Worker(tune.Trainable):
-    """One core. Its arrays are views of the object store's single copy on its node."""
+    """One core, and perhaps a share of a GPU. Its arrays are views of the object store's single copy on its node."""
 
     @importing()
     def setup(self, config: dict[str, Any], stored: list[ray.ObjectRef[Task]]) -> None:  # type: ignore[override]
@@ -43,7 +46,8 @@ class Worker(tune.Trainable):
 
         from lyapswitch.sweeps.work import perform
 
-        self._perform = partial(perform, ray.get(stored[0]))
+        device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+        self._perform = partial(perform, replace(ray.get(stored[0]), device=device))
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # the moments of dead units sink into denormals, which are many times slower
         torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports for seconds, which no trial should be charged
@@ -122,7 +126,8 @@ class _Collector(tune.Callback, tune.Stopper):
         elif now - self._busy > self._patience:
             self.failure = InputError(
                 f"no worker started in {self._patience:g} s: the cluster has {_cpus():g} CPUs, and a trial needs "
-                "a free one. Add a node or raise --wait; the same command resumes"
+                "a free one, and its share of a GPU unless --gpus is 0. Add a node or raise --wait; "
+                "the same command resumes"
             )
         elif now - self._noticed > NOTICE_SECONDS:
             self._noticed = now
@@ -149,7 +154,7 @@ class _Collector(tune.Callback, tune.Stopper):
         return tune.stopper.NoopStopper, ()
 
 
-def run_plan(plan: Plan, task: Task, patience: float) -> None:
+def run_plan(plan: Plan, task: Task, patience: float, gpus: float | None = None) -> None:
     """Run until the plan is finished, on the Ray that is connected."""
     collector = _Collector(plan, patience)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _tune_settings():
@@ -161,7 +166,7 @@ def run_plan(plan: Plan, task: Task, patience: float) -> None:
             callbacks=[collector],
             stop=collector,
             num_samples=-1,
-            resources_per_trial={"cpu": 1},
+            resources_per_trial={"cpu": 1, "gpu": gpu_share() if gpus is None else gpus},
             reuse_actors=True,
             storage_path=scratch,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -172,6 +177,12 @@ def run_plan(plan: Plan, task: Task, patience: float) -> None:
         raise collector.failure
     if not plan.finished:  # Tune catches Ctrl-C, frees its actors and returns
         raise KeyboardInterrupt
+
+
+def gpu_share() -> float:
+    """The share of a GPU for each trial: none if the cluster has none, or else one that keeps its CPUs busy too."""
+    gpus = ray.cluster_resources().get("GPU", 0)
+    return 1 / min(MOST_ON_A_GPU, 2 ** math.ceil(math.log2(max(_cpus() / gpus, 1)))) if gpus else 0.0
 
 
 def _cpus() -> float:

@@ -70,12 +70,17 @@ class Verdict(NamedTuple):
 
 
 def verdicts(results: Results) -> list[Verdict]:
-    """Claim 1, then claims 2 and 3 for each preset."""
-    drifts = drift_by_seed(results).reset_index()
+    """Claim 1, then claims 2 and 3 for each preset. Claim 3 is judged after the shocks, if there were any."""
+    drifts = drift_by_seed(results, shocked=True).reset_index()
     return [
         _predicts(results),
         *(_stays_bounded(results, preset) for preset in SWITCHED),
-        *(_decays(drifts[drifts["method"] == preset], preset) for preset in SWITCHED),
+        *(
+            _decays(
+                drifts[drifts["method"] == preset], preset, "steps after a shock" if len(results.shocks) else "steps"
+            )
+            for preset in SWITCHED
+        ),
     ]
 
 
@@ -112,7 +117,7 @@ def _stays_bounded(results: Results, preset: str) -> Verdict:
     return Verdict(2, preset, ratio.side(1), "Collapse threshold over the best fixed mode's", *ratio, detail)
 
 
-def _decays(table: pd.DataFrame, preset: str) -> Verdict:
+def _decays(table: pd.DataFrame, preset: str, steps: str) -> Verdict:
     """Supported if both V and the distance shrink outside the floor, and not supported if either does not."""
     drift, decay = (Interval.over(table[name], ratio=True) for name in ("drift", "decay"))
     sides = {interval.side(1, above=NOT_SUPPORTED, below=SUPPORTED) for interval in (drift, decay)}
@@ -121,7 +126,7 @@ def _decays(table: pd.DataFrame, preset: str) -> Verdict:
     if len(table):
         typical = table.drop(columns="method").median()
         detail = (
-            f"{table['outside'].mean():.2%} of steps lay outside a floor whose longest half-axis was "
+            f"{table['outside'].mean():.2%} of {steps} lay outside a floor whose longest half-axis was "
             f"{typical['floor']:,.0f} standard deviations, and {typical['covered']:.0%} inside the fitted uncertainty."
         )
         if drift.seeds:

@@ -9,11 +9,11 @@ FEWEST_STEPS = 10
 """A seed with fewer steps outside the floor gives no drift and no decay."""
 
 
-def drift_by_seed(results: Results, observed_floor: bool = False) -> pd.DataFrame:
+def drift_by_seed(results: Results, observed_floor: bool = False, shocked: bool = False) -> pd.DataFrame:
     """A row for each preset and seed, over all of its runs.
 
     The certified floor may be so wide that V never leaves it. With `observed_floor`, the level that V keeps under on
-    nine steps in ten of each fit takes its place.
+    nine steps in ten of each fit takes its place. With `shocked`, the steps are those after the shocks.
 
     Columns:
         outside: the share of steps above the floor.
@@ -24,7 +24,7 @@ def drift_by_seed(results: Results, observed_floor: bool = False) -> pd.DataFram
         covered: the share of all steps that stayed in the fitted uncertainty.
         floor: the median of the certified floor's longest half-axis, in standard deviations of z.
     """
-    steps = results.switched_steps
+    steps = results.shocks.query("shocked") if shocked and len(results.shocks) else results.switched_steps
     steps = steps[np.isfinite(steps["lyapunov"] + steps["distance"])]
     steps = steps.assign(v=np.log(steps["lyapunov"] + 1e-300), d=np.log(steps["distance"] + 1e-300))
     steps = steps.astype({"violation": float, "covered": float})
@@ -56,11 +56,13 @@ def drift_by_seed(results: Results, observed_floor: bool = False) -> pd.DataFram
     table["decay"] /= table.pop("square")
     factors = ["drift", "shuffled", "decay"]
     table[factors] = np.exp(table[factors].where(table.pop("count") >= FEWEST_STEPS, axis=0))
-    models = results.models[results.models["trial"].isin(steps["trial"].unique())]
+    models = steps if "floor" in steps else results.models[results.models["trial"].isin(steps["trial"].unique())]
     return table.assign(floor=models.groupby(["method", "seed"])["floor"].median().reindex(table.index))
 
 
 def drift(results: Results) -> pd.DataFrame:
     """The median of `drift_by_seed` for each preset, against each floor."""
     tables = {"certified": drift_by_seed(results), "observed": drift_by_seed(results, observed_floor=True)}
+    if len(results.shocks):
+        tables["certified, after shocks"] = drift_by_seed(results, shocked=True)
     return pd.concat(tables, names=["against"]).groupby(["against", "method"], sort=False).median()

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from lyapswitch.core.errors import InputError
 from lyapswitch.results.folder import Folder
-from lyapswitch.results.study import MODELS, PREDICTIONS, STEPS, STUDY, SWITCHED, THRESHOLDS, TRIALS
+from lyapswitch.results.study import MODELS, PREDICTIONS, SHOCKS, STEPS, STUDY, SWITCHED, THRESHOLDS, TRIALS
 from lyapswitch.results.table import DamagedError, Table
 from lyapswitch.sweeps.store import read_study
 
@@ -63,3 +63,8 @@ class Results:
     def switched_steps(self) -> pd.DataFrame:
         """The logs of every switched trial."""
         return self.steps(self.trials.loc[self.trials["method"].isin(SWITCHED), "trial"])
+
+    @cached_property
+    def shocks(self) -> pd.DataFrame:
+        """The logs of the runs that were given a shock. It is empty if the study gave none."""
+        return (self._read(SHOCKS, SHOCKS.file) if self.config.get("shocks") else SHOCKS.from_rows([])).to_pandas()

@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from lyapswitch.results.study import EVENTS, FIXED_MODES
+from lyapswitch.results.study import EVENTS, FIXED_MODES, RADII
 from lyapswitch.sweeps.analysis.results import Results
 
-PREDICTORS = ("spectral_radius", "twin", "climb")
+PREDICTORS = (*RADII, "twin", "scaled", "climb")
+CEILING = "other_seed"
+"""No predictor, but the mark for them all: the threshold that was measured with the next seed."""
+FACTORS = {"sgd": 6.3, "damping": 6.3, "momentum": 3.8, "adam": 0.71}
+"""The median of collapse over `twin`, on the tasks of benchmarks/safe_rate.py. The default study's is none of them."""
 WITHIN = 0.2
 
 
@@ -24,17 +28,27 @@ def comparisons(results: Results) -> pd.DataFrame:
     """A row for each predictor, fixed mode, seed and refined event whose threshold lies inside the grid.
 
     `ratio` is the prediction over the threshold. It is a `hit` if that is within 20% of 1 and no pilot `crossed` the
-    threshold. The classic predictor is not held to that: it reads the radius at every rate on the grid.
+    threshold. The radii are not held to that: they are read at every rate on the grid.
     """
-    fixed = results.grid[results.grid["method"].isin(FIXED_MODES)]
-    classic = [
-        (method, seed, PREDICTORS[0], radius_crossing(runs["lr"], runs["spectral_radius"]), 0.0)
+    fixed = results.trials[results.trials["method"].isin(FIXED_MODES) & (results.trials["stage"] != "refine")]
+    crossings = [
+        (method, seed, radius, radius_crossing(runs["lr"], runs[radius]), 0.0)
+        for radius in RADII
+        if radius == PREDICTORS[0] or fixed[radius].notna().any()
         for (method, seed), runs in fixed.groupby(["method", "seed"], sort=False)
     ]
     columns = ["method", "seed", "predictor", "rate", "highest_rate"]
-    predicted = pd.DataFrame([*classic, *results.predictions[columns].itertuples(index=False)], columns=columns)
+    twin = results.predictions.query("predictor == 'twin'")
+    scaled = twin.assign(predictor="scaled", rate=twin["rate"] * twin["method"].map(FACTORS))
+    rows = [row for part in (results.predictions, scaled) for row in part[columns].itertuples(index=False)]
+    predicted = pd.DataFrame([*crossings, *rows], columns=columns)
     measured = results.thresholds[results.thresholds["event"].isin(results.config["refine"])]
     table = predicted.merge(measured.dropna(subset="threshold"), on=["method", "seed"])
+    seeds = measured[measured["method"].isin(FIXED_MODES)].dropna(subset="threshold")
+    series = seeds.groupby(["method", "event"])["threshold"]
+    others = seeds.assign(predictor=CEILING, rate=series.transform(np.roll, -1), highest_rate=0.0)
+    if len(others := others[series.transform("size") > 1]):
+        table = pd.concat([table, others], ignore_index=True)
     table["ratio"] = (table["rate"] / table["threshold"]).astype(float).replace(np.inf, np.nan)
     table["crossed"] = table["highest_rate"] >= table["threshold"]
     table["hit"] = ((table["ratio"] - 1).abs() <= WITHIN) & ~table["crossed"]
@@ -42,7 +56,7 @@ def comparisons(results: Results) -> pd.DataFrame:
 
 
 def scores(results: Results) -> pd.DataFrame:
-    """Each predictor against each event, the classic one first."""
+    """Each predictor against each event, the classic one first and the ceiling last."""
     table = (
         comparisons(results)
         .groupby(["predictor", "event"])
@@ -55,7 +69,7 @@ def scores(results: Results) -> pd.DataFrame:
             median_factor_off=("ratio", lambda ratio: np.maximum(ratio, 1 / ratio).median()),
         )
     )
-    order = [(predictor, event) for predictor in PREDICTORS for event in EVENTS]
+    order = [(predictor, event) for predictor in (*PREDICTORS, CEILING) for event in EVENTS]
     return table.loc[[key for key in order if key in table.index]]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,7 +11,7 @@ from matplotlib.ticker import LogLocator
 
 from lyapswitch.results.study import EVENTS, FIXED_MODES, SWITCHED
 from lyapswitch.sweeps.analysis import Results, comparisons
-from lyapswitch.sweeps.analysis.thresholds import PREDICTORS, WITHIN
+from lyapswitch.sweeps.analysis.thresholds import CEILING, PREDICTORS, WITHIN
 
 COLOURS = {
     "sgd": "#0072b2",
@@ -25,7 +27,7 @@ RATE = "base rate η"
 
 
 def figures(results: Results) -> dict[str, Figure]:
-    """Those of `accuracy`, `radius`, `predictions`, `modes` and `lyapunov` that the study has the runs for."""
+    """Those of `accuracy`, `radius`, `predictions`, `modes`, `lyapunov` and `shocks` that the study has runs for."""
     drawn = {"accuracy": accuracy(results)}
     if modes := [mode for mode in FIXED_MODES if mode in set(results.grid["method"])]:
         drawn["radius"] = radius(results, modes)
@@ -33,6 +35,8 @@ def figures(results: Results) -> dict[str, Figure]:
             drawn["predictions"] = predictions(table, modes)
     if runs := _examples(results):
         drawn |= {"modes": mode_use(runs), "lyapunov": lyapunov(runs)}
+    if results.shocks["lyapunov"].notna().any():
+        drawn["shocks"] = shocks(results.shocks)
     return drawn
 
 
@@ -85,7 +89,7 @@ def radius(results: Results, modes: list[str]) -> Figure:
 
 
 def predictions(table: pd.DataFrame, modes: list[str]) -> Figure:
-    names = [*PREDICTORS, "safe"]
+    names = [*PREDICTORS, CEILING, "safe"]
     events = [event for event in EVENTS if event in set(table["event"])]
     figure, panels = _panels(len(events), 3.4, sharey=True)
     for axes, event in zip(panels, events, strict=True):
@@ -95,7 +99,7 @@ def predictions(table: pd.DataFrame, modes: list[str]) -> Figure:
             across = own["predictor"].map(names.index).astype(float) + 0.16 * (place - (len(modes) - 1) / 2)
             axes.plot(across, own["ratio"], "o", color=COLOURS[mode], ms=4, alpha=0.7, label=mode)
         axes.set(yscale="log", title=f"against {event}", xlim=(-0.5, len(names) - 0.5))
-        axes.set_xticks(range(len(names)), [name.replace("_", "\n") for name in names])
+        axes.set_xticks(range(len(names)), [name.replace("_", " ") for name in names], rotation=45, ha="right")
     panels[0].set_ylabel("predicted / measured")
     _legend(figure)
     return figure
@@ -142,4 +146,36 @@ def lyapunov(runs: dict[str, pd.DataFrame]) -> Figure:
         axes.axhline(1, color="black", lw=1, label="floor, V = 1")
         axes.set(yscale="log", title=title, xlabel="step", ylabel="V", xlim=(0, len(steps)))
     _legend(figure)
+    return figure
+
+
+def shocks(steps: pd.DataFrame) -> Figure:
+    """V after each shock, for the first seed."""
+    presets = [preset for preset in SWITCHED if preset in set(steps["method"])]
+    figure, panels = _panels(len(presets), 3.0)
+    for axes, preset in zip(panels, presets, strict=True):
+        own = steps[(steps["method"] == preset) & (steps["seed"] == steps["seed"].min())]
+        for (size, run), colour in zip(own.groupby("size"), itertools.cycle(COLOURS.values())):
+            axes.plot(run["step"], run["lyapunov"], color=colour, lw=0.9, label=f"a shock of size {size:g}")
+        axes.axhline(1, color="black", lw=1, label="floor, V = 1")
+        axes.set(yscale="log", title=preset, xlabel="step", ylabel="V")
+    _legend(figure)
+    return figure
+
+
+def regime_map(table: pd.DataFrame) -> Figure:
+    """From `analysis.regimes`: for each event, the share of cases within 20%, by regime and predictor."""
+    events = [event for event in EVENTS if event in table.index.unique("event")]
+    names, columns = table.index.unique("regime"), [*PREDICTORS, CEILING]
+    figure, panels = _panels(len(events), 1.6 + 0.36 * len(names), sharey=True)
+    for axes, event in zip(panels, events, strict=True):
+        own = table.xs(event).reindex(pd.MultiIndex.from_product([names, columns]))
+        axes.imshow(own["share"].to_numpy(float).reshape(len(names), -1), cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for k, cell in enumerate(own.itertuples()):
+            text = "–" if pd.isna(cell.share) else f"{cell.within_20_percent:.0f}/{cell.cases:.0f}"
+            colour = "white" if cell.share > 0.55 else "black"
+            axes.text(k % len(columns), k // len(columns), text, ha="center", va="center", color=colour)
+        axes.set_xticks(range(len(columns)), [name.replace("_", "\n") for name in columns])
+        axes.set_yticks(range(len(names)), names, parse_math=False)
+        axes.set_title(f"within 20% of {event}")
     return figure

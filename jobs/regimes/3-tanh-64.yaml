@@ -1,0 +1,12 @@
+# A wider tanh network at full batch.
+hidden: 64
+activation: tanh
+loss: squared
+train_size: 200
+batch_size: full
+methods: [sgd]
+rates: {from: 1e-3, to: 10, per_decade: 1}
+seeds: 3
+steps: 120
+refine: [onset, collapse, radius]
+tolerance: 0.2
