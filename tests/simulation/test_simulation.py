@@ -193,3 +193,14 @@ def test_a_seed_fixes_a_random_run():
 def test_bad_input_names_its_cause(name, given, cause):
     with pytest.raises(InputError, match=cause):
         simulate(load(name), **({"x0": [0.5, 0], "duration": 1} | given))
+
+
+def test_a_ball_bounces_on_the_side_of_its_domain():
+    ball = Problem(
+        states=["h", "v"],
+        domain={"box": {"h": [0, 3], "v": [-9, 9]}},
+        modes={"fly": {"dynamics": ["v", "-10"], "where": "h >= 0"}},
+        switching=[{"from": "fly", "to": "fly", "when": "h <= 0 and v <= 0", "reset": {"v": "-0.5*v"}}],
+    )
+    run = simulate(ball, [1.25, 0], duration=1.1)  # it lands at 0.5 s and at 1 s
+    assert run.ended == "duration" and run.states[-1] == pytest.approx([0.075, 0.25], abs=1e-6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative, jacobian
 from lyapswitch.core.expressions.formulas import Formula, oriented
-from lyapswitch.core.expressions.graph import Expr, Vector
+from lyapswitch.core.expressions.graph import Expr, Vector, number
+from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.simulation.flow import Flow
@@ -71,11 +73,22 @@ class Chart:
         return Reading(values[:m], gradients, slack, values[-n:])
 
 
+def _with_room(system: System) -> Domain:
+    """A wall at which a `where` ends is moved out a little, or a motion that switches there would seem to leave."""
+    domain, ends = system.domain, {atom.expr for mode in system.modes.values() for case in mode.where for atom in case}
+    if domain.radius is not None or not ends or not ends & set(walls := domain.walls(system.y)):
+        return domain
+    sizes = np.repeat(domain.scale, 2).tolist()
+    room = [number(1e-7 * size) * int(wall in ends) for size, wall in zip(sizes, walls, strict=True)]
+    return Domain(tuple(map(operator.sub, domain.low, room[::2])), tuple(map(operator.add, domain.high, room[1::2])))
+
+
 class Atlas:
     """A problem's charts, each made when first needed. `walls` are at most zero in the domain, if it has an `edge`."""
 
     def __init__(self, system: System, edge: bool = True) -> None:
-        self.system, self.walls = system, system.domain.walls(system.y) if edge else ()
+        self.system, self.domain = system, _with_room(system)
+        self.walls = self.domain.walls(system.y) if edge else ()
         self._charts: dict[tuple[str, Sides], Chart] = {}
         self._slides: dict[tuple[Chart, Chart, Expr], Flow] = {}
         self._signs = [

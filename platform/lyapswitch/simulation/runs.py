@@ -119,7 +119,7 @@ class Run:
             return End.UNDEFINED
         return (
             None
-            if not self.atlas.walls or self.system.domain.contains(self.y[None] * (1 - 1e-12))[0]
+            if not self.atlas.walls or self.atlas.domain.contains(self.y[None] * (1 - 1e-12))[0]
             else End.LEFT_DOMAIN
         )
 

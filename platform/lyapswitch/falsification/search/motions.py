@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +11,6 @@ import numpy as np
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.formulas import Atom, Formula
-from lyapswitch.core.expressions.graph import number
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.questions.safety import Safety, complement
 from lyapswitch.core.taylor.tape import Tape
@@ -99,17 +96,7 @@ class Explorer:
 
     @cached_property
     def atlas(self) -> Atlas:
-        """A wall at which a `where` ends is moved out a little, or a motion that switches there would seem to leave."""
-        system, domain = self.system, self.system.domain
-        ends = {atom.expr for mode in system.modes.values() for case in mode.where for atom in case}
-        if domain.radius is not None or not ends & set(walls := domain.walls(system.y)):
-            return Atlas(system)
-        room = [
-            number(1e-7 * size) * int(wall in ends)
-            for size, wall in zip(np.repeat(domain.scale, 2).tolist(), walls, strict=True)
-        ]
-        low, high = tuple(map(operator.sub, domain.low, room[::2])), tuple(map(operator.add, domain.high, room[1::2]))
-        return Atlas(replace(system, domain=replace(domain, low=low, high=high)))
+        return Atlas(self.system)
 
     @cached_property
     def paces(self) -> tuple[float, float]:
