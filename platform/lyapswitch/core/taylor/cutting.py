@@ -20,8 +20,10 @@ def weigh_sides(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: i
         constraint = advance(memory, outputs[k])
         weight = 1.0 / (magnitude(constraint, m) + TINY)
         weight = weight if equalities[k] else where(holds_throughout(constraint, n), 0.0, weight)
+        square = 1 + n  # a side that is centred on a square's vertex has no slope, and must still be cut
         for i in range(n):
-            gains[i] += weight * (abs(constraint[1 + i]) + constraint[m + BLAME + i])
+            gains[i] += weight * (abs(constraint[1 + i]) + 0.1 * abs(constraint[square]) + constraint[m + BLAME + i])
+            square += n - i
     blamed = spread(0.0)
     for i in range(n):
         gains[i] = 0.25 * gains[i] * at_least(bound, 0.0) + tightest[m + BLAME + i] + 0.05 * abs(tightest[1 + i])
