@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
-from lyapswitch.core.model.sets import satisfied
+from lyapswitch.core.model.sets import may_hold, satisfied
 from lyapswitch.core.proof.crossings import without_return_crossings
 from lyapswitch.core.proof.walls import outflow
 
@@ -71,3 +71,16 @@ def test_a_wall_is_spared_at_the_equilibrium_only_if_no_mode_leaves_it(where, sp
     system = problem(modes, HALF_BOX).question.system
     parts = list(outflow(system, system.modes["resting"].field, ((),)))
     assert any(part.inner is not None for part in parts) == spared
+
+
+def test_a_disturbance_in_a_ball_whose_edge_no_motion_crosses():
+    disturbed = problem({"m": [["d - x", "-y"]]}, parameters={"d": [-0.1, 0.1]})
+    low, high = ls.certify(disturbed, workers=0).certificate.ultimate["x"]
+    assert -0.15 < low <= -0.1 and 0.1 <= high < 0.15
+
+
+def test_a_point_within_rounding_of_a_wall_may_be_on_either_side():
+    modes = {"a": [["-x", "-y"], "x + y <= 0.3"], "b": [["-x", "-y"], "x + y >= 0.3"]}
+    points = np.array([[0.1, 0.2], [0.1, 0.21]])
+    found = [may_hold(mode.where, points).tolist() for mode in problem(modes).modes.values()]
+    assert found == [[True, False], [True, True]]

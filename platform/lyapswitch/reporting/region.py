@@ -13,7 +13,7 @@ import numpy as np
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula
 from lyapswitch.core.expressions.graph import Expr
-from lyapswitch.core.model.sets import satisfied
+from lyapswitch.core.model.sets import may_hold, satisfied
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof
@@ -143,7 +143,7 @@ class Region(Proof):
         inside = self._under_level(self._value(mode), y) & self._admits(mode, x)
         if self.system.discrete and self.family.assignment.relaxed:  # any mode that is active may make the first step
             for name, other in self.system.modes.items():
-                inside &= self._under_level(self._value(name), y) | ~satisfied(other.where, y)
+                inside &= self._under_level(self._value(name), y) | ~may_hold(other.where, y)
         return inside
 
     def _admits(self, mode: str, x: Any) -> np.ndarray:

@@ -124,3 +124,13 @@ def satisfied(formula: Formula, points: np.ndarray, tolerance: float | np.ndarra
         values = np.where([atom.relation == "==" for atom in case], np.abs(values), values)
         result |= (values <= np.reshape(tolerance, (-1, 1))).all(axis=1)
     return result
+
+
+def may_hold(formula: Formula, points: np.ndarray) -> np.ndarray:
+    """Which points are not shown, with rounding allowed for, to miss the closed formula."""
+    result = np.full(len(points), () in formula)
+    for case in filter(None, formula):
+        values, errors = Tape([atom.expr for atom in case]).enclose(points)
+        values = np.where([atom.relation == "==" for atom in case], np.abs(values), values)
+        result |= ~(values > errors).any(axis=1)
+    return result

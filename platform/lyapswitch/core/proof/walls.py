@@ -11,9 +11,9 @@ import numpy as np
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import Atom, Formula, closed, compare, contradictory
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, fold, substitute, walk
-from lyapswitch.core.model.sets import ClosedSet, edge, leaves
+from lyapswitch.core.model.sets import ClosedSet, edge, leaves, may_hold
 from lyapswitch.core.model.system import System
-from lyapswitch.core.taylor.tape import Tape, bounds
+from lyapswitch.core.taylor.tape import bounds
 
 Range = tuple[Fraction | float, Fraction | float]  # exact ends, or infinities
 
@@ -54,13 +54,7 @@ def is_lipschitz(exprs: Iterable[Expr]) -> bool:
 
 def _holds_the_origin(system: System) -> bool:
     """Whether no motion flows away from the origin: each mode is inactive there, or Lipschitz and at rest."""
-    origin = system.points(np.zeros((1, system.n)))
-
-    def fails(atom: Atom) -> bool:
-        value, error = Tape([atom.expr]).enclose(origin)
-        return value.item() > error.item()
-
-    active = [mode for mode in system.modes.values() if not all(any(map(fails, case)) for case in mode.where)]
+    active = [mode for mode in system.modes.values() if may_hold(mode.where, np.zeros((1, system.n)))[0]]
     return all(is_lipschitz(mode.field) and system.rests(mode.field) for mode in active)
 
 
