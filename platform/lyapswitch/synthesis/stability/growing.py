@@ -70,6 +70,7 @@ class Growth:
     def __init__(self, synthesis: Synthesis, allowance: Allowance) -> None:
         self.synthesis, self.session, self.allowance = synthesis, synthesis.session, allowance
         self.loop, self._proof_seconds = synthesis.loop, 0.0
+        self.worth = WORTH_GOING_ON
         self.out_of_reach = False  # whether a proof by boxes takes too long even at a low level
 
     @property
@@ -135,7 +136,7 @@ class Growth:
                 proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
             if proposal.level < 0.5:
                 learner.ease /= 2  # the margins cannot be met
-            gained = self.share > WORTH_GOING_ON * before or proposal.volume > PROMISING * reached
+            gained = self.share > self.worth * before or proposal.volume > PROMISING * reached
             reached = max(reached, proposal.volume)
             idle = 0 if gained else idle + (1 if proposal.level > 0.95 else 0.5)
             batches, rounds = int(batches * LENGTHENING), rounds - 1

@@ -33,6 +33,7 @@ from lyapswitch.synthesis.stability.levels import Levels
 
 FEW_STATES = 3
 SECONDS = (10.0, 60.0)  # of growth by default, for few states and for more
+WORTH_OF_FEW = 1.03  # with few states, a round that gains less is followed by one that gains nothing
 MOST_NEURAL_STATES = 8  # with more, a network's proof is out of reach
 SMALL, RUNS = 0.1, 12  # a share of the domain, and the runs that show whether much more of it converges
 PROPOSALS = 8  # of training on the whole domain
@@ -58,6 +59,8 @@ class Regions(Growth):
 
     def __init__(self, synthesis: Synthesis) -> None:
         super().__init__(synthesis, Allowance(synthesis.session, SECONDS[synthesis.system.n > FEW_STATES]))
+        if synthesis.system.n <= FEW_STATES and self.allowance.by_default:
+            self.worth = WORTH_OF_FEW
 
     def attempt(self, plan: Plan) -> bool:
         """Certify as large a region as the plan's functions allow; say whether any was certified."""
