@@ -20,6 +20,7 @@ table = regimes(studies)
 cells = table["within_20_percent"].astype(str) + "/" + table["cases"].astype(str)
 cells += table["median_factor_off"].map(" ({:.2f}×)".format)
 print("Cases within 20%, and the median factor by which the prediction was off")
-for event, rows in cells.groupby("event", sort=False):
-    print(f"\nAgainst {event}", rows.droplevel("event").unstack(sort=False).to_string(), sep="\n")
+for event, rows in cells.rename("cell").reset_index().groupby("event", sort=False):
+    wide = rows.pivot(index="regime", columns="predictor", values="cell")[rows["predictor"].unique()]
+    print(f"\nAgainst {event}", wide.to_string(), sep="\n")
 regime_map(table).savefig(folder / "regimes.png")

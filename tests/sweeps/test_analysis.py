@@ -99,6 +99,7 @@ def test_the_map_of_regimes(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["regimes", str(tmp_path)])
     runpy.run_path(str(Path(__file__).parents[2] / "analysis/regimes.py"))
     rows = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert ["predictor", "spectral_radius", "twin"] in rows
     assert ["far", "0/3", "(2.00×)"] in rows and ["near", "3/3", "(1.00×)"] in rows
     assert (tmp_path / "regimes.png").stat().st_size
 

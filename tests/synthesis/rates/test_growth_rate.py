@@ -190,6 +190,12 @@ def test_a_region_inside_a_smaller_ball(tmp_path):
     assert dataclasses.replace(rate.certificate, radius=1.01).check(workers=0).verdict == "refuted"
 
 
+def test_growth_that_the_linearisation_does_not_show():
+    rate = bounds(ls.Problem(states=["x"], domain={"ball": 1}, modes={"a": {"dynamics": ["x^3"]}}))
+    assert rate.lower == 0 and 0.5 < rate.upper < 1.1 and rate.settling_time() == math.inf
+    assert "until it leaves the domain" in rate.summary()
+
+
 def test_the_overshoot_of_a_linear_system():
     matrix = np.array([[-1, 10], [0, -2]])
     rate, times = bounds(family([matrix], "continuous"), overshoot=True), np.linspace(0, 20, 200)

@@ -68,7 +68,10 @@ def identity(n: int) -> arb_mat:
 
 def above(value: arb) -> float:
     """A double that is not below any point of the ball; NaN if there is none."""
-    return float(np.nextafter(float(value.upper()), np.inf)) if value.is_finite() else np.nan
+    if not value.is_finite():
+        return np.nan
+    nearest = float(value.upper())
+    return nearest if value <= nearest else float(np.nextafter(nearest, np.inf))
 
 
 def doubles(matrix: arb_mat) -> tuple[np.ndarray, np.ndarray]:

@@ -105,7 +105,7 @@ class Linearised:
             time = ball(total(map(self.length, phases)))
             for k in range(SQUARINGS):
                 exponent = (abs(product.trace()).lower() / system.n).log() / (time * 2**k)
-                bound = -above(-(exponent.exp() if system.discrete else exponent))
+                bound = 0.0 - above(-(exponent.exp() if system.discrete else exponent))
                 best, product = bound if bound > best else best, product * product
         return max(best, 0.0) if system.discrete else best
 

@@ -43,10 +43,17 @@ class LyapunovSearch:
         self.loop = Loop(self.session, Options(seed))
         jacobians = self.loop.linearisation.jacobians.values()
         speed = max(np.abs(np.linalg.eigvals(np.nan_to_num(matrix))).max() for matrix in jacobians)
-        self.speed = 1.0 if self.system.discrete or speed < 1e-12 else float(speed)
+        far = self._speed_in_the_domain()
+        self.speed = 1.0 if self.system.discrete else float(speed if speed > 1e-3 * far else far) or 1.0
         bracket.speed = self.speed
         self._widest = 0.0
         self.homogeneous = schedule.scale_free(self.system)
+
+    def _speed_in_the_domain(self) -> float:
+        """A typical |f(y)|/|y|, which gives the scale where the linearisation vanishes."""
+        y = self.system.domain.sample(200, self.loop.random)
+        fields = [Tape(mode.field)(self.system.points(y)) for mode in self.system.modes.values()]
+        return float(np.median(np.nan_to_num(np.linalg.norm(fields, axis=2) / np.linalg.norm(y, axis=1))))
 
     def run(self) -> None:
         """Decay on the whole domain or, failing that, on the largest ball that has some. Or else the least growth."""
