@@ -10,6 +10,10 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.cli import main
+from lyapswitch.core.expressions.graph import ZERO
+from lyapswitch.core.functions.polynomial import Quadratic
+from lyapswitch.core.proof.assignment import FunctionAssignment, Location
+from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.falsification import RunWitness
 from lyapswitch.falsification.confirm.courses import EXIT, RESTING, UNSAFE, Course, Stretch
@@ -277,3 +281,32 @@ def test_the_commands_and_the_tables(tmp_path, capsys):
     varied = ls.Problem(**HEATER, parameters={"limit": 22}, unsafe="T >= limit")
     rows = survey([varied], tmp_path / "survey", {"limit": [20, 22]}, workers=0).to_pylist()
     assert [(row["question"], row["verdict"]) for row in rows] == [("safety", "refuted"), ("safety", "certified")]
+
+
+@pytest.mark.parametrize("target", ["0.5 <= x <= 1 and y >= 0.5", "x > 1"])
+def test_a_target_that_ends_at_a_wall_does_not_close_that_wall(target):
+    keys = {"states": ["x", "y"], "domain": {"box": {"x": [-1, 1], "y": [-1, 1]}}, "target": target}
+    keys |= {"modes": {"only": {"dynamics": ["1", "-y"]}}, "initial": "x == 0 and y == 0"}  # it leaves at (1, 0)
+    certificate = answer(keys | {"outside": "ignore"}).certificate
+    confined = dataclasses.replace(certificate.question, confined=True)
+    found = dataclasses.replace(certificate, question=confined).check(workers=0).counterexamples
+    assert any(one.condition == "edge" for one in found)
+
+
+def test_a_first_stay_is_not_cut_short_when_its_least_time_is_yet_to_be_found():
+    modes = {"wait": {"dynamics": ["-x"]}, "kick": {"dynamics": ["1"], "dwell": [0.5, 0.5]}}
+    keys = line(modes, {"wait": "x == 1"}, switching="arbitrary", unsafe="x >= 1.4")
+    course = Course(UNSAFE, "wait", ("1",), (Stretch(0, Fraction("0.45")),))
+    replays = [RunWitness(ls.Problem(**keys, dwell=dwell), course).replay() for dwell in (0, 2, "minimize")]
+    assert replays == [True, False, False]
+
+
+def test_a_start_is_in_the_region_only_if_each_mode_that_may_step_first_converges():
+    modes = {"a": {"dynamics": ["0.1*x"]}, "b": {"dynamics": ["0.2*x"]}}
+    keys = line(modes, "abs(x) <= 0.3", time="discrete", switching="arbitrary", unsafe="x >= 1.9", goal="region")
+    found = answer(keys, candidate="quadratic").certificate
+    apart = FunctionAssignment(found.system, ZERO, {Location("a"): 0, Location("b"): 1}, relaxed=True)
+    family = Family(apart, [Quadratic(np.array([[weight]])) for weight in (1.0, 4.0)])
+    stability = dataclasses.replace(found.stability, family=family, level=0.4)
+    found = dataclasses.replace(found, stability=stability, approach=None)
+    assert found.contains("a", [[0.3], [0.33]]).tolist() == [True, False]

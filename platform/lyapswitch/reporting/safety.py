@@ -62,6 +62,11 @@ class SafeRegion(Region, SafetyProof):
             value = (value + other + apply(Op.ABS, value - other)) / 2
         return value
 
+    def contains(self, mode: str, x: Any) -> np.ndarray:
+        """Which rows, started in that mode, lie in the region. If it has a `dwell`, a stay starts then."""
+        inside = super().contains(mode, x)
+        return inside & self.stability.contains(mode, x) if self.stability and not self.approach else inside
+
     def claim(self) -> str:
         question, fates = self.question, []
         held = "The region holds every initial state of the domain. " if question.initial else ""

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative
-from lyapswitch.core.expressions.formulas import Atom, Formula, closed, compare, contradictory
+from lyapswitch.core.expressions.formulas import Atom, Conjunction, Formula, closed, compare, contradictory
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, fold, substitute, walk
 from lyapswitch.core.model.sets import ClosedSet, edge, leaves, may_hold
 from lyapswitch.core.model.system import System
@@ -18,10 +18,14 @@ from lyapswitch.core.taylor.tape import bounds
 Range = tuple[Fraction | float, Fraction | float]  # exact ends, or infinities
 
 
-def outflow(system: System, field: Vector, allowed: Formula) -> Iterator[ClosedSet]:
-    """The parts of the domain's edge through which the field may carry a motion out, while `allowed` holds."""
+def outflow(system: System, field: Vector, allowed: Formula, among: Conjunction = ()) -> Iterator[ClosedSet]:
+    """The parts of the domain's edge through which the field may carry a motion out, while `allowed` holds.
+
+    A part is left out if none of its points meets `among`, whose strict inequalities are read as they are written.
+    """
     for wall, side in zip(system.domain.walls(system.y), edge(system), strict=True):
         cases = [case for case in allowed if not contradictory([*closed(case), Atom(-wall, "<")])]
+        cases = [case for case in cases if not among or not contradictory([*closed(case), *among, Atom(wall, "==")])]
         rate = derivative([wall], dict(enumerate(field)))[0]
         if side.face and is_lipschitz([rate]):
             state, end = side.face

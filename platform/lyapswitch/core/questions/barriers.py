@@ -123,11 +123,15 @@ def unless_conserved(family: Family, conditions: Iterable[Condition]) -> list[Ob
 
 
 def confinement(scope: Scope) -> list[Condition]:
-    """B is positive wherever a flow or a move may leave the domain."""
+    """B is positive wherever a flow or a move may leave the domain.
+
+    A mode's `where` may hold a motion back from a wall. The scope never does, even if one of its cases ends there.
+    """
     system, conditions = scope.system, []
     for flow in scope.assignment.flows:
-        for side in outflow(system, _field(flow), tuple(scope.cases(flow))):
-            conditions.append(scope.condition("edge", flow, side, (), [-flow.present]))
+        for case in scope.formula:
+            for side in outflow(system, _field(flow), flow.allowed, case):
+                conditions.append(scope.condition("edge", flow, side, case, [-flow.present]))
     for move in scope.assignment.moves:
         for part in (part for image in move.images for part in outleaps(system, image, tuple(scope.cases(move)))):
             conditions.append(scope.condition("stay", move, part, (), [-move.present]))

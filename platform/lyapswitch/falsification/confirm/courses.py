@@ -71,11 +71,11 @@ class Timing:
 
     @property
     def early(self) -> Fraction:
-        """By how much a switch now may be too soon. Under `dwell: minimize` any but the first may."""
+        """By how much a switch now may be too soon. A least time that is yet to be found may be of any length."""
         system = self.system
         if system.average:
             return max(self.debt - (_end(system.average.burst, 0) - 1) * _end(system.average.time, 1), Fraction(0))
-        if not self.switches and system.modes[self.mode].stay is None:
+        if not self.switches and not system.timed:
             return Fraction(0)
         if system.dwell is None and system.modes[self.mode].stay is None:
             return Fraction(10**30)
