@@ -82,3 +82,12 @@ def test_a_learned_network_is_exported(exports):
     assert certificate.function(mode).to_sympy().has(sympy.tanh)
     with pytest.raises(ls.InputError, match="no `inputs`"):
         certificate.controller(mode)
+
+
+def test_a_relay_keeps_its_own_argument_beside_another_sign(exports):
+    """The controller is written before the plant, and read after it."""
+    keys = PLANT | {"modes": {"plant": {"dynamics": {"x": "v + w", "v": "u - sign(v)"}}}}
+    relay = Controller(ls.Problem(controller={"u": "0", "w": "sign(pi - x)"}, **keys).system, "plant")
+    expected = np.c_[np.zeros(30), np.sign(np.pi - POINTS[:, 0])]
+    assert relay(POINTS) == pytest.approx(expected)
+    assert_agree(exports(relay, POINTS), expected)

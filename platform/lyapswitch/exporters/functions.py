@@ -64,8 +64,7 @@ class Exportable(ABC):
     @cached_property
     def _signs(self) -> dict[int, Expr]:
         """The argument of each `sign`, by its variable, each after those that it holds."""
-        first = self.system.n + len(self.system.parameters)
-        return dict(enumerate(self.system.signs.values(), first))
+        return {self.system.names[name].data: argument for name, argument in self.system.signs.items()}
 
     @cached_property
     def _evaluated(self) -> list[Expr]:
@@ -104,8 +103,9 @@ class Exportable(ABC):
         pairs = zip(self.system.states, self.system.origin, strict=True)
         deviations = [sympy.Symbol(state) - symbolic.constant(centre) for state, centre in pairs]
         deviations += map(sympy.Symbol, self.system.parameters)
-        for argument in self._signs.values():
-            deviations.append(sympy.sign(symbolic.expression(argument, deviations), evaluate=False))
+        deviations += [None] * len(self._signs)
+        for index, argument in self._signs.items():
+            deviations[index] = sympy.sign(symbolic.expression(argument, deviations), evaluate=False)
         return self._symbolic([symbolic.expression(root, deviations) for root in self.roots])
 
     def to_latex(self, digits: int = 6) -> str:

@@ -93,6 +93,8 @@ def _results(layering: Layering, node: Any, operands: list[Any], versions: dict[
     if not varies and (kind in _ON_CONSTANTS or values[0].dtype.kind != "f"):
         return list(map(constant, values))
     try:
+        if kind == "BatchNormalization" and any(node.output[1:]):  # how older versions of ONNX say so
+            raise UnsupportedError("it is in training mode")
         if kind in _LAYERS:
             settings = {entry.name: onnx.helper.get_attribute_value(entry) for entry in node.attribute}
             return [Tensor(values[0], _layer(layering, kind, [*operands, None, None], settings))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import traceback
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,52 +40,73 @@ def _tensors(value: Any) -> list[torch.Tensor]:
     return [value] if isinstance(value, torch.Tensor) else []
 
 
+def _values(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().cpu().to(torch.float64, copy=True).numpy()
+
+
+def _memory(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
 class _Tracer(torch.overrides.TorchFunctionMode):
     """Sees every torch function that is called. One that reads the states and is no layer is refused."""
 
     def __init__(self, states: torch.Tensor) -> None:
         super().__init__()
         self.layering = Layering(states.numel())
-        self._known = {
-            id(states): (states, Tensor(None, np.arange(states.numel()).reshape(states.shape)), states._version)
-        }
+        self._known = {id(states): (states, Tensor(None, np.arange(states.numel()).reshape(states.shape)), 0)}
+        self._writes = Counter[int]()  # into each block of memory, through any tensor that shares it
 
     def read(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
             known = self._known.get(id(value))
-            if known and known[0]._version != known[2]:  # changed through another view of its memory
+            if self._overwritten(value):
                 raise UnsupportedError("it reads a tensor of which a part was overwritten")
-            return known[1] if known else constant(value.detach().cpu().to(torch.float64, copy=True).numpy())
+            return known[1] if known else constant(_values(value))
         return None if value is None else constant(value)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = func.__name__.strip("_"), kwargs or {}
+        name, kwargs = "item" if func.__name__ == "__float__" else func.__name__.strip("_"), kwargs or {}
         operands = _tensors([args, list(kwargs.values())])
-        varies = any(id(x) in self._known and self._known[id(x)][1].value is None for x in operands)
+        varies = any(self._overwritten(x) or self._varies(x) for x in operands)
         try:
-            neurons = None if name in _OF_THE_SHAPE else self._neurons(func, name, args, kwargs)
+            neurons = self._neurons(func, name, args, kwargs)
         except (UnsupportedError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
             if varies:
                 func(*args, **kwargs)  # torch's own complaint, if it has one, says more
                 cause = str(error) if isinstance(error, UnsupportedError) else "it is called in an unknown way"
                 raise UnsupportedError(name, cause) from None
             neurons = None
+        versions = [x._version for x in operands]
         result = func(*args, **kwargs)
+        for x, version in zip(operands, versions, strict=True):
+            if x._version != version and (varies or self._holds_neurons(x)):
+                self._writes[_memory(x)] += 1
         for tensor, own in itertools.zip_longest(_tensors(result), neurons or ()):
             self._known.pop(id(tensor), None)
             if own is not None and varies and tensor.dtype not in (torch.float32, torch.float64):
                 raise UnsupportedError(name, "it rounds to whole numbers or to fewer than 32 bits")
             if own is not None and tensor.is_floating_point():
-                self._known[id(tensor)] = (
-                    tensor,
-                    Tensor(None if varies else self.read(tensor).value, own),
-                    tensor._version,
-                )
+                value = None if varies else _values(tensor)
+                self._known[id(tensor)] = (tensor, Tensor(value, own), self._writes[_memory(tensor)])
         return result
+
+    def _varies(self, x: torch.Tensor) -> bool:
+        return id(x) in self._known and self._known[id(x)][1].value is None
+
+    def _overwritten(self, x: torch.Tensor) -> bool:
+        return self._writes[_memory(x)] != (self._known[id(x)][2] if id(x) in self._known else 0)
+
+    def _holds_neurons(self, x: torch.Tensor) -> bool:
+        return any(_memory(other) == _memory(x) for other, _, _ in self._known.values() if other is not x)
 
     def _neurons(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> list[np.ndarray]:
         if kwargs.get("training") or kwargs.get("rounding_mode") or kwargs.get("out") is not None:
             raise UnsupportedError("it is in training mode, rounds or has `out`; call .eval() on the policy")
+        if name in _OF_THE_SHAPE:
+            if any(self.read(x).value is None for x in _tensors([args[1:], list(kwargs.values())])):
+                raise UnsupportedError("it copies the states into a new tensor; use torch.cat or torch.stack")
+            return []
         if name == "get" and not isinstance(func(*args), torch.Tensor):
             return []
         if name not in (*_JOINING, *_REARRANGING, *_SELECTING, *_COPYING):
@@ -94,6 +116,8 @@ class _Tracer(torch.overrides.TorchFunctionMode):
         if all(part.neurons is None for part in parts):
             return []
         if name in _COPYING:
+            if not isinstance(args[0], torch.Tensor):
+                raise UnsupportedError("it copies the states into a new tensor; use torch.cat or torch.stack")
             return [parts[0].neurons]
         numbered = [torch.tensor(self.layering.neurons(part).copy()) for part in parts]
         moved = func(numbered if name in _JOINING else numbered[0], *args[1:], **kwargs)

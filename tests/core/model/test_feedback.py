@@ -70,6 +70,7 @@ def test_a_centred_network_rests_exactly(activation):
         ({"inputs": {"x": [0, 1]}}, "already the name"),
         ({"inputs": {"u": "any"}}, "or `free`"),
         ({"controller": {"U": "x"}}, "did you mean 'u'"),
+        ({"controller": {"u": "sign(x + k)"}, "parameters": {"k": [1, 2]}}, "reads only the states"),
         ({"controller": {"u": "u"}}, "reads only the states"),
         ({"controller": {"u": "k*x"}, "parameters": {"k": [1, 2]}}, "reads only the states"),
         ({"controller": {"network": [{"weights": [[1, 2, 3]]}]}}, "rows of 2 numbers"),

@@ -12,7 +12,11 @@ from scipy.linalg import expm
 
 import lyapswitch as ls
 from lyapswitch.cli import main
+from lyapswitch.core.model.norm import Norm
+from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.core.rates.graph import Graph
+from lyapswitch.core.rates.matrices import identity
 from lyapswitch.falsification.confirm.worst_cycle import Phase
 from lyapswitch.falsification.rate_witness import CycleWitness
 
@@ -242,3 +246,17 @@ def test_the_command(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["lower"] == ls.Witness.load(tmp_path / "witness.json").rate
     assert (main(["check", str(tmp_path)]), main(["export", str(tmp_path)])) == (0, 2)
     assert main([*command, "--tolerance", "0"]) == 2
+
+
+def test_a_sign_may_change_between_a_reset_and_its_step():
+    """From y > 0 the reset doubles x and turns y over, and the step keeps x. With one value of the sign, x shrinks."""
+    modes = {"a": {"dynamics": {"x": "0.5*(1 - sign(y))*x", "y": "-0.5*y"}, "dwell": [1, 1]}}
+    switching = [{"from": "a", "to": "a", "reset": {"x": "(1 + sign(y))*x", "y": "-y"}}]
+    system = ls.Problem(time="discrete", states=["x", "y"], modes=modes, switching=switching).system
+    arcs = Graph(system, identity(2)).arcs(1.0, 1.0)
+    assert max(float(arc.matrix[0, 0]) for arc in arcs) == 2
+
+
+def test_a_radius_is_euclidean_whatever_norm_an_earlier_proof_chose():
+    question = family(SPIRALS, "continuous", domain={"ball": 1}).question.measured(Norm(np.diag([30.0, 1.0])))
+    assert GrowthRate.of(question).system.norm.euclidean

@@ -34,8 +34,11 @@ def input_limits(node: Node, interval: Callable[[Node], tuple[Expr, Expr]]) -> L
     return None
 
 
-def close_loop(system: System, keys: Mapping[str, Node], parser: Parser) -> System:
-    """The system with the document's controllers in place of its inputs. It stays open if the document gives none."""
+def close_loop(system: System, keys: Mapping[str, Node], parser: Parser, arguments: Mapping[str, Expr]) -> System:
+    """The system with the document's controllers in place of its inputs. It stays open if the document gives none.
+
+    `arguments` are those of the signs, to which the parser adds as it reads.
+    """
     modes = {name: node.mapping() for name, node in keys["modes"].mapping().items()}
     nodes = {name: node for name, own in modes.items() if (node := own.get("controller", keys.get("controller")))}
     given = {id(node): node for node in filter(None, [keys.get("controller"), *nodes.values()])}
@@ -46,7 +49,7 @@ def close_loop(system: System, keys: Mapping[str, Node], parser: Parser) -> Syst
     _only_in_dynamics(system, keys)
     if not given:
         return system
-    read = {key: _controller(system, node, parser) for key, node in given.items()}
+    read = {key: _controller(system, node, parser, arguments) for key, node in given.items()}
     controllers = {name: read[id(node)] for name, node in nodes.items()}
     for name in system.modes.keys() - nodes.keys():
         if any(_reads_input(system, part) for part in system.modes[name].field):
@@ -73,7 +76,7 @@ def _only_in_dynamics(system: System, keys: Mapping[str, Node]) -> None:
             need.node.fail(f"`{need.text}` reads an input, and inputs may appear only in the dynamics")
 
 
-def _controller(system: System, node: Node, outer: Parser) -> Controller:
+def _controller(system: System, node: Node, outer: Parser, arguments: Mapping[str, Expr]) -> Controller:
     keys = {normal(key): child for key, child in node.mapping().items()}
     for key, child in keys.items():
         if key not in system.inputs and key not in NETWORK_KEYS:
@@ -88,7 +91,9 @@ def _controller(system: System, node: Node, outer: Parser) -> Controller:
     signs = sum(value.free for name, value in system.names.items() if name.startswith("sign("))
 
     def measured(text: Node) -> Expr:
-        if ((value := parser.expression(text)).free & ~signs) >> system.n:
+        value, known = parser.expression(text), replace(system, signs=arguments)
+        parts = [value, *(arguments[name] for name in known.signs_in((value,)))]
+        if any((part.free & ~signs) >> system.n for part in parts):
             text.fail("a controller reads only the states, and not an input or a parameter with a range")
         return value
 

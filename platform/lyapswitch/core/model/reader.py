@@ -100,7 +100,8 @@ class Reader:
             is_global="domain" not in keys,
             inputs=inputs,
         )
-        self.system = replace(close_loop(self.system, keys, self._parser), signs=self._signs.finished())
+        closed = close_loop(self.system, keys, self._parser, self._signs.arguments)
+        self.system = replace(closed, signs=self._signs.finished())
         self._parser.sign = None
         self.system = TimingReader(self.discrete, self.names, self.constant, self.require_size).timed(self.system, keys)
         for name in inputs:  # a question cannot read an input

@@ -18,6 +18,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, dot, number
+from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
@@ -56,6 +57,8 @@ class GrowthRate(Question):
             raise InputError(
                 "a growth rate needs a plain problem of stability; remove `initial`, `unsafe` and the like"
             )
+        if not question.system.norm.euclidean:  # as in the problem of a certificate of stability
+            question = question.measured(Norm())
         system = question.system
         system.require_closed()
         if "converge" in question.statement.source:

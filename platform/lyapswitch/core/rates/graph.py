@@ -14,7 +14,7 @@ from typing import NamedTuple
 from flint import arb, arb_mat
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.graph import ZERO, Vector, substitute
+from lyapswitch.core.expressions.graph import ZERO, Vector, dot, substitute
 from lyapswitch.core.model.system import Stay, Switch, System
 from lyapswitch.core.rates.matrices import Matrix, NotLinearError, ball, balls, corners, identity, linear_part
 
@@ -52,10 +52,16 @@ def steps(system: System, limits: Callable[[str], Stay]) -> list[Step]:
     return found
 
 
-def step_image(system: System, mode: str, switch: int | None) -> Vector:
-    """Where a step of the mode lands, after that switch's reset."""
-    reset = None if switch is None else system.switches[switch].reset
-    return tuple(substitute(system.modes[mode].field, dict(enumerate(reset or ()))))
+def step_images(system: System, mode: str, switch: int | None) -> list[Vector]:
+    """Images whose convex hull holds where a step of the mode lands, after that switch's reset.
+
+    A sign that both read is read at two points, and may take two values. Each corner of the reset then has an image.
+    """
+    field = system.modes[mode].field
+    resets = [() if switch is None else system.switches[switch].reset or ()]
+    if set(system.signs_in(field)) & set(system.signs_in(resets[0])):
+        resets = [tuple(dot(row, system.y) for row in matrix) for matrix in corners(system, resets[0])]
+    return [tuple(substitute(field, dict(enumerate(reset)))) for reset in resets]
 
 
 class Graph:
@@ -90,7 +96,8 @@ class Graph:
         system, ways = self.system, dict[Hashable, dict[tuple[Hashable, Vector], None]]()
         for source, target, switch in steps(system, system.stay):
             ways.setdefault(target, {})
-            ways.setdefault(source, {})[target, step_image(system, target[0], switch)] = None
+            images = step_images(system, target[0], switch)
+            ways.setdefault(source, {}).update(dict.fromkeys((target, image) for image in images))
         numbers: dict[frozenset[object], int] = {}
         nodes = {end: numbers.setdefault(frozenset(onward), len(numbers)) for end, onward in ways.items()}
         for end, onward in ways.items():
