@@ -65,7 +65,9 @@ def test_z3_sees_where_a_certificate_is_broken():
         replies = answers(exported(certificate.problem, obligations))
         return {item.condition for item, reply in zip(obligations, replies, strict=True) if reply == "sat"}
 
-    good = certificate_for()
+    good = certificate_for()  # no motion leaves this ball, so only a region that may not touch it has an edge
+    good = replace(good, touching=False, level=0.998 * np.linalg.eigvalsh(good.family.functions[0].matrix)[0])
+    assert not failing(good)
     skewed = good.family._replace(functions=[Quadratic(np.array([[1.0, 0.95], [0.95, 1.0]]))])
     assert failing(replace(good, level=good.level * 1.02)) == {"edge"}
     assert failing(replace(good, inner_level=good.inner_level * 0.9)) == {"hole"}

@@ -132,7 +132,7 @@ REFUTED = {
     "double root": ("equilibrium", system("-x*(x - 1)^2")),
     "line of equilibria": ("equilibrium", system("-x*y^2; -y")),
     "on a closed boundary": ("equilibrium", system("-x + x^2", "-x", where=("x <= 1", "x >= 1"))),
-    "offset": ("equilibrium", system("-x + 0.1", exclude=0.05)),
+    "offset": ("equilibrium", system("-x + 0.1", "-x - 0.1", exclude=0.05)),
     "held on a boundary": (
         "sliding equilibrium",
         system("-x; -y", "2 - x; -y", where=("x >= 1 or x <= 0.5", "0.5 <= x <= 1"), size=1.5),
