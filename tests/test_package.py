@@ -138,6 +138,8 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     assert "compiling" in first.stderr
     assert "compiling" not in second.stderr
     subprocess.run([sys.executable, "-c", TRAIN, str(site)], **settings)
+    for name in ("barr1", "control_obstacle"):  # a safety proof, and a design
+        subprocess.run([*command[:2], site / f"lyapswitch/examples/safety/{name}.yaml"], **settings)
     environment["XDG_CACHE_HOME"] = str(site / "lyapswitch/__pycache__")  # now nothing can be cached anywhere
     third = subprocess.run([site / "bin/lyapswitch", "check", "results/pendulum"], **settings)
     assert "certified" in third.stdout and "NUMBA_CACHE_DIR" in third.stderr
