@@ -192,3 +192,22 @@ def test_what_is_only_observed_is_undecided_with_its_trajectory():
     assert result.rounds
     assert result.trajectory.states[-1] == pytest.approx(result.trajectory.states[0], abs=1e-6)
     assert any("probably unstable" in text.get_text() for text in result.plot().texts)
+
+
+@pytest.mark.parametrize(
+    ("time", "field", "kind", "point"),
+    [
+        ("continuous", "-x^2", "ray", ("-1",)),
+        ("continuous", "-x^2", "weak instability", ()),
+        ("continuous", "-abs(x)", "escape", ("-1",)),
+        ("discrete", "x - x^2/2", "ray", ("-1",)),
+        ("discrete", "x - x^2/2", "weak instability", ()),
+        ("discrete", "x - abs(x)/2", "escape", ("-1",)),
+    ],
+)
+def test_an_escape_beyond_the_wall_on_which_the_equilibrium_lies_refutes_nothing(time, field, kind, point):
+    def replays(side):
+        problem = Problem(states=["x"], time=time, domain={"box": {"x": side}}, modes={"only": {"dynamics": [field]}})
+        return Witness(problem, Claim(kind, (Leg("only", 1.0),), point), {}).replay()
+
+    assert [replays(side) for side in ([0, 1], [-1, 0], [-1, 1])] == [False, True, True]

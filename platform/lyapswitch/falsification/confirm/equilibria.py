@@ -44,7 +44,7 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
     turn = moves(system, claim.legs)
     if not system.discrete and (len(turn) != 1 or claim.legs[0].switch is not None):
         return False
-    turn = [move._replace(condition=both([move.condition, within(tangent.atlas.walls)])) for move in turn]
+    turn = [move._replace(condition=both([move.condition, within(system.domain.walls(system.y))])) for move in turn]
     outside = away(tangent.system, tangent.harmless)
     return is_fixed(system, turn, outside, claim.exact)
 

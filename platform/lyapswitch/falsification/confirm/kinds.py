@@ -46,6 +46,7 @@ UNSTABLE: dict[str, Confirmation] = {  # x* itself is unstable
     "repeller": neutral.confirm_repeller,
     "weak instability": lyapunov_coefficients.confirm,
 }
+DIRECTED = ("conic cycle", "sliding ray", "sliding spiral", "escape", "ray")  # only some directions need escape
 CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domain never reaches x*
     "centre": neutral.confirm_centre,
     "equilibrium": equilibria.confirm,
@@ -112,6 +113,6 @@ def confirmed(tangent: Tangent, claim: Claim) -> bool:
         return False
     try:
         with np.errstate(all="ignore"):
-            return bool(CONFIRMATIONS[claim.kind](tangent, claim))
+            return bool(CONFIRMATIONS[claim.kind](tangent.confined if claim.kind in DIRECTED else tangent, claim))
     except (ArithmeticError, InputError, NoExpansionError, np.linalg.LinAlgError):
         return False

@@ -15,6 +15,7 @@ from typing import Any
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.graph import ONE, Expr, Op, Vector, walk
 from lyapswitch.core.model.system import System
+from lyapswitch.falsification.confirm.boundaries import exactly
 from lyapswitch.falsification.confirm.tangent import Tangent
 from lyapswitch.falsification.confirm.witness_data import Claim
 
@@ -36,7 +37,7 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
         roots = [root for root, count in counted for _ in range(count)]
         neutral = [root for root in roots if not (abs(root) < 1 if system.discrete else root.real < 0)]
         simple = len(neutral) == 1 or (len(neutral) == 2 and neutral[0].imag * neutral[1].imag < 0)
-    return simple and _grows(system, field)
+    return simple and _grows(tangent, field)
 
 
 def _taylor(system: System, field: Vector) -> Iterator[tuple[list[Polynomial], list[Polynomial]]]:
@@ -64,8 +65,18 @@ def _taylor(system: System, field: Vector) -> Iterator[tuple[list[Polynomial], l
         yield monomials, list(series)
 
 
-def _grows(system: System, field: Vector) -> bool:
+def _positive_in_domain(tangent: Tangent, form: Polynomial) -> bool:
+    """Whether the linear form is positive in some direction along which the domain reaches from x*."""
+    n = tangent.system.n
+    slopes = [form.derivative(i)[(0,) * n] for i in range(n)]
+    axes = (tuple((ONE if slopes[i] > 0 else -ONE) * int(j == i) for j in range(n)) for i in range(n) if slopes[i])
+    return any(exactly(tangent.inward, axis) for axis in axes)
+
+
+def _grows(tangent: Tangent, field: Vector) -> bool:
     from flint import fmpq_mat
+
+    system = tangent.system
 
     def change(function: Polynomial, image: list[Polynomial]) -> Polynomial:
         if system.discrete:
@@ -91,7 +102,9 @@ def _grows(system: System, field: Vector) -> bool:
         elif not order and (degree == 2 or rank < len(basis)):
             return False
         elif resonant and (coefficient := pivots[len(basis)][-1]):
-            return bool(coefficient > 0) or (order == 1 and degree % 2 == 0)
+            if order == 1 and degree % 2 == 0:  # it escapes on one side only
+                return _positive_in_domain(tangent, coefficient * kept)
+            return bool(coefficient > 0)
         else:
             function = function - sum(row[-1] * basis[j] for j, row in pivots.items() if j < len(basis))
     return False

@@ -97,7 +97,7 @@ class Orbit:
         guard = enabled(self.system, switch) if switch else ALWAYS
         if self.grows:
             return self.tangent.near(where), self.tangent.near(guard)
-        return both([where, within(self.tangent.atlas.walls)]), guard
+        return both([where, within(self.system.domain.walls(self.system.y))]), guard
 
     def proved(self) -> bool:
         """True only if a solution near the guess keeps every rule."""

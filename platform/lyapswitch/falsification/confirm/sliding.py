@@ -105,5 +105,6 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
             if not (cases and forced and holding(switch.guard, sign, surface)):
                 return False
         return ray or all(
-            holding(place, sign) for place in (within(tangent.atlas.walls), away(tangent.system, tangent.harmless))
+            holding(place, sign)
+            for place in (within(system.domain.walls(system.y)), away(tangent.system, tangent.harmless))
         )

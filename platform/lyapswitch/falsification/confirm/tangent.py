@@ -17,6 +17,7 @@ from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import approximate, sign_of
+from lyapswitch.falsification.confirm.boundaries import within
 from lyapswitch.simulation.charts import Atlas
 
 Matrix = list[list[Expr]]
@@ -116,6 +117,19 @@ class Tangent:
             if not any(sign > 0 or (sign and atom.relation == "==") for sign, atom in zip(signs, case, strict=True)):
                 cases.append((tuple(atom for sign, atom in zip(signs, case, strict=True) if not sign),))
         return either(cases)
+
+    @cached_property
+    def inward(self) -> Formula:
+        """The domain near x*: the walls on which x* may lie."""
+        return self.near(within(self.system.domain.walls(self.system.y)))
+
+    @cached_property
+    def confined(self) -> Tangent:
+        """The same question, with no mode active beyond those walls."""
+        if self.inward == ALWAYS:
+            return self
+        modes = {name: replace(mode, where=both([mode.where, self.inward])) for name, mode in self.system.modes.items()}
+        return self.changed(modes, self.system.switches)
 
     def all_round(self, condition: Formula) -> bool:
         """Whether the condition holds on a whole neighbourhood of x*."""
