@@ -182,5 +182,9 @@ def test_what_a_law_cannot_go_with_is_refused():
     with pytest.raises(ls.InputError, match="cannot be designed for a problem with a mode's `where`"):
         design(states=["x"], domain={"ball": 1}, modes=modes)
     problem = ls.load(EXAMPLES / "control/switching_two_rotations.yaml")
+    with pytest.raises(ls.InputError, match="a problem with `exclude`"):
+        problem.replace(exclude=0.001)
+    with pytest.raises(ls.InputError, match="designs the law"):
+        ls.growth_rate(problem)
     with pytest.raises(ls.InputError, match="designs the law"):
         problem.system.require_closed()

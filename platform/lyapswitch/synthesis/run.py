@@ -91,7 +91,8 @@ def certify(
     if question.system.n > (most := SOLVERS[type(question)].most_states):
         raise InputError(f"for a question of {question.title} the limit is {most:,} states")
     if given is not None and type(question) is not Stability:
-        raise InputError(f"your own functions can prove stability alone, and this problem asks for {question.title}")
+        asked = "a switching law" if question.statement.system.needs_law else question.title
+        raise InputError(f"your own functions can prove stability alone, and this problem asks for {asked}")
     if given is not None:
         question.system.require_closed()
     _load_kernels()

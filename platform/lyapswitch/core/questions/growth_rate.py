@@ -53,6 +53,7 @@ class GrowthRate(Question):
         """The growth rate of that question's system. Raises InputError if it has none."""
         if isinstance(question, GrowthRate):
             return question
+        question.statement.system.require_closed()
         if not isinstance(question, Stability):
             raise InputError(
                 "a growth rate needs a plain problem of stability; remove `initial`, `unsafe` and the like"
@@ -60,7 +61,6 @@ class GrowthRate(Question):
         if not question.system.norm.euclidean:  # as in the problem of a certificate of stability
             question = question.measured(Norm())
         system = question.system
-        system.require_closed()
         if "converge" in question.statement.source:
             raise InputError("a growth rate is that of the whole state; remove `converge`")
         if system.dwell is None:

@@ -83,6 +83,7 @@ def _require_plain(system: System, reader: Reader) -> None:
         "`inputs` that have no `controller`": system.inputs,
         "`sign`": system.signs,
         "`converge`": "converge" in reader.keys,
+        "`exclude`, since the ultimate bound is made as small as the search can": "exclude" in reader.keys,
         "any dwell time but one number for all modes": system.dwell is None or system.timed,
     }
     for name, found in others.items():
