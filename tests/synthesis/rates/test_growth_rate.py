@@ -260,3 +260,11 @@ def test_a_sign_may_change_between_a_reset_and_its_step():
 def test_a_radius_is_euclidean_whatever_norm_an_earlier_proof_chose():
     question = family(SPIRALS, "continuous", domain={"ball": 1}).question.measured(Norm(np.diag([30.0, 1.0])))
     assert GrowthRate.of(question).system.norm.euclidean
+
+
+def test_an_equilibrium_on_a_side_of_the_box_is_refused():
+    saddle = ls.Problem(
+        states=["x", "y"], domain={"box": {"x": [0, 1], "y": [0, 1]}}, modes={"m": {"A": [[-1, -3], [-3, -1]]}}
+    )
+    with pytest.raises(ls.InputError, match="strictly inside"):
+        ls.growth_rate(saddle)

@@ -108,7 +108,7 @@ class Synthesis:
                     break
             elif level is not None and inner is not None:
                 self.session.resisted = None
-                self.shortfall = "One move from the hole reaches above the region's level, so nothing is trapped."
+                self.shortfall = "V is no lower next to the equilibrium, or one move from there, than at the edge."
             hole *= SHRINK
         return certified
 
