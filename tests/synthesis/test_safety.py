@@ -261,6 +261,7 @@ def test_the_least_dwell_time_for_safety():
         ({"initial": {"onn": "T <= 17"}}, "unknown mode 'onn'"),
         ({"initial": {"on": "T >= 22"}}, "no state of the domain"),
         ({"initial": "14 <= T <= 17"}, "reaches outside the domain"),
+        ({"initial": "16 <= T <= 17 or 30 <= T <= 31"}, "reaches outside the domain"),
         ({"parameters": {"p": [1, 2]}, "unsafe": "T >= 22*p"}, "a parameter with a range"),
         ({"unsafe": "sqrt(T - 20) >= 2"}, "undefined"),
         ({"exclude": 0.1}, "only if `goal`"),

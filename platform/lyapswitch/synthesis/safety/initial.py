@@ -6,14 +6,24 @@ import numpy as np
 
 from lyapswitch.checking.session import Session
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import both, closure
+from lyapswitch.core.expressions.formulas import Atom, Conjunction, both, closure, contradictory
 from lyapswitch.core.expressions.graph import ONE
 from lyapswitch.core.model.sets import ClosedSet, satisfied
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.synthesis.safety.samples import Samples
 
 BUDGET = 100_000
+
+
+def _wholly_outside(system: System, case: Conjunction) -> str | None:
+    """A state that the case's own bounds, on both sides, put beyond the domain. No sample of the domain shows that."""
+    for state, (y, low, high) in zip(system.states, system.limits, strict=False):
+        for gap in (low - y, y - high):
+            if all(contradictory([*case, Atom(end)]) for end in (gap, 10**6 * (high - low) - gap)):
+                return None if contradictory(case) else state
+    return None
 
 
 def require_starts(question: Safety, session: Session, samples: Samples) -> None:
@@ -33,6 +43,10 @@ def require_starts(question: Safety, session: Session, samples: Samples) -> None
             empty.append(mode)
     if empty and (named or len(empty) == len(question.initial)):
         raise InputError(f"initial: no state of the domain meets it where mode '{empty[0]}' may be active")
+    for mode, formula in question.initial.items() if question.confined else ():
+        for case in both([formula, closure(system.modes[mode].where)]):
+            if state := _wholly_outside(system, case):
+                raise InputError(f"initial: it reaches outside the domain in '{state}'; enlarge the domain")
     for mode, y in samples.starts.items() if question.confined else ():
         own = closure(question.initial[mode])
         for i, way in itertools.product(range(system.n), (-1, 1)):
