@@ -45,11 +45,13 @@ def problems(bench: Bench) -> None:
 
 
 def held_out(bench: Bench) -> None:
-    """The same on problems kept aside. The rivals are tuned on the first seed, the only one for fine-tuning."""
+    """Problems kept aside. The rivals are tuned on one seed, but for fine-tuning, which is dear, one rate is run."""
     rows = {}
     for name, problem in HELD_OUT.items():
-        seeds, rivals = (range(1), ["Adam, cosine"]) if isinstance(problem, FineTuning) else (bench.seeds, RIVALS)
-        tuned = {method: bench.tune(name, method, range(1)) for method in rivals}
+        if isinstance(problem, FineTuning):
+            seeds, tuned = range(1), {"Adam, cosine": methods.START["Adam, cosine"] * problem.usual}
+        else:
+            seeds, tuned = bench.seeds, {method: bench.tune(name, method, range(1)) for method in RIVALS}
         runs = {
             "auto, lr 1000": ("auto", TOO_HIGH),
             "auto, cosine's lr": ("auto", tuned["Adam, cosine"]),
@@ -90,7 +92,7 @@ def steps(bench: Bench) -> None:
 def rates(bench: Bench) -> None:
     """The MLP's accuracy against the rate, on one seed. A baseline is followed until it has collapsed twice."""
     curves: dict[str, dict[float, float]] = {}
-    for method in ("auto", "Adam", "clipped SGD", "Prodigy", "Schedule-Free"):
+    for method in ("auto", "Adam", "Schedule-Free"):
         curve = curves[method] = {}
         for lr in RATES:
             curve[lr] = bench.scores("MLP", method, lr, range(1)).mean()
@@ -111,10 +113,10 @@ def _plot_rates(table: pd.DataFrame, level: float, path: Path) -> None:
 
     figure = Figure(figsize=(7.5, 3.6), layout="constrained")
     axes = figure.subplots()
-    for method, marker in zip(table, "osD^v", strict=True):
+    for method, marker in zip(table, "osD", strict=True):
         axes.plot(table[method], marker=marker, markersize=4, linewidth=2.5 if method == "auto" else 1, label=method)
     axes.axhline(level, color="grey", linestyle=":", label="tuned Adam less a point")
-    axes.set(xscale="log", ylim=(88, 98), xlabel="lr", ylabel="test accuracy, %", title="MNIST MLP after 1,000 steps")
+    axes.set(xscale="log", ylim=(90, 98), xlabel="lr", ylabel="test accuracy, %", title="MNIST MLP after 1,000 steps")
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(path, dpi=110)
 

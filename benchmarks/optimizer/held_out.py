@@ -135,7 +135,7 @@ class Pretrained(nn.Module):
 @dataclass(frozen=True)
 class FineTuning(Problem):
     batch: int = 8
-    steps: int = 150
+    steps: int = 60
 
     def batches(self, root: Path, seed: int) -> Iterator[Batch]:
         return _samples(*_docstrings()[0], self.batch, seed)

@@ -16,7 +16,7 @@ from torch.optim.optimizer import ParamsT
 
 from lyapswitch.optim import SwitchedOptimizer
 
-START = {"Adam": 2e-3, "Adam, cosine": 4e-3, "Schedule-Free": 8e-3, "clipped SGD": 0.4, "Prodigy": 1.0}
+START = {"Adam": 2e-3, "Adam, cosine": 4e-3, "Schedule-Free": 8e-3}
 """The baselines, and the rate at which each one's tuning starts."""
 EVERY = PROBLEMS | HELD_OUT
 
@@ -25,28 +25,17 @@ def build(method: str, parameters: ParamsT, lr: float, steps: int) -> torch.opti
     """Each baseline with its own package's defaults, or one of `VARIANTS`."""
     if method in VARIANTS:
         return SwitchedOptimizer(parameters, lr, preset=VARIANTS[method]())
-    if method == "Prodigy":
-        from prodigyopt import Prodigy
-
-        return Prodigy(parameters, lr)
     if method == "Schedule-Free":
         from schedulefree import AdamWScheduleFree
 
         optimizer = AdamWScheduleFree(parameters, lr)
         optimizer.train()
-    elif method == "clipped SGD":
-        optimizer = torch.optim.SGD(parameters, lr)
-        optimizer.register_step_pre_hook(_clip)
     else:
         optimizer = torch.optim.Adam(parameters, lr, fused=True)
     if method == "Adam, cosine":
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
         optimizer.register_step_post_hook(lambda *_: schedule.step())
     return optimizer
-
-
-def _clip(optimizer: torch.optim.Optimizer, *_: object) -> None:
-    torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
 
 
 def trial(root: Path, problem: str, method: str, lr: float, seed: int, parts: int = 1) -> dict[str, Any]:
