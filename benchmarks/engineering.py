@@ -49,7 +49,7 @@ TARGETS: dict[str, Target] = {
 def answer(result: ls.Result) -> str:
     if not (proof := result.certificate):
         return result.verdict
-    start = "globally" if proof.volume == float("inf") else f"from {proof.share:.1%}"
+    start = "globally" if proof.volume == float("inf") else f"from {100 * proof.share:.3g}%"
     if not proof.bound:
         return f"converges {start}"
     return ", ".join(f"{x} in [{low:.6g}, {high:.6g}]" for x, (low, high) in proof.ultimate.items()) + f" {start}"

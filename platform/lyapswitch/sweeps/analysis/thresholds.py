@@ -39,7 +39,7 @@ def comparisons(results: Results) -> pd.DataFrame:
     ]
     columns = ["method", "seed", "predictor", "rate", "highest_rate"]
     twin = results.predictions.query("predictor == 'twin'")
-    scaled = twin.assign(predictor="scaled", rate=twin["rate"] * twin["method"].map(FACTORS))
+    scaled = twin.assign(predictor="scaled", rate=twin["rate"] * twin["method"].map(FACTORS).astype(float))
     rows = [row for part in (results.predictions, scaled) for row in part[columns].itertuples(index=False)]
     predicted = pd.DataFrame([*crossings, *rows], columns=columns)
     measured = results.thresholds[results.thresholds["event"].isin(results.config["refine"])]
