@@ -255,3 +255,12 @@ def test_what_structure_cannot_do_is_said():
     assert result.verdict == "undecided" and "must keep the equilibrium where it is" in result.reason
     with pytest.raises(InputError, match="past 32 states"):
         ls.certify(ring("-me"), candidate="neural")
+
+
+@pytest.mark.parametrize(("least", "safe"), [(0, False), (1, True)])
+def test_a_first_stay_of_no_steps_may_end_in_a_reset(least, safe):
+    """With no step before it, the reset and the next step take x0 = 0.2 to 1.8, outside the domain."""
+    modes = {"a": {"A": 0.01 * np.eye(N), "dwell": [least, 3]}, "b": {"A": 0.9 * np.eye(N)}}
+    switching = [{"from": "a", "to": "b", "reset": {x: f"10*{x}" for x in NAMES}}]
+    certificate = certify(linear(time="discrete", modes=modes, switching=switching)).certificate
+    assert certificate.contains("a", np.outer([0.05, 0.2], np.eye(N)[0])).tolist() == [True, safe]

@@ -114,7 +114,8 @@ class MatrixProof(StructuredProof):
                 continue
             if not system.average:
                 facts.append(computed("switch", source, stay.contracts(reset or identity, form), target))
-            if system.average or (stay.least and not system.modes[source].stay):  # it may be left at once
+            own = system.modes[source].stay
+            if system.average or (stay.least and (own is None or own.least is ZERO)):  # it may be left at once
                 jump = max(jump, gain(reset or identity, stay.P, form) * ROUNDING)
         if system.average and jump > 1:
             rise = above(Op.LOG, jump)
