@@ -50,6 +50,8 @@ RECENCY = 2.0
 """The newest iterate counts this many times, so the average weighs each step in proportion to its number."""
 BLEND_FROM, BLEND_TO = 0.07, 0.25
 """Under the first share of the wanted rate, a ceiling gives AdamW's step. Over the second it gives the averaged one."""
+STEADY = 0.1
+"""A tensor's gradient has next to no noise if it departs from its running mean by under this share of its square."""
 QUIET = 0.6
 """Added to rms(n), so that steps shrink with a vanishing gradient as Adam's do, and the gain stays bounded.
 
@@ -134,6 +136,9 @@ class Auto(Preset):
 
     def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor | list[float]:
         self.prepare(slots)
+        for slot in slots:
+            if slot.state["bend"] < STEADY and slot.state["age"] > WARM_UP:
+                averaged.restart(slot)
         gain = self._gain(mode)
         step = self._step()
         self._stepped = [self._plan(slot, step, gain) for slot in slots]

@@ -73,6 +73,12 @@ def move(slot: Slot, plan: Plan, adam: Tensor, direction: Tensor, rate: Tensor, 
     lead.mul_(1 - live * plan.release)
 
 
+def restart(slot: Slot) -> None:
+    """Halve a lead that points uphill, or it would carry the weights past a minimum (O'Donoghue and Candès, 2015)."""
+    lead = slot.state["lead"]
+    lead.mul_(1 - 0.5 * ((slot.state["exp_avg"] * lead).sum() > 0))
+
+
 def step_on_device(slots: Sequence[Slot], plans: Sequence[Plan], reshape: Reshape, weigh: bool) -> Tensor:
     """Decide the skip and the cap with tensors, so that the host never waits for a value."""
     flat = [(slot.gradient.view(-1), slot.state["exp_avg"].view(-1)) for slot in slots]
