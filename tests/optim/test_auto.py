@@ -159,3 +159,39 @@ def test_layers_of_very_different_scale(task):
         network[2].weight *= 1e3
     task.train(network, SwitchedOptimizer(network.parameters(), 1e3), 400)
     assert task.accuracy(network) > 0.95
+
+
+def test_a_converged_run_stays_converged():
+    w = nn.Parameter(torch.tensor([-1.2, 1.0]))
+    assert minimise(lambda: (1 - w[0]) ** 2 + 100 * (w[1] - w[0] ** 2) ** 2, [w], 1e3, 1500) < 1e-3
+
+
+def test_gradients_of_zero_move_nothing_and_harm_nothing(task, preset):
+    network = task.network()
+    optimizer, before = SwitchedOptimizer(network.parameters(), 1e3, preset=preset), task.weights(network)
+    for parameter in network.parameters():
+        parameter.grad = torch.zeros_like(parameter)
+    for _ in range(60):
+        optimizer.step()
+    assert torch.equal(task.weights(network), before)
+    assert not task.train(network, optimizer, 300).history().skipped.any()
+    assert task.accuracy(network) > 0.9
+
+
+@pytest.mark.parametrize("lr", [0.003, 1e3])
+def test_the_path_that_never_waits_matches_the_compiled_one(task, preset, lr, monkeypatch):
+    def run():
+        network = task.network().double()
+        optimizer = task.train(
+            network, SwitchedOptimizer(network.parameters(), lr, weight_decay=0.1, preset=preset), 40
+        )
+        network[0].bias.grad[0] = torch.inf
+        optimizer.step()
+        return task.train(network, optimizer, 70, start=40).history(), task.weights(network)
+
+    expected = run()
+    monkeypatch.setattr(averaged, "step", averaged.step_on_device)
+    history, weights = run()
+    assert list(history["mode"]) == list(expected[0]["mode"])
+    assert list(np.flatnonzero(history.skipped)) == [40]
+    torch.testing.assert_close(weights, expected[1], rtol=0, atol=1e-5)
