@@ -143,6 +143,6 @@ class CompositeProof(StructuredProof):
 def _form(function: Function) -> Polynomial:
     if isinstance(function, Polynomial) and not function.powers[:, -2:].any():
         degree, *others = set(function.degrees.tolist())
-        if not others and degree % 2 == 0:
+        if not others and degree > 0 and degree % 2 == 0:
             return function
     raise InputError("a subsystem's function must be a polynomial whose terms all have one even degree")

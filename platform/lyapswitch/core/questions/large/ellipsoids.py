@@ -136,6 +136,8 @@ class MatrixProof(StructuredProof):
         plain = len(self.matrices) == 1 and not any(switch.reset for switch in system.switches)
         if (system.timed or self.wait is not ZERO) and not (plain and all(stay.decays for stay in stays)):
             raise InputError("this proof follows each mode for its dwell time, which SMT-LIB has no term for")
+        if system.discrete and not plain:
+            raise InputError("this proof takes each step with the switch after it, and the export with that before it")
         if system.n > MAX_EXPORTED:
             raise InputError(f"for a proof by matrix inequalities, the export's limit is {MAX_EXPORTED} states")
         conditions = [condition.under(level) for condition in decay(assignment, ZERO)]
