@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,22 +22,18 @@ from lyapswitch.core.questions.switching.question import SwitchingDesign
 from lyapswitch.reporting.result import Result, Verdict
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
-from lyapswitch.synthesis.controllers.designer import Designer, first_loop
-from lyapswitch.synthesis.large.solver import LargeSolver
 from lyapswitch.synthesis.learners import passes
 from lyapswitch.synthesis.loop import Options
-from lyapswitch.synthesis.safety.solver import SafetySolver
 from lyapswitch.synthesis.solver import Solver
-from lyapswitch.synthesis.switching.solver import SwitchingSolver
 from lyapswitch.synthesis.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from lyapswitch.synthesis.checkpoint import Checkpoint
 
-SOLVERS: dict[type[Question], type[Solver]] = {
-    SwitchingDesign: SwitchingSolver,
-    Safety: SafetySolver,
-    Stability: LargeSolver,
+SOLVERS: dict[type[Question], str] = {  # by name, so that only the one that is needed loads its libraries
+    SwitchingDesign: "lyapswitch.synthesis.switching.solver:SwitchingSolver",
+    Safety: "lyapswitch.synthesis.safety.solver:SafetySolver",
+    Stability: "lyapswitch.synthesis.large.solver:LargeSolver",
 }
 
 
@@ -88,7 +85,8 @@ def certify(
     if candidate == "quadratic" and learner == "adam":
         raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
     question = asked_by(problem)
-    if question.system.n > (most := SOLVERS[type(question)].most_states):
+    kind: type[Solver] = pkgutil.resolve_name(SOLVERS[type(question)])
+    if question.system.n > (most := kind.most_states):
         raise InputError(f"for a question of {question.title} the limit is {most:,} states")
     if given is not None and type(question) is not Stability:
         asked = "a switching law" if question.statement.system.needs_law else question.title
@@ -97,8 +95,10 @@ def certify(
         question.system.require_closed()
     _load_kernels()
     memory = checkpoint.searches if checkpoint else None
-    kind, options = SOLVERS[type(question)], Options(int(seed), candidate, learner, checkpoint, given)
+    options = Options(int(seed), candidate, learner, checkpoint, given)
     if question.system.inputs:
+        from lyapswitch.synthesis.controllers.designer import Designer, first_loop
+
         session = Session(first_loop(question), timeout, verifier, workers, address, progress, memory)
         solver: Solver = Designer(question, session, options, kind)
     else:

@@ -37,15 +37,15 @@ SPARE = 0.85  # the share of the time that is planned for
 
 
 class Allowance:
-    """The time for growth: `seconds` under the default time limit, and else all of the limit.
+    """The time for growth: `seconds`, or all of a time limit that is longer than the default.
 
     It counts this process's own time, so that a busy machine gives the same region, and the wait for actors.
     """
 
     def __init__(self, session: Session, seconds: float) -> None:
         self.session = session
-        self.by_default = session.timeout == DEFAULT_TIMEOUT
-        self.seconds = SPARE * (seconds if self.by_default else session.timeout or math.inf)
+        self.patient = (session.timeout or math.inf) > DEFAULT_TIMEOUT  # whether small gains are worth a long wait
+        self.seconds = SPARE * (session.timeout or math.inf if self.patient else seconds)
         self._start, self._waited = time.thread_time(), 0.0
 
     @property
@@ -117,7 +117,7 @@ class Growth:
     def grow(self, learner: RegionLearner, label: str, rounds: float = math.inf) -> None:
         """Train and prove for at most that many rounds."""
         batches, idle, pace, reached = FIRST_BATCHES, 0.0, 0.0, learner.cloud.volume()
-        while rounds and idle < (1 if self.allowance.by_default else 2) and not self.finished:
+        while rounds and idle < (2 if self.allowance.patient else 1) and not self.finished:
             left = self.allowance.left - 1.5 * self._proof_seconds
             if left <= pace * FIRST_BATCHES / 2:
                 break

@@ -59,7 +59,7 @@ class Regions(Growth):
 
     def __init__(self, synthesis: Synthesis) -> None:
         super().__init__(synthesis, Allowance(synthesis.session, SECONDS[synthesis.system.n > FEW_STATES]))
-        if synthesis.system.n <= FEW_STATES and self.allowance.by_default:
+        if synthesis.system.n <= FEW_STATES and not self.allowance.patient:
             self.worth = WORTH_OF_FEW
 
     def attempt(self, plan: Plan) -> bool:
