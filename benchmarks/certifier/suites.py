@@ -155,7 +155,7 @@ def switching(settings: Settings) -> Iterator[Case]:
     for name in examples():
         if name not in (*LOOP, *FOSSIL) and not name.startswith("chain"):
             job = {"task": "certify", "problem": name, "options": {"timeout": 60}, "cycle": name in CYCLES}
-            seeds = settings.few_seeds if load(name).goal == "region" else settings.seeds
+            seeds = settings.few_seeds if load(name).source.get("goal") == "region" else settings.seeds
             yield Case(name, [Entry("lyapswitch", job, seeds)])
 
 
