@@ -93,10 +93,12 @@ class StructuredRegion(Region, StructuredProof):
     @cached_property
     def log_shares(self) -> dict[str, float]:
         """The natural logarithm of each of `shares`, which in hundreds of states may be too small for a double."""
+        from lyapswitch.reporting.measure import log_volume_of
+
         domain, found = self.system.domain, {}
-        whole = np.log(domain.scale).sum() + (log_ball(self.system.n) if domain.radius else self.system.n * math.log(2))
+        whole = log_volume_of(domain)
         for name, mode in self.system.modes.items():
-            found[name] = 0.0 if self.system.is_global else self._log_volume(name) - float(whole)
+            found[name] = 0.0 if self.system.is_global else self._log_volume(name) - whole
             if mode.where != ALWAYS and not self.system.is_global:
                 random = np.random.default_rng(0)
                 samples = self._sample(name, random), domain.sample(SAMPLES, random)

@@ -43,6 +43,10 @@ class Domain:
         """Two rows of doubles, rounded inward."""
         return np.array([[bounds(side)[1] for side in self.low], [bounds(side)[0] for side in self.high]])
 
+    @property
+    def origin_on_a_side(self) -> bool:
+        return any(side is ZERO for side in (*self.low, *self.high))
+
     @cached_property
     def inradius(self) -> Expr:
         """The distance from the origin to the nearest side of the box that does not pass through it."""

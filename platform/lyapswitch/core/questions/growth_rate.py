@@ -67,7 +67,7 @@ class GrowthRate(Question):
             raise InputError("a growth rate needs a given dwell time; replace `minimize` with a number")
         if not system.rests(system.motions):
             raise InputError("a growth rate needs an exact equilibrium, at which every mode and reset is shown to rest")
-        if any(side is ZERO for side in (*system.domain.low, *system.domain.high)):
+        if system.domain.origin_on_a_side:
             raise InputError("a growth rate needs the equilibrium strictly inside the domain; widen the box")
         return cls(question.statement, system, question)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.stability import Stability
@@ -27,5 +26,4 @@ def in_its_own_shape(question: Stability) -> Stability:
 
 def may_touch(system: System) -> bool:
     """Whether the region is to be let touch the walls that no motion crosses."""
-    on_a_wall = any(side is ZERO for side in (*system.domain.low, *system.domain.high))
-    return on_a_wall or (system.n <= MOST_SAMPLED and not system.is_global)
+    return system.domain.origin_on_a_side or (system.n <= MOST_SAMPLED and not system.is_global)
