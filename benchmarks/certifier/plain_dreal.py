@@ -32,7 +32,8 @@ def holds(problem: Problem, networks: Sequence[Network], serving: Mapping[str, i
     def output(network: Network, signal: Sequence[Any], tanh: Any) -> Any:
         for weights, biases in zip(network.weights, network.biases, strict=True):
             sums = [
-                sum(map(operator.mul, row, signal), b) for row, b in zip(weights.tolist(), biases.tolist(), strict=True)
+                sum(map(operator.mul, row, signal, strict=True), b)
+                for row, b in zip(weights.tolist(), biases.tolist(), strict=True)
             ]
             signal = list(map(tanh, sums))
         return sums[0]

@@ -24,7 +24,7 @@ class Worker:
         self.command, self.cores = command, sorted(os.sched_getaffinity(0))[:cores]
         self.process: psutil.Popen | None = None
 
-    def __enter__(self) -> "Worker":
+    def __enter__(self) -> Worker:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -1,7 +1,5 @@
 """Benchmarks of the switched optimizer: python -m benchmarks.optimizer [PART ...] --data DIR."""
 
-from __future__ import annotations
-
 import argparse
 import warnings
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Running trials once, tuning the baselines, and printing whether a target is met."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The time of a training step and the optimizer's memory, against default Adam's."""
 
-from __future__ import annotations
-
 import itertools
 import pickle
 import time

@@ -1,7 +1,5 @@
 """Problems on which no constant of the optimizer was chosen. Their text comes with Python, so it needs no download."""
 
-from __future__ import annotations
-
 import ast
 import importlib.util
 import math

@@ -1,7 +1,5 @@
 """The optimizers compared, and one trial of one of them."""
 
-from __future__ import annotations
-
 import random
 import time
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The training problems, and the one loop that runs them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

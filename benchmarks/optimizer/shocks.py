@@ -1,7 +1,5 @@
 """Does the Lyapunov choice earn its place? The auto preset against simpler rules, in steady training and shocks."""
 
-from __future__ import annotations
-
 import math
 import random
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The presets, and each with one part taken out."""
 
-from __future__ import annotations
-
 import random
 
 from lyapswitch.optim import averaged

@@ -214,7 +214,12 @@ def test_borderline_systems_do_not_get_the_wrong_verdict(keys, wrong):
         (TIMED | {"unsafe": "x >= 0.9"}, Course(UNSAFE, "up", ("0",), (Stretch(None, Fraction(1)),))),
         (
             TIMED | {"unsafe": "x >= 0.9"},
-            Course(UNSAFE, "up", ("0",), tuple(map(Stretch, (None, 0, 1), map(Fraction, ("0.5", "0.01", "0.5"))))),
+            Course(
+                UNSAFE,
+                "up",
+                ("0",),
+                tuple(map(Stretch, (None, 0, 1), map(Fraction, ("0.5", "0.01", "0.5")), strict=True)),
+            ),
         ),
         (
             line("d - x", "x == 0", parameters={"d": [0, 0.5]}, unsafe="x >= 0.6"),

@@ -1,7 +1,5 @@
 """dReal as a verifier. Only its `unsat` closes a box; a point that it returns counts only once it is confirmed."""
 
-from __future__ import annotations
-
 import atexit
 import itertools
 import os
@@ -60,7 +58,7 @@ class _Server:
                 assert self._link
                 self._link[1].send(request)
                 return self._link[1].recv()
-            except (EOFError, ConnectionError):
+            except EOFError, ConnectionError:
                 self.close()
                 return FAILED
             except BaseException:  # a reply left unread would answer the next request

@@ -5,8 +5,6 @@ constants and the like terms of a sum. Here those same steps are taken first, in
 nothing left to combine. A number that is not a double then reaches it as an enclosure: a variable with a tiny range.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable

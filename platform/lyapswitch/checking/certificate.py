@@ -1,7 +1,5 @@
 """A certificate as users hold it: it can be saved, loaded and proved again."""
 
-from __future__ import annotations
-
 import json
 import pkgutil
 from collections.abc import Callable, Hashable

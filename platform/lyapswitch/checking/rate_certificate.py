@@ -1,7 +1,5 @@
 """A certificate of an upper bound on the growth rate, as users hold it."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """The page about a certification's folder. Nothing on it is called proved unless it has just been proved again."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from functools import partial

@@ -1,7 +1,5 @@
 """What one call shares: its prover, its clock and its records."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """What the commands that run the verifier share."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import sys

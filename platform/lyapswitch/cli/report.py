@@ -1,7 +1,5 @@
 """Write report.html, one self-contained page, for a certification, a survey or a study."""
 
-from __future__ import annotations
-
 import argparse
 from typing import TYPE_CHECKING
 

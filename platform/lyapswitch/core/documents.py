@@ -4,8 +4,6 @@ YAML's own typing would turn a mode called `on` into a boolean and `1e-3` into a
 So the file is only composed into a tree, and whoever reads a value says what kind it must be.
 """
 
-from __future__ import annotations
-
 import difflib
 import gc
 import itertools

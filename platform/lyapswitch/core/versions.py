@@ -1,16 +1,16 @@
 """Bringing what an earlier release stored up to today's format."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from lyapswitch.core.errors import InputError
 
-Content = TypeVar("Content")
-Migrations = Mapping[int, Callable[[Content], Content]]
+type Migrations[Content] = Mapping[int, Callable[[Content], Content]]
 """For each earlier version, the function that turns content of that version into content of the next."""
 
 
-def migrate(content: Content, found: object, version: int, migrations: Migrations[Content], source: object) -> Content:
+def migrate[Content](
+    content: Content, found: object, version: int, migrations: Migrations[Content], source: object
+) -> Content:
     """Bring `content` from the version `found` in its file to `version`.
 
     Raises:

@@ -1,7 +1,5 @@
 """The Ray side of a pool: the actors, and the broker that keeps them alive and passes their messages on."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import pickle

@@ -5,8 +5,6 @@ loses its cluster. So the broker of `lyapswitch.distributed.actors` runs in a ch
 Only when this process has already initialised Ray is it a thread.
 """
 
-from __future__ import annotations
-
 import os
 import pickle
 import queue

@@ -1,7 +1,5 @@
 """Where a search runs: in this process, or on Ray actors."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What long searches have proved so far, in a form that a checkpoint can hold."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import zlib
@@ -67,9 +65,9 @@ def _encode(search: Search) -> dict[str, Any]:
 def _decode(entry: Any, search: Search) -> tuple[int, np.ndarray, int] | None:
     try:
         closed, seen = int(entry["closed"], 16), int(entry["seen"])
-        boxes = np.frombuffer(zlib.decompress(base64.b64decode(entry["boxes"])), "<f8").astype(float)
-        boxes = boxes.reshape(-1, search.pending.shape[1])
-    except (KeyError, TypeError, ValueError, zlib.error):
+        numbers = np.frombuffer(zlib.decompress(base64.b64decode(entry["boxes"])), "<f8").astype(float)
+        boxes = numbers.reshape(-1, search.pending.shape[1])
+    except KeyError, TypeError, ValueError, zlib.error:
         return None
     n, ends = len(search.query.variables), search.query.boxes[:, :, search.query.variables]
     low, high, labels = boxes[:, :n], boxes[:, n:-2], boxes[:, -2:]

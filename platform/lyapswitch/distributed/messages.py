@@ -1,11 +1,9 @@
 """The messages between a pool and its broker. Functions, arguments and results stay pickled on their way."""
 
-from __future__ import annotations
-
 import pickle
 import queue
 from contextlib import suppress
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 
 class Start(NamedTuple):
@@ -55,10 +53,9 @@ class Failed(NamedTuple):
 
 Request = SetFunction | Task | Stop  # from the pool, after its Start
 Reply = Ready | Done | Lost | Failed
-Message = TypeVar("Message")
 
 
-def pump(source: IO[bytes], inbox: queue.SimpleQueue[Message], last: Message) -> None:
+def pump[Message](source: IO[bytes], inbox: queue.SimpleQueue[Message], last: Message) -> None:
     """Move messages from a pipe to a queue, so that the writer never blocks, and add `last` when the pipe closes."""
     try:
         with source, suppress(EOFError, OSError, pickle.UnpicklingError):

@@ -1,7 +1,5 @@
 """A run's actors: when they are started, which are free, and what becomes of a task that one of them loses."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import pickle

@@ -1,7 +1,5 @@
 """A query outside this process: as data for an actor, and as a digest that names its content."""
 
-from __future__ import annotations
-
 import hashlib
 import pickle
 from functools import cache
@@ -36,7 +34,7 @@ def pack(query: Query) -> bytes:
 def unpack(data: bytes) -> Query:
     rows, roots, relations, boxes, polar, variables = pickle.loads(data)
     quantity, *sides = unflatten(rows, roots)
-    query = Query(quantity, tuple(map(Atom, sides, relations)), boxes, polar)
+    query = Query(quantity, tuple(map(Atom, sides, relations, strict=True)), boxes, polar)
     if query.variables != variables:  # the columns of the boxes would be misread
         raise RuntimeError("a query lost a variable on its way to an actor")
     return query

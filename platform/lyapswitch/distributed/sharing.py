@@ -1,7 +1,5 @@
 """Sharing a search among actors. The driver keeps each chunk of boxes until its answer arrives."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Callable

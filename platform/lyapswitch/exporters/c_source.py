@@ -1,7 +1,5 @@
 """A program as one C99 function, which allocates nothing and needs only <math.h>."""
 
-from __future__ import annotations
-
 import functools
 import math
 import textwrap
@@ -55,7 +53,9 @@ class _C:
     def emit(self, name: str, *operands: Any) -> Symbol:
         width = max(len(part.content) for part in operands if isinstance(part, Symbol))
         columns = [part.content if isinstance(part, Symbol) else [_literal(part)] * width for part in operands]
-        return self._stored(list(map(_FORMS.get(name, ("fabs" if name == "abs" else name) + "({})").format, *columns)))
+        return self._stored(
+            list(map(_FORMS.get(name, ("fabs" if name == "abs" else name) + "({})").format, *columns, strict=True))
+        )
 
     def take(self, blocks: Sequence[Symbol], columns: np.ndarray) -> Symbol:
         joined = [entry for block in blocks for entry in block.content]

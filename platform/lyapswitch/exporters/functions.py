@@ -1,7 +1,5 @@
 """What a certificate hands over: functions of the states that can be called, and written in other languages."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A switching law as a function of the states."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any

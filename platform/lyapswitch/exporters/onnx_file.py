@@ -1,7 +1,5 @@
 """A program as an ONNX model."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any

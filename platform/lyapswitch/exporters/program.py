@@ -4,8 +4,6 @@ Nodes of one kind and depth form one block, so a network's layer is one matrix p
 argument is whatever the table of operators computes, given the export's own library.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from fractions import Fraction

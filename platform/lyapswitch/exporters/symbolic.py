@@ -1,7 +1,5 @@
 """Expressions in SymPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any

@@ -1,7 +1,5 @@
 """A program as a torch module."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A confirmed claim told in words, and as a trajectory to draw."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from lyapswitch.core.model.system import System

@@ -1,7 +1,5 @@
 """A witness that the growth rate is at least some number."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace

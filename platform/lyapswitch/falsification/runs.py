@@ -1,7 +1,5 @@
 """Evidence against a question of safety or reachability: one motion, from one start."""
 
-from __future__ import annotations
-
 import json
 from fractions import Fraction
 from functools import cached_property

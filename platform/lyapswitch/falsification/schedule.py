@@ -1,7 +1,5 @@
 """Looking for a witness, the cheap kinds first."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterator

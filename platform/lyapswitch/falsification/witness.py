@@ -1,7 +1,5 @@
 """A witness: a claim about a problem that can be saved, drawn and confirmed again."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping

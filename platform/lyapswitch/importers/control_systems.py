@@ -1,7 +1,5 @@
 """The dynamics of a python-control system."""
 
-from __future__ import annotations
-
 import numbers
 import operator
 import re

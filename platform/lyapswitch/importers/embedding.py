@@ -1,7 +1,5 @@
 """Writing into a problem's document the files and Python objects that it names, so that it needs nothing else."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import replace
 from pathlib import Path

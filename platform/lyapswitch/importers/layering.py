@@ -1,7 +1,5 @@
 """From the tensor operations of a trained policy to the layers that a problem holds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Matrices from MATLAB's and NumPy's files. Nothing in a file is unpickled."""
 
-from __future__ import annotations
-
 import math
 import zipfile
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """Writing a model from other tools into a problem's document: matrix files, python-control systems and SymPy."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -124,7 +122,7 @@ def _affine(a: Node, b: Node, keys: Keys) -> Node:
         rows = [row.items() if isinstance(row.value, list) else [row] for row in matrix.items()]
         if [len(row) for row in rows] != [len(names)] * len(states):
             matrix.fail(f"expected {len(states)} rows of {len(names)} numbers, found rows of {[*map(len, rows[:40])]}")
-        sums.append([" + ".join(filter(None, map(_term, row, names))) for row in rows])
+        sums.append([" + ".join(filter(None, map(_term, row, names, strict=True))) for row in rows])
     return _placed([" + ".join(filter(None, parts)) or "0" for parts in zip(*sums, strict=True)], a)
 
 

@@ -1,7 +1,5 @@
 """A controller from an ONNX file. The file is data: only the standard operators listed here are ever evaluated."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +55,7 @@ def read_onnx(path: Path, inputs: int, place: Node) -> list[Layer]:
             place.fail(f"the layer {name} is malformed, or does not fit the one before it: {str(error)[:200]}")
     try:
         return layering.finish(values[graph.output[0].name])
-    except (KeyError, UnsupportedError):
+    except KeyError, UnsupportedError:
         place.fail("no layer of a size within the limits computes the network's output")
 
 
@@ -104,7 +102,7 @@ def _results(layering: Layering, node: Any, operands: list[Any], versions: dict[
         if all(x.neurons is None for x in operands[:data]):
             return list(map(constant, values))
         moved = run([*map(layering.neurons, operands[:data]), *(x and x.value for x in operands[data:])])
-        return list(map(Tensor, values, moved))
+        return list(map(Tensor, values, moved, strict=True))
     except UnsupportedError:
         if varies:
             raise

@@ -1,7 +1,5 @@
 """A SymPy expression or condition as the text of a problem file. SymPy's own `str` rounds floats and writes e as E."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection
 from typing import Any, NoReturn

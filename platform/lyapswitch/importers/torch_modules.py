@@ -1,7 +1,5 @@
 """A controller from a torch module, by following one call of it, so that any `forward` of supported layers will do."""
 
-from __future__ import annotations
-
 import itertools
 import traceback
 from collections import Counter

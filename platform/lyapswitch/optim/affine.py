@@ -1,7 +1,5 @@
 """Uncertain affine models, z⁺ = A z + b + w: a ridge fit, and a bound on w from data that the fit never saw."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -16,8 +16,6 @@ The state z has three coordinates:
     surge       a fast less a slow running mean of log ‖g‖
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple

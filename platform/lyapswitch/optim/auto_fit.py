@@ -1,7 +1,5 @@
 """The fit of the auto presets' models to the closed loop's recent past."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -11,8 +11,6 @@ The report lists, for all tensors in turn: ‖g‖², g · m, ‖n‖, the fast 
 the first is not finite, nothing was changed.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Collecting the runs that the classic preset's models are fitted to."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 

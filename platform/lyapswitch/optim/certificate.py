@@ -15,8 +15,6 @@ Below, `maps[i, j]` stacks the G whose Gᵀ P G are summed in phase i's inequali
 problem is well conditioned.
 """
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Sequence

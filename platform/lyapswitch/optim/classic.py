@@ -1,7 +1,5 @@
 """The classic preset: it switches between whole update rules, and watches the loss."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass

@@ -1,7 +1,5 @@
 """The switching law that the presets share: observe, predict through the queued mode, queue the mode of least V."""
 
-from __future__ import annotations
-
 import logging
 from collections import deque
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """The cycle that the controller steers towards: a centre and a mode for each phase."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from functools import reduce

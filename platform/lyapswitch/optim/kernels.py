@@ -1,7 +1,5 @@
 """The auto preset's passes over flat arrays, compiled. Each does in one pass what takes torch several."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable
 from contextlib import suppress

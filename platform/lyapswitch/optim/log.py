@@ -1,7 +1,5 @@
 """A record of the latest steps, in bounded memory."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Reading what earlier releases saved. Each format has a list of steps, and step i turns version i + 1 into i + 2."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Everything that the controller knows: each mode's model, the cycle, and its certificate."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass

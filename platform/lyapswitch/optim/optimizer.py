@@ -1,7 +1,5 @@
 """The `torch.optim.Optimizer` that puts a preset and the controller together."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Sequence

@@ -8,8 +8,6 @@ It is near 0 for a step that only fitted its own batch, and negative for one tha
 under each rule, and the cycle's centres lie above its mean, so V is lower under the rule that is expected to gain more.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a preset supplies to the controller: its modes, its state, and how its models are fitted."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 

@@ -7,8 +7,6 @@ lies far from its optimum, so `boost` rises while the tensor keeps moving one wa
 tensors that overshoot to those that fall short. All live on the host, as plain floats in the parameter's state.
 """
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Sequence

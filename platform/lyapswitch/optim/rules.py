@@ -5,8 +5,6 @@ eigenvectors of a running mean of GᵀG by orthogonal iteration, in the paramete
 directions in which the inputs are largest, so the loss is sharpest along them.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

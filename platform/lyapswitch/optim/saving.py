@@ -5,8 +5,6 @@ bytes, it is a single leaf of any length to `torch.distributed.checkpoint`. That
 keep only what lies in the parameters' state, so the first parameter's state carries the same entry.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The work on the device that the presets share. On CUDA only `Parcel.open` makes the host wait."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -83,7 +81,7 @@ def adam_directions(slots: Sequence[Slot], skip: Tensor) -> list[Tensor]:
     """Advance Adam's moments, and return the step that it would take at a rate of 1.
 
     Where the scalar `skip` is true, the moments stay as they are and the steps are zero. Only CUDA's kernel is told
-    so. Other devices share the host's memory or may lack `found_inf` (Apple's, before torch 2.8), and the host asks.
+    so. Other devices share the host's memory, and the host asks.
     """
     directions = [torch.zeros_like(slot.gradient) for slot in slots]
     if not skip.is_cuda and skip.item():

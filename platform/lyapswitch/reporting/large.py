@@ -1,7 +1,5 @@
 """What the certificates for systems of many states say to their reader. Their volumes come from their shapes."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The volume and the extent of a set, from samples. These are estimates, and no part of any proof."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -49,7 +47,7 @@ def measure(excess: Excess, domain: Domain, uniform: np.ndarray) -> Measure:
             * np.linalg.cholesky(spread + 1e-14 * np.trace(spread) * np.eye(n) + 1e-290)
             * domain.scale[:, None]
         )
-        fits += arrived
+        fits += bool(arrived)
         noise = random.standard_normal((FINAL if fits > 3 else max(BATCH, 100 * n), n))
         points = mean + noise @ root.T
         log_weights = (noise**2).sum(axis=1) / 2 + np.log(np.diag(root)).sum() + n / 2 * math.log(2 * math.pi)

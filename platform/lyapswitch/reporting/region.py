@@ -1,7 +1,5 @@
 """A proved region: which states lie in it, how large it is, and what is claimed of it."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Iterable

@@ -1,11 +1,9 @@
 """What `certify`, `check` and `verify` return."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,8 +19,6 @@ if TYPE_CHECKING:
     from lyapswitch.falsification import Observation, Witness
     from lyapswitch.results.table import Table
     from lyapswitch.simulation.trajectory import Trajectory
-
-Proved = TypeVar("Proved", bound=Region)
 
 
 class Verdict(StrEnum):
@@ -70,7 +66,7 @@ class Round:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Generic[Proved]):
+class Result[Proved: Region]:
     """A verdict with its certificate or witness.
 
     `reason` says why the verdict is not better: what resisted, or why there is only a bound, and what to try.

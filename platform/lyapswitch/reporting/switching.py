@@ -1,7 +1,5 @@
 """What a certificate with a switching law says to its reader."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A folder of results, on the local disk or behind any URI that pyarrow knows. pyarrow loads with the first one."""
 
-from __future__ import annotations
-
 import copy
 import os
 import posixpath

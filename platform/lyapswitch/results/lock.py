@@ -5,8 +5,6 @@ the folder: of two runs, at least one sees the other's claim, and withdraws. The
 A claim lapses when its process has ended or, which is all that another machine can see, when it is not renewed.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import random

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SUMMARY_FILE = "summary.parquet"
 
 
-def _remote(uri: str | os.PathLike[str]) -> "Folder":
+def _remote(uri: str | os.PathLike[str]) -> Folder:
     from lyapswitch.results.folder import Folder
 
     return Folder(uri)

@@ -1,7 +1,5 @@
 """What a simulation needs in each mode: the surfaces that matter there, and which side of each a point is on."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -80,7 +78,10 @@ def _with_room(system: System) -> Domain:
         return domain
     sizes = np.repeat(domain.scale, 2).tolist()
     room = [number(1e-7 * size) * int(wall in ends) for size, wall in zip(sizes, walls, strict=True)]
-    return Domain(tuple(map(operator.sub, domain.low, room[::2])), tuple(map(operator.add, domain.high, room[1::2])))
+    return Domain(
+        tuple(map(operator.sub, domain.low, room[::2], strict=True)),
+        tuple(map(operator.add, domain.high, room[1::2], strict=True)),
+    )
 
 
 class Atlas:

@@ -4,8 +4,6 @@ The method is Dormand and Prince's 5(4) pair. It reads tapes, so a new system co
 each kink of the field (abs, min, max), so that no feature between two kinks is stepped over, however thin.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

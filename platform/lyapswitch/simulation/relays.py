@@ -1,7 +1,5 @@
 """The field of a mode that reads `sign`, on each side of the surfaces on which it jumps, and along them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 

@@ -1,7 +1,5 @@
 """One run of a switched system, from decision to decision."""
 
-from __future__ import annotations
-
 import itertools
 from collections import deque
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Simulating a switched system under the same rules that the proofs assume."""
 
-from __future__ import annotations
-
 import functools
 import math
 import numbers

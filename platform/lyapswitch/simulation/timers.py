@@ -1,7 +1,5 @@
 """When a run may switch, and when it must."""
 
-from __future__ import annotations
-
 import math
 
 from lyapswitch.core.model.system import System

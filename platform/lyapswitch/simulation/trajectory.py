@@ -1,7 +1,5 @@
 """The record of one run of a switched system."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """The points of a survey: problems, and a grid over their parameters."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import json
@@ -73,6 +71,6 @@ def _number(name: str, text: float | str) -> float:
     try:
         if math.isfinite(value := float(text)):
             return value
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"the values of '{name}' must be finite numbers, not '{text}'; {_FORM}")

@@ -1,7 +1,5 @@
 """The page about a survey's folder."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter
 from functools import partial

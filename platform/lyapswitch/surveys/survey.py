@@ -3,8 +3,6 @@
 Each point is solved in one process, and the points share the actors. Only the driver writes.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os

@@ -1,7 +1,5 @@
 """What a study runs, and the YAML file that says so."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -9,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lyapswitch.core import documents
 from lyapswitch.core.documents import Node
@@ -26,8 +24,6 @@ MAX_HIDDEN = 65_536
 MAX_EXAMPLES = 100_000_000
 MAX_SHOCKS = 20
 MAX_GRID_STEPS = 10**9
-
-T = TypeVar("T")
 
 
 def rounded(rate: float) -> float:
@@ -113,7 +109,7 @@ def _whole(node: Node, lowest: int, highest: int) -> int:
     return int(value)
 
 
-def _several(node: Node, read: Callable[[Node], T], most: int, fewest: int = 1) -> tuple[T, ...]:
+def _several[T](node: Node, read: Callable[[Node], T], most: int, fewest: int = 1) -> tuple[T, ...]:
     items = [node] if isinstance(node.value, str) else node.items()
     if not fewest <= len(items) <= most:
         node.fail(f"give between {fewest} and {most:,} values, not {len(items):,}")

@@ -1,7 +1,5 @@
 """A study's examples, as arrays that Ray's object store shares without copying."""
 
-from __future__ import annotations
-
 import socket
 from dataclasses import dataclass, replace
 from pathlib import Path

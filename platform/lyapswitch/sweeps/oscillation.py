@@ -4,8 +4,6 @@ On a quadratic, gradient descent has g⁺ = (I − ηH)g, so the map fitted to t
 directions give eigenvalues near +1 at any rate, so only those with a negative real part count.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor, nn

@@ -1,7 +1,5 @@
 """The queue of jobs: what the store lacks, topped up as each round of a search ends."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections import Counter, deque

@@ -1,7 +1,5 @@
 """Thresholds estimated from pilot runs. Nothing here can see a trial or its label."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Iterable, Iterator

@@ -5,8 +5,6 @@ Each finished job is written to `journal/` at once, its own row last, so a job w
 A job that has lost any of its rows to a damaged file is run again too.
 """
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -218,6 +216,6 @@ def read_study(folder: Folder) -> dict[str, Any]:
     try:
         (row,) = rows
         set(json.loads(row["config"])["refine"])
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except KeyError, TypeError, ValueError, RecursionError:
         raise InputError(f"{folder / STUDY.file}: is damaged; it should hold one row with a JSON config") from None
     return row

@@ -1,7 +1,5 @@
 """The whole study, from a config to a folder of results."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A training task: data, a network and a loss, with the start and the batches that a seed fixes."""
 
-from __future__ import annotations
-
 import warnings
 import zlib
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """One training run, watched for instability and stopped once it has plainly failed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Running a plan on Ray Tune. Tune places the jobs on reused actors; the store, not Tune, remembers them."""
 
-from __future__ import annotations
-
 import logging
 import math
 import os

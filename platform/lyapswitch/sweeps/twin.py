@@ -5,8 +5,6 @@ Twins at w ± εv that meet the same batch have gradients that differ by 2εHv, 
 Differences of gradients need no second derivative, so they work for any model that trains.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

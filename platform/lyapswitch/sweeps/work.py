@@ -1,7 +1,5 @@
 """What a worker does with one job: run it, and turn what happened into rows."""
 
-from __future__ import annotations
-
 import json
 import platform
 import time

@@ -1,7 +1,5 @@
 """Checkpoints of a long certification, from which the same command carries on."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -44,7 +42,7 @@ class Checkpoint:
         """
         try:
             data = self.folder.read_bytes(self.name)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         try:
             content = json.loads(data)
@@ -57,7 +55,7 @@ class Checkpoint:
             self._state = content["state"]
         except InputError:
             raise
-        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        except AttributeError, KeyError, RecursionError, TypeError, ValueError:
             aside = f"{self.name}.{hashlib.sha256(data).hexdigest()[:8]}.damaged"
             self.folder.move(self.name, aside)
             say(f"{self.folder / self.name} is damaged or is another run's; it is now {aside}. Starting afresh")

@@ -1,7 +1,5 @@
 """The counterexample-guided loop: learn, verify, and learn from what the verifier finds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple

@@ -1,7 +1,5 @@
 """`certify`: from a problem to a verdict."""
 
-from __future__ import annotations
-
 import functools
 import pkgutil
 from collections.abc import Mapping

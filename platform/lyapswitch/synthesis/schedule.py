@@ -1,7 +1,5 @@
 """Which candidates to try, cheapest first."""
 
-from __future__ import annotations
-
 import math
 import pkgutil
 from collections.abc import Iterator, Sequence

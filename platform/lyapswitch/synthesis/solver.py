@@ -1,7 +1,5 @@
 """What `certify` needs of the code that answers one kind of question."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 

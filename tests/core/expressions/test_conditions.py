@@ -76,7 +76,7 @@ def test_elimination_agrees_with_an_smt_solver():
             *weights, constant = (rng.choice([-3, -1, 0, 0, 1, 2]) for _ in range(4))
             relation, scale = rng.choice(["<", "<", "<=", "<=", "=="]), Fraction(1, rng.randint(1, 7))
             atoms.append(Atom(combine(zip(weights, (X, Y, Z), strict=True), constant) * scale, relation))
-            solver.add(SIGNS[relation](sum(map(operator.mul, weights, reals)) + constant, 0))
+            solver.add(SIGNS[relation](sum(map(operator.mul, weights, reals, strict=True)) + constant, 0))
         verdicts.append(contradictory(atoms))
         assert verdicts[-1] == (solver.check() == z3.unsat)
     assert 50 < sum(verdicts) < 200

@@ -74,7 +74,7 @@ def test_a_seed_fixes_the_result_and_torch_is_left_as_it_was():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.no_grad():
         first, second = (learner_for(ls.Problem(**EASY)).propose()[0] for _ in range(2))
-    assert all(map(np.array_equal, first.weights, second.weights))
+    assert all(map(np.array_equal, first.weights, second.weights, strict=True))
     assert torch.equal(state, torch.get_rng_state())
     assert threads == torch.get_num_threads()
 

@@ -4,8 +4,6 @@ A sum of k products, added in any order, is off by at most (k + 2)·UNIT times t
 underflow. LAPACK only ever suggests: each factor or eigenvalue that it returns is checked by these products.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -45,7 +45,7 @@ def is_zero(expr: Expr) -> bool:
     try:
         if not abs(interpret(expr, math, float, lambda node: 0.61 + 0.07 * math.sin(node.data))) <= 1e-7:
             return False
-    except (ArithmeticError, ValueError):  # undefined or vast, where SymPy would take 1/∞ for zero, or never finish
+    except ArithmeticError, ValueError:  # undefined or vast, where SymPy would take 1/∞ for zero, or never finish
         return False
     if _expanded_terms(expr) > 10_000:
         return False

@@ -1,7 +1,5 @@
 """Formulas, always as a union of conjunctions of atoms, and exact reasoning on their linear structure."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -4,19 +4,16 @@ Equal expressions are one object, and sums are kept flat and sorted, so `a - a` 
 Every simplification here is an identity over the reals, wherever the original is defined.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T")
 Rational = Fraction | int
 WIDEST_EXACT = 12  # terms of a neuron that is multiplied out as fractions
 
@@ -163,7 +160,7 @@ def total(terms: Iterable[Expr]) -> Expr:
 
 
 def dot(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
-    return total(map(product, left, right))
+    return total(map(product, left, right, strict=True))
 
 
 def affine(weights: np.ndarray, args: Sequence[Expr], bias: float = 0.0) -> Expr:
@@ -258,7 +255,7 @@ def walk(roots: Iterable[Expr]) -> list[Expr]:
     return list(done)
 
 
-def fold(roots: Sequence[Expr], rule: Callable[[Expr, list[T]], T]) -> list[T]:
+def fold[T](roots: Sequence[Expr], rule: Callable[[Expr, list[T]], T]) -> list[T]:
     """Compute `rule(node, results of its arguments)` up the graph, and return the roots' results."""
     results: dict[Expr, T] = {}
     for node in walk(roots):

@@ -4,8 +4,6 @@ Sums, products and leaves are the structure of the graph, and every reader of it
 node it looks here. An operator with no entry is an error in Python, and NaN in compiled code.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction

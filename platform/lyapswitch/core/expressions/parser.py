@@ -1,7 +1,5 @@
 """From the user's text to expressions and conditions. The text is parsed, never executed."""
 
-from __future__ import annotations
-
 import functools
 import math
 import re

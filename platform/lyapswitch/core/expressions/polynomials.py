@@ -1,7 +1,5 @@
 """Multiplying an expression out about the origin, so that terms which cancel are seen to cancel."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable

@@ -82,7 +82,7 @@ def stored_array(value: Any, name: str, *shape: int | None) -> np.ndarray:
     """A finite array of that shape, in which None is any length."""
     try:
         array = np.array(value)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         array = np.array(None)
     fits = array.ndim == len(shape) and all(want in (None, has) for want, has in zip(shape, array.shape, strict=True))
     if not (fits and array.size and array.dtype.kind in "if" and np.isfinite(array).all()):
@@ -123,6 +123,6 @@ def decode(data: Any, n: int, offsets: bool = False) -> Function:
         case {"kind": "expression", "nodes": list(rows)} if 0 < len(rows) <= MAX_WEIGHTS:
             try:
                 return Symbolic(_decode_expression(rows, n))
-            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            except ArithmeticError, AttributeError, LookupError, TypeError, ValueError:
                 raise InputError("'nodes' must be those of a smooth expression in the states") from None
     raise InputError("a function must be a quadratic, a polynomial, an expression or a network, with all its parts")

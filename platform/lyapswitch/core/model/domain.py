@@ -1,7 +1,5 @@
 """The part of the state space in which things are proved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Reading a plant's inputs and its controllers, and closing the loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Homogeneous systems: those whose motions, scaled by any positive number, are motions again."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction

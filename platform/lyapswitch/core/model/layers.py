@@ -4,8 +4,6 @@ A layer computes activation(weights · v + bias), where v is the output of the l
 layers in its `from`, end to end. Layer 0 is what the network reads. Every weight is a double, and means exactly itself.
 """
 
-from __future__ import annotations
-
 import base64
 import zlib
 from collections.abc import Callable, Sequence
@@ -76,7 +74,7 @@ class Layer:
         if self.activation == "leaky_relu":
             return [_leaky(z, Fraction(self.slope or 0)) for z in values]
         if self.low is not None and self.high is not None:
-            return list(map(_clip, values, self.low.tolist(), self.high.tolist()))
+            return list(map(_clip, values, self.low.tolist(), self.high.tolist(), strict=True))
         return list(map(_PLAIN[self.activation], values) if self.activation else values)
 
 
@@ -116,7 +114,7 @@ def _array(node: Node, size: int, rows: bool = False, infinite: bool = False) ->
             array = array.reshape((-1, size) if rows else size) if stream.eof else np.zeros(0)
         else:
             array = np.array(node.plain(), float)
-    except (ValueError, TypeError, zlib.error):
+    except ValueError, TypeError, zlib.error:
         array = np.zeros(0)
     if array.shape[rows:] != (size,) or not 1 <= len(array) <= MAX_WIDTH:
         shape = f"from 1 to {MAX_WIDTH} rows of {size} numbers" if rows else f"{size} numbers, one a neuron"

@@ -1,7 +1,5 @@
 """A field in Lur'e form: a matrix, and nonlinear terms that each read a few linear combinations of the states."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The norm in which distances from the origin are measured, so that a ball need not mix amps with volts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

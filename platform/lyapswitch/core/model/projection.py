@@ -4,8 +4,6 @@ Its coordinates are the expressions that must tend to zero, and whatever drives 
 complete them to a basis. One that the coordinates' motion still reads is replaced by a parameter with a range.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction

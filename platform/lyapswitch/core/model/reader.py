@@ -1,7 +1,5 @@
 """Reading a system from a problem's document, and checking it."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Sequence

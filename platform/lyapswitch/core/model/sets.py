@@ -1,7 +1,5 @@
 """The closed sets on which things are proved."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass, replace
 from fractions import Fraction

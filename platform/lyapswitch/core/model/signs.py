@@ -1,7 +1,5 @@
 """Reading `sign`. Each sign is a variable with the range [−1, 1], which `System.pieces` ties to its argument."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from lyapswitch.core.documents import Node

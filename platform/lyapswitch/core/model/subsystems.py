@@ -1,7 +1,5 @@
 """A system as a network: each subsystem has a few states, and reads the others only through signals."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -76,13 +74,13 @@ def subsystem(states: tuple[int, ...], fields: dict[str, Vector], n: int, parame
             own = combine(((weight, new) for weight, old, new in terms if not foreign(old)), constant)
             others = [(old.data, weight) for weight, old, _ in terms if weight and foreign(old)]
             return own + read(others) if others else own
-        return rebuild(node.op, list(map(resolved, node.args, args)), node.data)
+        return rebuild(node.op, list(map(resolved, node.args, args, strict=True)), node.data)
 
     def resolved(old: Expr, new: Expr) -> Expr:
         return read([(old.data, Fraction(1))]) if foreign(old) else new
 
     distinct = {tuple(field[i] for i in states): name for name, field in reversed(fields.items())}
-    own = {name: tuple(map(resolved, rows, fold(rows, rule))) for rows, name in distinct.items()}
+    own = {name: tuple(map(resolved, rows, fold(rows, rule), strict=True)) for rows, name in distinct.items()}
     if len(signals) > MAX_SIGNALS:
         raise InputError(f"a subsystem reads more signals from the others than the limit of {MAX_SIGNALS}")
     return Subsystem(states, own, list(signals))

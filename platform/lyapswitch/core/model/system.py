@@ -1,7 +1,5 @@
 """A switched system: its variables, modes and switches. It knows nothing of what is asked of it."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Mapping

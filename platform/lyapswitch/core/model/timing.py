@@ -1,7 +1,5 @@
 """Reading `dwell`: the least time between switches, an average dwell time, or the limits on each stay in a mode."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import replace
 

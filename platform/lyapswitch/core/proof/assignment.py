@@ -4,8 +4,6 @@ A question builds its conditions from the `sites`, `flows` and `moves` listed he
 dwell times are handled once, for every question.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple

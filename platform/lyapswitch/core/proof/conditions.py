@@ -1,7 +1,5 @@
 """Conditions on unknown functions, and the obligations that they become once the functions are chosen."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple

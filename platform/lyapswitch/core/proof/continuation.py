@@ -3,8 +3,6 @@
 This is the condition `exit` of docs/proofs.md. It concerns the system alone.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 

@@ -4,8 +4,6 @@ A box is a row: its low ends, its high ends (for `query.variables`), its depth a
 exactly, and a box at depth d weighs 2^−d of a root, so exact sums of weights show that nothing was lost or doubled.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol

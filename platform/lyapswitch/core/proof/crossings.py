@@ -1,7 +1,5 @@
 """Switches that no motion can make use of, because both modes carry the state across their boundary the other way."""
 
-from __future__ import annotations
-
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import Atom, Formula, both, closure, compare, either, for_some_values
 from lyapswitch.core.model.system import Switch, System

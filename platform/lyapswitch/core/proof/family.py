@@ -1,7 +1,5 @@
 """Multiple Lyapunov functions: the functions, which of them serves each mode, and their stored form."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Resets that leave some states unmoved. V need not fall at them, if the mode flows on where they are idle."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 from lyapswitch.core.expressions.calculus import derivative

@@ -1,7 +1,5 @@
 """What a verifier is asked: an obligation as it stands, or lemmas that imply it and are easier to prove."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

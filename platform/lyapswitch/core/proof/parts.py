@@ -3,8 +3,6 @@
 Both kinds have the quantity 1, so a prover that does not know them fails them.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Deciding lists of obligations."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """Boxes that hold every motion from each of many boxes, for any course of the parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

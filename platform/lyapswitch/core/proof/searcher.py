@@ -1,7 +1,5 @@
 """Running a search in this process."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import Protocol

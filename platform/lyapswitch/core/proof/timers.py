@@ -1,7 +1,5 @@
 """Every rule on the timing of switches, as one more state: a clock in continuous time, and a counter in discrete."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

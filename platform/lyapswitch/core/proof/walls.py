@@ -1,7 +1,5 @@
 """Where a motion can leave the domain. A wall limits a region only there."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The conditions on barriers and ranking functions. docs/safety.md has the lemmas that they serve."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -5,8 +5,6 @@ that a tiny box round the answer holds a solution. Its coordinates are then cons
 fields are written as f(x* + y) − f(x*), which is zero at y = 0 by construction.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -151,7 +149,7 @@ def _solve(system: System, equations: Sequence[Expr], reach: float, share: Expr 
                 continue
             solution = substitute([values.get(x.data, x) for x in unknowns], found)
             substitute(equations, {x.data: value for x, value in zip(unknowns, solution, strict=True)})  # no pole
-        except (ZeroDivisionError, np.linalg.LinAlgError):
+        except ZeroDivisionError, np.linalg.LinAlgError:
             continue
         point = tuple(solution[: system.n])
         gaps = [*system.domain.walls(point), *([-solution[-1], solution[-1] - 1] if share else [])]

@@ -3,8 +3,6 @@
 A linear system has a norm for its proof, and any other has Lyapunov functions. See docs/growth-rates.md.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -118,7 +116,7 @@ class NormProof(RateProof):
         try:
             with precision(len(self.norms)), np.errstate(all="ignore"):
                 return excess(self.norms, graph_in(self.system, self.basis).arcs(self.rate, self.piece))
-        except (ZeroDivisionError, NotLinearError):
+        except ZeroDivisionError, NotLinearError:
             return math.nan
 
     def obligations(self) -> list[Obligation]:

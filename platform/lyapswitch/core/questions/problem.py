@@ -1,7 +1,5 @@
 """A problem: a system, and a question about it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What every question and every proof has. Nothing that reads these knows a question by name."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self

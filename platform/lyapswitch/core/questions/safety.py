@@ -3,8 +3,6 @@
 The conditions are those of the theorem in docs/safety.md.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

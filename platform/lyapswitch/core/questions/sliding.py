@@ -1,7 +1,5 @@
 """Convergence to a sliding equilibrium: motions reach the switching surface, and then converge along it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from lyapswitch.core.expressions.calculus import jacobian

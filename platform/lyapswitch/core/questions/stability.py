@@ -3,8 +3,6 @@
 The conditions are those of the first theorem in docs/proofs.md. The system is taken about the equilibrium.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Ultimate bounds: a level set in which every motion ends up, and the box that holds it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, NamedTuple
 

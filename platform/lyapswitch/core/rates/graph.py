@@ -4,8 +4,6 @@ Guards, `where` and an average dwell time are left out, which only adds motions.
 norm of its source to that of its target, then no motion outgrows the claim.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterator

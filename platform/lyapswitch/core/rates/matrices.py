@@ -1,7 +1,5 @@
 """The matrices of linear fields and resets: exactly, over the ranges of the parameters, and as balls."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator

@@ -4,8 +4,6 @@ The gain of an arc is the norm of its matrix or, for a flow, the logarithmic nor
 A bound that fails comes out as NaN or infinite.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Ball arithmetic, in which every comparison that comes out true is true. Only the confirmations import it."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Deciding conditions at a point that lies on a switching surface, where rounding alone could never settle them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Growth that depends on the direction of the state: cycles and rays of the tangent system."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

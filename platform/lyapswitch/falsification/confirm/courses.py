@@ -1,7 +1,5 @@
 """A motion from one start, as a witness states it, and the rules on the times of its switches."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from typing import Any, NamedTuple
 

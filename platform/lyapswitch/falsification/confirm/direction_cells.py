@@ -5,8 +5,6 @@ a run can reach if it switches only when it must, and the least factor by which 
 can always go on, and it grows without end if every path of some one length has a product of factors over 1.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

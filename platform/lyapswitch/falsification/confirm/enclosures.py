@@ -1,7 +1,5 @@
 """Sets of states, and their images under functions that may have kinks (abs, min, max)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple

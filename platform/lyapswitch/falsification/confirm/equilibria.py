@@ -1,7 +1,5 @@
 """Other equilibria, and in discrete time periodic points."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Proving that a motion fails in a finite time, by enclosing it from its start. docs/safety.md has the argument."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial

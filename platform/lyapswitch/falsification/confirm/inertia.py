@@ -1,7 +1,5 @@
 """Growth of a large product of matrices, shown in doubles with proved errors, where long numbers would be slow."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 

@@ -5,8 +5,6 @@ variational equation carries the rest of the set, as in Lohner's method. Between
 ends just before one; short steps of the first order, which need only a Lipschitz field, then cross it.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The proof of each kind of witness, and what they all require of the problem."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -114,5 +112,5 @@ def confirmed(tangent: Tangent, claim: Claim) -> bool:
     try:
         with np.errstate(all="ignore"):
             return bool(CONFIRMATIONS[claim.kind](tangent.confined if claim.kind in DIRECTED else tangent, claim))
-    except (ArithmeticError, InputError, NoExpansionError, np.linalg.LinAlgError):
+    except ArithmeticError, InputError, NoExpansionError, np.linalg.LinAlgError:
         return False

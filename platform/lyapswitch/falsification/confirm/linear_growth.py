@@ -1,7 +1,5 @@
 """Growth that needs no help from the state: an unstable linearisation, or a cycle of switches run by the clock."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from lyapswitch.falsification.confirm.tangent import Tangent, floats

@@ -5,8 +5,6 @@ by degree, W = Q + … is chosen so that its change along the mode is c·Q^k and
 manifold W measures the distance from x*, so the first c that is not zero decides.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Modes whose linearisation decides nothing, or that have none, and which still do not bring the state to x*."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 from lyapswitch.core.expressions.calculus import jacobian

@@ -4,8 +4,6 @@ The validated integrator encloses the return map over a box of starts and switch
 box into itself, Brouwer's theorem puts an exact solution in it. The map need only be continuous, so kinks do no harm.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 

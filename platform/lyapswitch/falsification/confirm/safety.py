@@ -1,7 +1,5 @@
 """The proof of each kind of witness against a question of safety or reachability."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np
@@ -121,7 +119,7 @@ def confirmed(question: Safety, course: Course) -> bool:
             from lyapswitch.falsification.confirm import finite_runs
 
             return finite_runs.confirm(question, course)
-    except (ArithmeticError, InputError):
+    except ArithmeticError, InputError:
         return False
 
 

@@ -1,7 +1,5 @@
 """Sliding motion that never reaches x*: it grows along a ray or a spiral, or it stops at another point."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative

@@ -1,7 +1,5 @@
 """The system as it looks from very near x*: linear fields and resets, and cones for guards and `where`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -57,7 +55,7 @@ class Tangent:
         try:
             order, form = self.system.expansion.leading(expr)
             (limit,) = substitute([form], {self.system.radius.data: ZERO})
-        except (NoExpansionError, ZeroDivisionError):
+        except NoExpansionError, ZeroDivisionError:
             return None
         remainders = {node for node in walk([limit]) if node.op is Op.UNKNOWN} - set(walk(self.system.origin))
         return None if remainders else (float(order), limit)

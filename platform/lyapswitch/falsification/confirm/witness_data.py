@@ -1,7 +1,5 @@
 """What a witness asserts, and the rules of switching that every assertion must keep."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

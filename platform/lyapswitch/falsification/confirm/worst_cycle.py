@@ -1,7 +1,5 @@
 """Lower bounds on the growth rate: from a cycle of switches, or from instability once that rate is taken out."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Looking for closed orbits: of one mode, at every scale and in both directions of time, and of the switched system."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

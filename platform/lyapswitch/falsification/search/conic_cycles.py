@@ -1,7 +1,5 @@
 """Looking for growth that depends on the direction of the state, in the tangent system."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How hard a search for a witness looks."""
 
-from __future__ import annotations
-
 import time
 from typing import NamedTuple
 

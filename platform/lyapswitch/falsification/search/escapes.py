@@ -1,7 +1,5 @@
 """Looking for an escape: growth without end in a system that looks the same at every scale. This proves nothing."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Mapping
 

@@ -1,7 +1,5 @@
 """Runs under policies that try to keep the state away from x*, and the cycles that they seem to repeat."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 

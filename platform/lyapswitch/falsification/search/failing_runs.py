@@ -1,7 +1,5 @@
 """Looking for a motion that fails, by evolving scripts, and writing it as a course that can be proved."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Looking for other equilibria, and in discrete time for periodic points, by Newton's method."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Simulated motions of a safety question, and how near each comes to failing. Nothing here is a proof."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cached_property

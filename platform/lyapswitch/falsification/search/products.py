@@ -1,7 +1,5 @@
 """Searching for a cycle of switches, run by the clock, whose product of matrices expands."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

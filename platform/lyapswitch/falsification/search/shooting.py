@@ -1,7 +1,5 @@
 """Refining a guess at a periodic motion by Newton's method on the simulator. This proves nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

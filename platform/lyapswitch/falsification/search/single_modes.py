@@ -1,7 +1,5 @@
 """Looking for a mode that is unstable on its own: by its linearisation or, if that is neutral, by its other terms."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from fractions import Fraction

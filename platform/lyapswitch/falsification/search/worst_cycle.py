@@ -1,7 +1,5 @@
 """Searching for the cycle of switches that grows fastest, in floating point."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """A certificate's functions and controllers as MathML, which a browser shows with no script or font from elsewhere."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple

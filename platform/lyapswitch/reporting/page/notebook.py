@@ -1,7 +1,5 @@
 """What a notebook shows of a result, a certificate or a witness."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from matplotlib.figure import Figure

@@ -1,7 +1,5 @@
 """Filling in the templates."""
 
-from __future__ import annotations
-
 import base64
 import functools
 from collections.abc import Callable

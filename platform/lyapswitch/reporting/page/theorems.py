@@ -1,7 +1,5 @@
 """The theorem behind a certificate, and what it assumes of the system, in words."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from lyapswitch.core.expressions.formulas import ALWAYS

@@ -1,7 +1,5 @@
 """What a picture shows of a controller, and of a switching law."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

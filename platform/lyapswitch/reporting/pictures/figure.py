@@ -1,7 +1,5 @@
 """The picture of a result: a panel for each mode, with what was proved or what refutes it."""
 
-from __future__ import annotations
-
 import io
 import itertools
 import math

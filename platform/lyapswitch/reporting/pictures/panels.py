@@ -1,7 +1,5 @@
 """What is drawn in each panel of the picture."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Which pairs of states a picture shows."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """The projection of a region onto a plane: at each point, the least V over the states that are not shown."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sets as paths in a plane through x*."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 
@@ -45,7 +43,7 @@ class View:
     def below(self, values: np.ndarray, level: float = 0.0) -> Path:
         """The part of the plane where the values, one for each row of `y`, are under the level."""
         outlines, codes = self._contours(values).filled(-np.inf, level)  # type: ignore[misc]
-        return Path.make_compound_path(*map(Path, outlines, codes))  # type: ignore[arg-type]
+        return Path.make_compound_path(*map(Path, outlines, codes, strict=True))  # type: ignore[arg-type]
 
     def lines(self, values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
         """Level curves as rows of points, with a row of NaN after each curve."""

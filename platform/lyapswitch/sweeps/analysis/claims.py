@@ -29,7 +29,7 @@ class Interval(NamedTuple):
     seeds: int
 
     @classmethod
-    def over(cls, values: pd.Series, ratio: bool) -> "Interval":
+    def over(cls, values: pd.Series, ratio: bool) -> Interval:
         """A `ratio` is averaged in logs. Anything else is a share, between 0 and 1."""
         values = values.dropna().astype(float)
         if len(values) < 2:

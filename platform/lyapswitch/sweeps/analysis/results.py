@@ -1,7 +1,5 @@
 """A finished study's tables as DataFrames."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

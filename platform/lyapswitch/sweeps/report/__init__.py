@@ -1,7 +1,5 @@
 """One self-contained HTML page about a finished study."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math

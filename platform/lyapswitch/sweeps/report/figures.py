@@ -1,7 +1,5 @@
 """The study's plots. Only the built-in methods are drawn, so no text from a file reaches matplotlib's parser."""
 
-from __future__ import annotations
-
 import itertools
 
 import pandas as pd

@@ -1,7 +1,5 @@
 """From a question about a plant with no controller to a certificate of one of its closed loops."""
 
-from __future__ import annotations
-
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.errors import InputError

@@ -1,7 +1,5 @@
 """The closed loops of one plant, proved one after another in one session."""
 
-from __future__ import annotations
-
 import math
 import time
 from typing import Any

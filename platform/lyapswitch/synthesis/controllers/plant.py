@@ -1,7 +1,5 @@
 """A plant whose inputs have no controller: its inputs at rest, its linearisation, and its closed loops."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property

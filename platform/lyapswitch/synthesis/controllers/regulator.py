@@ -1,7 +1,5 @@
 """Linear-quadratic regulators for a plant's linearisation, and the reason if there can be none."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np
@@ -42,7 +40,7 @@ def _gain(a: np.ndarray, b: np.ndarray, speed: float, effort: float, discrete: b
                     return b.T @ linalg.solve_continuous_are(a - shift * identity, b, identity, weight) / effort
                 cost = linalg.solve_discrete_are(a / (1 + shift), b, identity, weight)
                 return np.linalg.solve(weight + b.T @ cost @ b, b.T @ cost @ a)
-        except (np.linalg.LinAlgError, ValueError):
+        except np.linalg.LinAlgError, ValueError:
             continue
     return 0 * b.T
 

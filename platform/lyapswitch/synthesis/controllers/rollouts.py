@@ -4,8 +4,6 @@ The runs are rough: they hold or change the mode at random where it may be activ
 They only choose which closed loops the solver sees.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

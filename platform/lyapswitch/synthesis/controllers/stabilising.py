@@ -1,7 +1,5 @@
 """A feedback for a question of stability: a regulator, then linear and neural feedback trained together with V."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

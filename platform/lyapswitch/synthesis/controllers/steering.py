@@ -1,7 +1,5 @@
 """A feedback for a question of safety: regulators and tuned laws are tried by simulation, and the best are proved."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from fractions import Fraction
 

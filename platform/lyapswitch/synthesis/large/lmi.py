@@ -5,8 +5,6 @@ use. It is built and factorised while that is cheap, and beyond that solved by c
 The directions are Nesterov and Todd's.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -175,13 +173,16 @@ class Programme:
         barrier, centring = start, 0.5
         for _ in range(MOST_STEPS):
             try:
-                inverses, scalings = zip(*map(_scaling, slacks, duals), strict=True)
+                inverses, scalings = zip(*map(_scaling, slacks, duals, strict=True), strict=True)
                 aims = [(max(centring * barrier, floor) + w) * S for S, w in zip(inverses, weights, strict=True)]
                 move = self._newton(scalings)(objective + self._adjoint(aims))
                 changes = list(self._linear(move))
                 turns = [aim - Z - W @ D @ W for aim, Z, W, D in zip(aims, duals, scalings, changes, strict=True)]
-                primal, dual = min(map(_step, slacks, changes)), min(map(_step, duals, turns))
-            except (np.linalg.LinAlgError, ValueError):  # too near the boundary for doubles
+                primal, dual = (
+                    min(map(_step, slacks, changes, strict=True)),
+                    min(map(_step, duals, turns, strict=True)),
+                )
+            except np.linalg.LinAlgError, ValueError:  # too near the boundary for doubles
                 return
             x, duals = x + primal * move, [Z + dual * turn for Z, turn in zip(duals, turns, strict=True)]
             slacks = self.values(x)

@@ -1,7 +1,5 @@
 """The search for a proof by matrix inequalities: over the functions, the dwell time and the sectors' reach."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace

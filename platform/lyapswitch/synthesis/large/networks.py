@@ -4,8 +4,6 @@ A subsystem that reaches further disturbs its neighbours more. Sequential linear
 the sum of the logarithms of the volumes, with sparse constraints, so a step costs about the same for each subsystem.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 

@@ -3,8 +3,6 @@
 The unknowns are Q = P⁻¹ and the multipliers' inverses, in which the inequalities and the volume are all convex.
 """
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterator, Mapping
@@ -40,7 +38,7 @@ def lyapunov(matrix: np.ndarray, discrete: bool) -> np.ndarray | None:
                 solution = linalg.solve_continuous_lyapunov(matrix, -identity)
         solution = (solution + solution.T) / 2
         np.linalg.cholesky(solution)
-    except (np.linalg.LinAlgError, ValueError):
+    except np.linalg.LinAlgError, ValueError:
         return None
     return solution / np.diag(solution).mean() if np.isfinite(solution).all() else None
 

@@ -1,7 +1,5 @@
 """One subsystem's function while it is being shaped: a form H, and how well it meets its conditions on samples."""
 
-from __future__ import annotations
-
 import itertools
 from typing import NamedTuple
 

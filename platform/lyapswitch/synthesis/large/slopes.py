@@ -1,7 +1,5 @@
 """Sector bounds of a mode's nonlinear terms, estimated from samples. The verifier proves them later."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

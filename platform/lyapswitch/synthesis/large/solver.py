@@ -1,7 +1,5 @@
 """Which way a stability question is tried: by boxes in all its states, by its structure, or both."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import time

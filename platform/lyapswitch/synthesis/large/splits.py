@@ -1,7 +1,5 @@
 """Finding the subsystems of a network from its linearisation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -27,7 +25,7 @@ def splits(jacobians: np.ndarray, scale: np.ndarray, discrete: bool) -> Iterator
     strength[strength < 1e-7 * strength.max()] = 0.0  # finite differences of a nonlinear term
     mutual = np.sqrt(strength * strength.T)  # this does not depend on the units
     seen = set()
-    loop = np.bincount(csgraph.connected_components(strength > 0, connection="strong")[1]).max()
+    loop = int(np.bincount(csgraph.connected_components(strength > 0, connection="strong")[1]).max())
     for most in [loop] if loop <= MAX_OWN_STATES else range(2, MAX_OWN_STATES + 1):
         for links in (strength,) if loop <= most else (mutual, strength):
             split = tuple(sorted(_loops(links, np.arange(len(scale)), most)))

@@ -5,8 +5,6 @@ implies it: dV/dt + λV < 0 along each flow, and V⁺ − γV < 0 at each move, 
 V ≥ target − u, the set lies where the target is at most u. The least u is found for each λ of a line search.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple

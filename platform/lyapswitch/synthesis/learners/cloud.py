@@ -1,7 +1,5 @@
 """Samples of a region that may be any size or shape, from a normal distribution that follows it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

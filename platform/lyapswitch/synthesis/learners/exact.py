@@ -5,8 +5,6 @@ states unmoved. The weights are sought in the exact null space of those terms, a
 them without rounding.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

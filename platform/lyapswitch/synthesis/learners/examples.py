@@ -1,7 +1,5 @@
 """Conditions at sample points, as rows that are linear in V and its gradient."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 

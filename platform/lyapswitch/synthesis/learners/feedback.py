@@ -1,7 +1,5 @@
 """Saturated state feedback in training: linear, or linear beside one layer of tanh neurons."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

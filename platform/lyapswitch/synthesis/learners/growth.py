@@ -6,8 +6,6 @@ just outside the set, which spreads until the inequality stops it. Samples and c
 the states' units nor its size matter. It reads only the conditions, and needs no simulation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Lyapunov functions and a feedback as one model, so that `Descent` trains them together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What every learner does: it proposes functions that meet a list of conditions, and learns from counterexamples."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple

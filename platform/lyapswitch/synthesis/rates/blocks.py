@@ -3,8 +3,6 @@
 The growth rate is then the worst of the blocks', and a defective family has become one that is not.
 """
 
-from __future__ import annotations
-
 import itertools
 from fractions import Fraction
 

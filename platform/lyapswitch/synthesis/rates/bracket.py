@@ -1,7 +1,5 @@
 """The best bounds on a growth rate so far, so that nothing is lost when the time limit passes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Ellipsoids that a graph's arcs take inside one another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

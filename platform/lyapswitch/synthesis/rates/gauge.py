@@ -1,7 +1,5 @@
 """The norms of many points in one polytope, by a simplex method that runs on all of them at once."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from lyapswitch.core.deadline import check_time

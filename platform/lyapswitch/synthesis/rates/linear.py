@@ -1,7 +1,5 @@
 """Bounds for a linear system: guess the worst cycle, and find norms in which nothing outgrows it by much."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import time

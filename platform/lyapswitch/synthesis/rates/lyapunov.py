@@ -1,7 +1,5 @@
 """Upper bounds from Lyapunov functions, for nonlinear systems and for those whose guards matter."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence

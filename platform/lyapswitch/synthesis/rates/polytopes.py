@@ -3,8 +3,6 @@
 The claimed rate is a little above the true one, so the closure ends even where several products tie.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

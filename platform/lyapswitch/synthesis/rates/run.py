@@ -1,7 +1,5 @@
 """`growth_rate`: from a problem to proved bounds."""
 
-from __future__ import annotations
-
 import math
 import time
 from contextlib import suppress

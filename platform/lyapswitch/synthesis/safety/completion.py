@@ -1,7 +1,5 @@
 """From a barrier to a certificate: an invariant core of `remain`, and ranking functions with their time bounds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial

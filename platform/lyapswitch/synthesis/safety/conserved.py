@@ -1,7 +1,5 @@
 """Fences from conserved quantities. No learned barrier can stand in for one, since it must fall strictly."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """What the learners of barriers and of ranking functions share: samples of each condition, and attacks on a fit."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial

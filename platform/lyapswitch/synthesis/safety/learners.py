@@ -1,7 +1,5 @@
 """The learners of barriers and of ranking functions. Both minimise a squared hinge on samples."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from lyapswitch.core.taylor.tape import approximate

@@ -1,7 +1,5 @@
 """Polynomials and networks with no fixed zero, in the form that `Descent` trains."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple

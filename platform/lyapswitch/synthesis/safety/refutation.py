@@ -1,7 +1,5 @@
 """Looking for a proof that the answer is no: a run that fails, or one that never arrives."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """What simulation tells the learners: which states a region must hold or miss, and how long runs take."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property

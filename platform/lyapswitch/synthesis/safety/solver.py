@@ -1,7 +1,5 @@
 """From a safety question to its verdict: when to learn, and when to look for a motion that fails."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Rows of samples, and the least squared hinge of a weighted sum of their two slots."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from lyapswitch.core.deadline import check_time

@@ -1,7 +1,5 @@
 """From functions that decay to a certificate: its levels, its ultimate bound, and convergence."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

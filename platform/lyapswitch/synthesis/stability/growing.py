@@ -1,7 +1,5 @@
 """Growing a region in rounds: train, prove, and keep the best proof, for as long as that gains and time allows."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator

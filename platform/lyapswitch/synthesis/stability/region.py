@@ -3,8 +3,6 @@
 A small region is proved first, from the linearisation if it can be. Quadratics and then networks grow it.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """From a stability question to its verdict: when to learn, and when to look for a witness."""
 
-from __future__ import annotations
-
 import time
 from functools import cached_property, partial
 

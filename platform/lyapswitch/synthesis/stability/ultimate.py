@@ -1,7 +1,5 @@
 """Ultimate bounds, for systems with ripple, friction or a disturbance: first some absorbing set, then smaller boxes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -3,8 +3,6 @@
 States are divided by the domain's half-widths, so that their units do not matter.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple

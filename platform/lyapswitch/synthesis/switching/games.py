@@ -1,7 +1,5 @@
 """Solving the game on a grid: the cells from which some choice of modes meets every demand. Nothing here is trusted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Choosing a law's level and inner level: the widest band of values in which no sample breaks a demand."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 

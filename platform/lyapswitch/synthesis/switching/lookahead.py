@@ -1,7 +1,5 @@
 """Sequences of modes that between them lower a quadratic from every direction, by value iteration on samples."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

@@ -1,7 +1,5 @@
 """Which kinds of switching law to try, and in what order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

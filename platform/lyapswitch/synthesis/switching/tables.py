@@ -1,7 +1,5 @@
 """Laws that are tables: the grid, the hold and the steps to try."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

@@ -1,7 +1,5 @@
 """Stability of a network, by one function for each subsystem. The theorem is in docs/large-systems.md."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

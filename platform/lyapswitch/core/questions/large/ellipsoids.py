@@ -1,7 +1,5 @@
 """Stability by quadratics and matrix inequalities. The theorem is in docs/large-systems.md."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Stability of a piecewise-linear map by a function that falls only after several steps. See docs/large-systems.md."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Mapping

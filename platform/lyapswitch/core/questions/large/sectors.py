@@ -1,7 +1,5 @@
 """Sector bounds on a mode's nonlinear terms, and the matrix inequalities that follow from them."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from typing import Any, NamedTuple
 

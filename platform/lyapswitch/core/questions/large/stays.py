@@ -3,8 +3,6 @@
 Lengths are in the norm |y| = √V. The few operations on scalars here are in floating point, and ROUNDING covers them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

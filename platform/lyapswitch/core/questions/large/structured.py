@@ -1,7 +1,5 @@
 """What the proofs by structure share: the problems that they cover, and what they ask of the system itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, ClassVar

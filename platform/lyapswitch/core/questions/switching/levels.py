@@ -1,7 +1,5 @@
 """What laws that rest on Lyapunov functions share: a level, an inner level, and what those sets hold or miss."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The answer to `switching: design`: a law of one of three kinds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Is there a switching law under which the motions from a region do what is asked?"""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from fractions import Fraction

@@ -4,8 +4,6 @@ Each sequence has a quadratic, its cost. One hold of its first mode takes the st
 costs less. After the last comes the terminal cost, than which some sequence costs less again.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self

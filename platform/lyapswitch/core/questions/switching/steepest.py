@@ -1,7 +1,5 @@
 """The law that takes, at every instant, the mode along which a quadratic falls fastest. It may slide."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

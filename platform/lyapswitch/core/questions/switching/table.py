@@ -1,7 +1,5 @@
 """A switching law as a table over a grid, proved by enclosing the motions from each cell."""
 
-from __future__ import annotations
-
 import base64
 import itertools
 import zlib
@@ -236,5 +234,5 @@ def _unpacked(text: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
         return np.frombuffer(zlib.decompressobj().decompress(base64.b64decode(text), 4 * MAX_CELLS), "<u2").reshape(
             shape
         )
-    except (ValueError, TypeError, zlib.error):
+    except ValueError, TypeError, zlib.error:
         raise InputError(f"'{name}' must have a 16-bit number for each cell, packed as base64 of zlib") from None
