@@ -104,8 +104,8 @@ def command(name: str) -> list[str]:
 
 
 def page() -> str:
-    for module in pkgutil.iter_modules(importlib.import_module("lyapswitch.checking").__path__):
-        importlib.import_module(f"lyapswitch.checking.{module.name}")  # which defines every kind of certificate
+    for module in pkgutil.iter_modules(importlib.import_module("lyapswitch.checking.kinds").__path__):
+        importlib.import_module(f"lyapswitch.checking.kinds.{module.name}")
     parts = [HEADER.strip(), "## Commands", *(part for name in cli.COMMANDS for part in command(name))]
     for package in map(importlib.import_module, PACKAGES):
         parts.append(f"## `{package.__name__}`")

@@ -12,9 +12,10 @@ from lyapswitch.core.importing import IMPORTERS
 if TYPE_CHECKING:
     from lyapswitch.checking.candidates import verify
     from lyapswitch.checking.certificate import Certificate, check
+    from lyapswitch.core.questions.checker import Counterexample, Verdict
     from lyapswitch.core.questions.problem import Problem, examples, load
     from lyapswitch.falsification.witness import Witness
-    from lyapswitch.reporting.result import Counterexample, Result, Verdict
+    from lyapswitch.reporting.result import Result
     from lyapswitch.simulation.simulate import simulate
     from lyapswitch.surveys.survey import survey
     from lyapswitch.synthesis.rates.run import growth_rate
@@ -24,9 +25,10 @@ __version__ = "0.1.0"
 _HOMES = {
     "checking.candidates": ("verify",),
     "checking.certificate": ("Certificate", "check"),
+    "core.questions.checker": ("Counterexample", "Verdict"),
     "core.questions.problem": ("Problem", "examples", "load"),
     "falsification.witness": ("Witness",),
-    "reporting.result": ("Counterexample", "Result", "Verdict"),
+    "reporting.result": ("Result",),
     "simulation.simulate": ("simulate",),
     "surveys.survey": ("survey",),
     "synthesis.rates.run": ("growth_rate",),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
-from lyapswitch.checking.certificate import FiniteStepCertificate
+from lyapswitch.checking.kinds.large import FiniteStepCertificate
 from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.questions.problem import EXAMPLES
 

@@ -9,7 +9,8 @@ from scipy import linalg
 
 import lyapswitch as ls
 from lyapswitch.backends import smtlib
-from lyapswitch.checking.certificate import Certificate, CompositeCertificate, MatrixCertificate
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.kinds.large import CompositeCertificate, MatrixCertificate
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.model.lure import lure_form
 from lyapswitch.core.questions.problem import EXAMPLES

@@ -8,28 +8,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
-from lyapswitch.core.documents import Node
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import substitute
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
-from lyapswitch.core.questions.growth_rate import GrowthRate
-from lyapswitch.core.questions.question import Question
-from lyapswitch.core.questions.safety import Safety
-from lyapswitch.core.questions.stability import Stability
-from lyapswitch.core.questions.switching.question import SwitchingDesign
-from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Product
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.result import Result
-from lyapswitch.reporting.safety import SafeRegion
 from lyapswitch.reporting.stability import RegionOfAttraction
-from lyapswitch.reporting.switching import ControlledRegion
 from lyapswitch.results.reading import read_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from lyapswitch.exporters.functions import Controller, LyapunovFunction
+
+DECODERS = {  # by the question's name; a file loads the code of its own kind alone
+    "stability": "certificate:StabilityCertificate.decode",
+    "large": "kinds.large:decode",
+    "safety": "kinds.safety:SafetyCertificate.decode",
+    "switching": "kinds.switching:SwitchingCertificate.decode",
+    "growth rate": "kinds.rate:decode",
+}
 
 
 class Certificate(Region):
@@ -117,51 +116,14 @@ class Certificate(Region):
         data = read_json(path, "certificate", file.VERSION, file.MAX_BYTES, file.MIGRATIONS)
         try:
             question = certificate_file.question_of(data)
-            if "method" in data and isinstance(question, Stability):
-                return METHODS[Node(str(data["method"]), "method").choice(METHODS)].decode(question, data)
-            if isinstance(question, GrowthRate):  # its kinds of certificate are built on this class
-                return pkgutil.resolve_name("lyapswitch.checking.rate_certificate:decode")(question, data)
-            return CERTIFICATES[type(question)].decode(question, data)
+            kind = "large" if question.name == "stability" and "method" in data else question.name
+            return pkgutil.resolve_name(f"lyapswitch.checking.{DECODERS[kind]}")(question, data)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
 
 class StabilityCertificate(Certificate, RegionOfAttraction):
     """A certificate of stability."""
-
-
-class MatrixCertificate(Certificate, Ellipsoids):
-    """A certificate of stability by matrix inequalities."""
-
-
-class FiniteStepCertificate(Certificate, FiniteStepRegion):
-    """A certificate of stability by a function that falls after several steps."""
-
-
-class CompositeCertificate(Certificate, Product):
-    """A certificate of stability with one function for each subsystem."""
-
-
-class SafetyCertificate(Certificate, SafeRegion):
-    """A certificate of safety or reachability, and perhaps of convergence too."""
-
-    stability_kind = StabilityCertificate
-
-
-METHODS: dict[str, type[Certificate]] = {
-    kind.method: kind for kind in (MatrixCertificate, CompositeCertificate, FiniteStepCertificate)
-}
-
-
-class SwitchingCertificate(Certificate, ControlledRegion):
-    """A switching law, with the proof of what it does."""
-
-
-CERTIFICATES: dict[type[Question], type[Certificate]] = {
-    SwitchingDesign: SwitchingCertificate,
-    Safety: SafetyCertificate,
-    Stability: StabilityCertificate,
-}
 
 
 def check(

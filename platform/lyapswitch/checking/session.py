@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from lyapswitch.core.deadline import OutOfTimeError, until
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.parser import Requirement
@@ -17,25 +15,22 @@ from lyapswitch.core.proof.native import NativeEngine, warm_up
 from lyapswitch.core.proof.parts import PartsProver
 from lyapswitch.core.proof.prover import UNLIMITED, Outcome, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
+from lyapswitch.core.questions.checker import Checker, Counterexample, Verdict
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof, Question
 from lyapswitch.distributed import in_job
-from lyapswitch.reporting.result import Counterexample, Result, Round, Verdict
+from lyapswitch.reporting.result import Result, Round
 
 DEFAULT_TIMEOUT = 600.0
 Progress = Callable[[str], None]
 LONG = 0.1  # seconds of one search, after which actors may be worth their start-up
-EMPTY = {
-    Verdict.REFUTED: "The region of this certificate is empty, so it claims nothing.",
-    Verdict.UNDECIDED: "No state was shown to lie in the region of this certificate.",
-}
 
 if TYPE_CHECKING:
     from lyapswitch.distributed.dispatch import Dispatcher
     from lyapswitch.distributed.memory import SearchMemory
 
 
-class Session:
+class Session(Checker):
     """Use it as a context manager: the time limit holds inside the block, and the actors end with it.
 
     The arguments are those of `certify`. `resisted` is the last obligation that failed.
@@ -117,27 +112,6 @@ class Session:
             done = search.closed / search.whole
             self.progress(f"{self._doing}: {self.prover.working_on}, {search.seen:,} boxes, {done:.0%} of the tree")
 
-    def require(self, needs: Mapping[Obligation, Requirement]) -> None:
-        """Refuse a term that is undefined somewhere. A root whose argument only touches zero is left to the proof."""
-        for outcome in self.prover.failures(needs):
-            need = needs[outcome.obligation]
-            if len(outcome.points) and (outcome.status is Status.VIOLATED or need.kind != "nonnegative"):
-                place = self.counterexample(outcome, outcome.points[0]).place(self.system.states)
-                need.node.fail(f"`{need.text}` is undefined at or next to {place}; change it, or shrink the domain")
-
-    def emptiness(self, proof: Proof) -> Verdict | None:
-        """None if a state is shown to lie in the region; `refuted` if none does, and else `undecided`."""
-        if (obligations := proof.emptiness()) is None:
-            return None
-        failures = self.prover.failures(obligations)
-        if any(failure.status is Status.VIOLATED for failure in failures):
-            return None
-        return Verdict.UNDECIDED if failures else Verdict.REFUTED
-
-    def accepts(self, proof: Proof) -> bool:
-        """Whether all that `check` would ask of the proof is proved. No certificate is returned without this."""
-        return not self.prover.failures(proof.obligations()) and self.emptiness(proof) is None
-
     def prove(
         self, stage: str, candidate: object, obligations: Iterable[Obligation], budget: int = UNLIMITED
     ) -> list[Outcome]:
@@ -147,7 +121,8 @@ class Session:
         outcome, found = "out of time", []
         try:
             failures = self.prover.failures(obligations, budget)
-            found = [self.counterexample(failure, point) for failure in failures for point in failure.points]
+            number = len(self.rounds) + 1
+            found = [self.counterexample(failure, point, number) for failure in failures for point in failure.points]
             violated = [failure for failure in failures if failure.status is Status.VIOLATED]
             outcome = "violated" if violated else "undecided" if failures else "proved"
             self.resisted = next(iter(violated or failures), self.resisted)
@@ -166,25 +141,6 @@ class Session:
             Round(len(self.rounds) + 1, stage, str(candidate), outcome, learning, verifying, boxes, found)
         )
         self._round_start = now
-
-    def counterexample(self, outcome: Outcome, point: np.ndarray) -> Counterexample:
-        system, obligation = self.system, outcome.obligation
-        return Counterexample(
-            obligation.condition,
-            obligation.mode,
-            point[: system.n] + system.centre,
-            obligation.target,
-            dict(zip(system.parameters, point[system.n :].tolist(), strict=False)),
-            outcome.status is Status.VIOLATED,
-            len(self.rounds) + 1,
-        )
-
-    def describe(self, outcome: Outcome) -> str:
-        """The condition and the place, in a sentence."""
-        verb = "fails" if outcome.status is Status.VIOLATED else "could not be decided"
-        located = len(outcome.points) and outcome.obligation.quantity.free | len(outcome.obligation.where.atoms)
-        place = f" at {self.counterexample(outcome, outcome.points[0]).place(self.system.states)}" if located else ""
-        return f"The condition '{outcome.obligation.condition}'{outcome.obligation.scope} {verb}{place}."
 
     def out_of_time(self) -> str:
         limit = f"The time limit of {self.timeout:g} s passed"
@@ -209,16 +165,9 @@ class Session:
         try:
             with self:
                 self.require(needs())
-                failures = self.prove("the conditions", family, obligations())
-                if proof and not failures and (verdict := self.emptiness(proof)):
-                    return self.result(verdict, reason=EMPTY[verdict])
+                verdict, reason = self.judge(self.prove("the conditions", family, obligations()), proof)
         except OutOfTimeError:
             return self.result(Verdict.UNDECIDED, reason=self.out_of_time())
-        if not failures:
-            return self.result(Verdict.CERTIFIED if proof else Verdict.HOLDS, certificate=proof)
-        violated = [failure for failure in failures if failure.status is Status.VIOLATED]
-        if violated:
+        if verdict is Verdict.REFUTED:
             self.counterexamples[:] = [found for found in self.counterexamples if found.confirmed]
-        subject = "this certificate" if proof else "these candidates"
-        reason = f"{self.describe((violated or failures)[0])} That is a fact about {subject}, not about the system."
-        return self.result(Verdict.REFUTED if violated else Verdict.UNDECIDED, reason=reason)
+        return self.result(verdict, reason=reason, certificate=proof if verdict is Verdict.CERTIFIED else None)

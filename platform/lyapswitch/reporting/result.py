@@ -1,13 +1,12 @@
 """What `certify`, `check` and `verify` return."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lyapswitch.core.documents import Node
+from lyapswitch.core.questions.checker import Counterexample, Verdict
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.reporting.region import Region
 
@@ -19,36 +18,6 @@ if TYPE_CHECKING:
     from lyapswitch.falsification import Observation, Witness
     from lyapswitch.results.table import Table
     from lyapswitch.simulation.trajectory import Trajectory
-
-
-class Verdict(StrEnum):
-    """The answer to a question. `holds` is that of `verify`, which proves conditions and no claim."""
-
-    CERTIFIED = "certified"
-    HOLDS = "holds"
-    REFUTED = "refuted"
-    UNDECIDED = "undecided"
-
-
-@dataclass(frozen=True, eq=False)
-class Counterexample:
-    """A state at which a candidate fails a condition. If not `confirmed`, the verifier could not decide it there.
-
-    `target` is the mode switched to; `parameters` are the values of those with a range.
-    """
-
-    condition: str
-    mode: str
-    point: np.ndarray
-    target: str | None = None
-    parameters: dict[str, float] = field(default_factory=dict)
-    confirmed: bool = True
-    round: int = 0
-
-    def place(self, states: Sequence[str]) -> str:
-        """The point as text, given the states' names."""
-        values = {**dict(zip(states, self.point, strict=True)), **self.parameters}
-        return ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.core.deadline import OutOfTimeError
 from lyapswitch.core.documents import Node
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.questions.checker import Verdict
 from lyapswitch.core.questions.problem import Problem, asked_by
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.questions.switching.question import SwitchingDesign
-from lyapswitch.reporting.result import Result, Verdict
+from lyapswitch.reporting.result import Result
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.learners import passes

@@ -4,7 +4,6 @@ from typing import Any
 
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof, Question
 
@@ -43,7 +42,9 @@ def question_of(data: dict[str, Any]) -> Question:
     """The question that a certificate of today's version answers. Raises InputError if it is not its problem's."""
     question = Problem(documents.wrap(data.get("problem"), "problem"), data.get("name") or "").question
     question.system.require_closed()
-    if data.get("question") == GrowthRate.name:
+    if data.get("question") == "growth rate":  # which no key of a problem asks
+        from lyapswitch.core.questions.growth_rate import GrowthRate
+
         return GrowthRate.of(question)
     if data.get("question") != question.name:
         raise InputError(f"'question' must be '{question.name}', which is what the certificate's problem asks")

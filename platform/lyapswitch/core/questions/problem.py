@@ -1,5 +1,6 @@
 """A problem: a system, and a question about it."""
 
+import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,13 @@ from typing import Any
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.importing import embedded
-from lyapswitch.core.model.reader import Reader
+from lyapswitch.core.model.reader import KEYS, Reader
 from lyapswitch.core.questions.question import Question, Statement
-from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.core.questions.switching.question import SwitchingDesign
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # A document asks the first of these that it can be read as.
-QUESTIONS: tuple[type[Question], ...] = (SwitchingDesign, Safety, Stability)
+QUESTIONS = ("switching.question:SwitchingDesign", "safety:Safety", "stability:Stability")
 
 
 class Problem:
@@ -61,10 +60,17 @@ class Problem:
         return embedded(documents.wrap(changed, self.name))
 
 
+def _questions() -> list[type[Question]]:
+    return [pkgutil.resolve_name(f"{__package__}.{name}") for name in QUESTIONS]
+
+
 def _read(document: documents.Node, name: object, held: bool = False) -> Question:
-    reader = Reader(document, [key for kind in QUESTIONS for key in kind.keys], held)
+    """A document that can only ask for stability loads no other question's code."""
+    plain = isinstance(document.value, dict) and document.value.keys() <= {*KEYS, *Stability.keys}
+    reader = Reader(document, Stability.keys if plain else [key for kind in _questions() for key in kind.keys], held)
+    kinds = [Stability] if plain and not reader.system.needs_law else _questions()
     statement = Statement(documents.printable(name), document.plain(), reader.system)
-    return next(question for kind in QUESTIONS if (question := kind.read(statement, reader)))
+    return next(question for kind in kinds if (question := kind.read(statement, reader)))
 
 
 def asked_by(problem: Problem) -> Question:

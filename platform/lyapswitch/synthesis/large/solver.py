@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from lyapswitch.checking.certificate import Certificate, CompositeCertificate, FiniteStepCertificate, MatrixCertificate
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.kinds.large import CompositeCertificate, FiniteStepCertificate, MatrixCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.errors import InputError

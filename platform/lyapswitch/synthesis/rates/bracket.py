@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from lyapswitch.checking.rate_certificate import RateCertificate
+from lyapswitch.checking.kinds.rate import RateCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.core.questions.problem import Problem

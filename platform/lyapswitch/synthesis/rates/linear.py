@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from lyapswitch.checking.rate_certificate import NormCertificate
+from lyapswitch.checking.kinds.rate import NormCertificate
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.questions.growth_rate import graph_in, precision
 from lyapswitch.core.rates.graph import Arc

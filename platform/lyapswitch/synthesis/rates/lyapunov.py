@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from lyapswitch.checking.rate_certificate import LyapunovCertificate
+from lyapswitch.checking.kinds.rate import LyapunovCertificate
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, dot, number
 from lyapswitch.core.proof.assignment import FunctionAssignment

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
-from lyapswitch.checking.certificate import Certificate, SafetyCertificate, StabilityCertificate
+from lyapswitch.checking.certificate import Certificate, StabilityCertificate
+from lyapswitch.checking.kinds.safety import SafetyCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError

@@ -8,10 +8,10 @@ from lyapswitch.core.expressions.graph import ONE, ZERO
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.prover import Outcome
+from lyapswitch.core.questions.checker import Counterexample
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification import Witness
 from lyapswitch.falsification.confirm.kinds import UNSTABLE
-from lyapswitch.reporting.result import Counterexample
 from lyapswitch.synthesis.learners.sampling import Sampler
 
 FAR = 0.2  # from the equilibrium, as a share of the distance to the edge

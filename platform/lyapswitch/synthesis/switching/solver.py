@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lyapswitch.checking.certificate import SwitchingCertificate
+from lyapswitch.checking.kinds.switching import SwitchingCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.proof.definedness import definedness

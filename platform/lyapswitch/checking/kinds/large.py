@@ -1,0 +1,30 @@
+"""The certificates of stability that rest on a system's structure, as users hold them."""
+
+from typing import Any
+
+from lyapswitch.checking.certificate import Certificate
+from lyapswitch.core.documents import Node
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Product
+
+
+class MatrixCertificate(Certificate, Ellipsoids):
+    """A certificate of stability by matrix inequalities."""
+
+
+class FiniteStepCertificate(Certificate, FiniteStepRegion):
+    """A certificate of stability by a function that falls after several steps."""
+
+
+class CompositeCertificate(Certificate, Product):
+    """A certificate of stability with one function for each subsystem."""
+
+
+METHODS: dict[str, type[Certificate]] = {
+    kind.method: kind for kind in (MatrixCertificate, CompositeCertificate, FiniteStepCertificate)
+}
+
+
+def decode(question: Stability, data: dict[str, Any]) -> Certificate:
+    """The certificate from the values of its file. Raises InputError if they are malformed; it proves nothing."""
+    return METHODS[Node(str(data["method"]), "method").choice(METHODS)].decode(question, data)
