@@ -1,5 +1,6 @@
 """Write docs/api.md from the docstrings and the command line's own help: `make docs`. A test keeps it current."""
 
+import annotationlib
 import argparse
 import dataclasses
 import enum
@@ -30,7 +31,7 @@ Every public name and every command. This page is written from the docstrings by
 
 def signature(function: Any) -> str:
     """Without annotations, which the text explains."""
-    whole = inspect.signature(function)
+    whole = inspect.signature(function, annotation_format=annotationlib.Format.STRING)
     own = [p.replace(annotation=p.empty) for p in whole.parameters.values() if p.name not in ("self", "cls")]
     return str(inspect.Signature(own))
 
