@@ -162,3 +162,10 @@ def test_with_no_domain_a_bound_certifies_nothing():
     problem = ls.Problem(states=["x"], time="discrete", modes={"a": {"A": [[0.5]]}})
     certificate = certify(problem).certificate
     assert dataclasses.replace(certificate, local=None).check(workers=0).verdict == "refuted"
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(0.9, True), (1.1, False)])
+def test_a_neuron_that_reads_a_drifting_state_may_take_any_value(gain, expected):
+    network = {"network": [{"weights": [[0.9, 0.1]], "activation": "tanh"}]}
+    keys = {"inputs": {"u": "free"}, "controller": network, "goal": "region"}
+    assert converges(plant("1", f"1 + (w - x)*({gain}*u - 1)", ["w - x"], **keys)) == expected

@@ -64,6 +64,7 @@ class _Basis:
     def __init__(self, system: System) -> None:
         self.system, self.forms, self.labels = system, dict[int, Expr](), dict[int, str]()
         self.states = dict(enumerate(system.y))
+        self._expressed: dict[Expr, Expr] = {}
 
     @property
     def others(self) -> list[int]:
@@ -73,21 +74,25 @@ class _Basis:
         (known,) = substitute([form], self.states)
         weights, own = _weights(known, self.system.n) or {}, _weights(form, self.system.n) or {}
         if pivots := _read([known], self.others):
-            pivot, names = pivots[-1], self.system.states
+            pivot, names, self._expressed = pivots[-1], self.system.states, {}
             solved = variable(pivot) + (variable(pivot) - known) / weights[pivot]
             self.states = dict(enumerate(substitute(list(self.states.values()), {pivot: solved})))
             written = " + ".join(names[i] if w == 1 else f"{w}*{names[i]}" for i, w in sorted(own.items()))
             self.forms[pivot], self.labels[pivot] = form, label or written.replace("+ -", "- ").replace("- 1*", "- ")
 
     def express(self, exprs: Sequence[Expr]) -> Vector:
-        """In the new variables, without the others that can be shown to cancel."""
-        found = fold(substitute(exprs, self.states), self._separated)
-        for k, expr in enumerate(found):
-            smooth = not any(node.op in (Op.ABS, Op.POWER, Op.RECIPROCAL, Op.LOG) for node in walk([expr]))
-            for i in _read([expr], self.others) if smooth else ():
-                if is_zero(derivative([found[k]], {i: ONE})[0]):
-                    (found[k],) = substitute([found[k]], {i: ZERO})
-        return tuple(found)
+        """In the new variables, without the others that can be shown to cancel.
+
+        Each is rewritten only once: a neuron that is built twice is two nodes, and parameters replace nodes.
+        """
+        fresh = [expr for expr in exprs if expr not in self._expressed]
+        for expr, found in zip(fresh, fold(substitute(fresh, self.states), self._separated), strict=True):
+            smooth = not any(node.op in (Op.ABS, Op.POWER, Op.RECIPROCAL, Op.LOG) for node in walk([found]))
+            for i in _read([found], self.others) if smooth else ():
+                if is_zero(derivative([found], {i: ONE})[0]):
+                    (found,) = substitute([found], {i: ZERO})
+            self._expressed[expr] = found
+        return tuple(self._expressed[expr] for expr in exprs)
 
     def _separated(self, node: Expr, args: list[Expr]) -> Expr:
         """The sine or cosine of a sum by the angle formulas, so that the others stand in terms of their own."""
@@ -259,13 +264,16 @@ class _Abstraction:
         ranges |= {whole.names[name]: (name, (-ONE, ONE)) for name in self.signs}
         new = {node: variable(k) for k, node in enumerate([*map(variable, basis.forms), *ranges])}
 
+        def replaced(node: Expr, args: list[Expr]) -> Expr:
+            if node in new or node.op is Op.VARIABLE:
+                return new.get(node, variable(len(new)))
+            return rebuild(node.op, args, node.data) if node.free else node
+
         def renumbered(exprs: Sequence[Expr]) -> Vector:
-            return tuple(
-                fold(
-                    exprs,
-                    lambda node, args: new.get(node) or (rebuild(node.op, args, node.data) if node.free else node),
-                )
-            )
+            found = tuple(fold(exprs, replaced))
+            if any(part.free >> len(new) for part in found):
+                raise RuntimeError("a state that `converge` leaves out is still read")
+            return found
 
         def formula(cases: Formula) -> Formula:
             return either(
