@@ -10,8 +10,11 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.cli import main
-from lyapswitch.core.expressions.graph import ZERO
+from lyapswitch.core.expressions.graph import ZERO, Op, apply, variable
+from lyapswitch.core.functions import storage
+from lyapswitch.core.functions.offset import Offset
 from lyapswitch.core.functions.polynomial import Quadratic
+from lyapswitch.core.functions.symbolic import Symbolic
 from lyapswitch.core.proof.assignment import FunctionAssignment, Location
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import EXAMPLES
@@ -119,6 +122,23 @@ def test_either_side_of_a_known_limit(name, tmp_path):
 )
 def test_the_bundled_problems_are_certified(name):
     assert ls.certify(ls.load(EXAMPLES / f"safety/{name}.yaml"), workers=0).verdict == "certified"
+
+
+def test_a_fence_that_jumps_is_not_conserved(tmp_path):
+    data = json.loads(
+        answer(line("-1", "-0.6 <= x <= -0.5", unsafe="x >= 0.5", outside="ignore")).certificate.to_json()
+    )
+    data["problem"] = ls.Problem(**line("1", "-0.6 <= x <= -0.5", unsafe="x >= 0.5", outside="ignore")).source
+
+    def functions(expr, constant):
+        return [storage.encode(Offset(Symbolic(expr), np.zeros(1), constant, 1))]
+
+    u = variable(0) - Fraction(1, 4)
+    data["barrier"]["functions"] = functions(ZERO, -1.0)
+    data["fences"] = [{"functions": functions(apply(Op.ATAN, u) + apply(Op.ATAN, u**-1), -1.0)}]
+    (tmp_path / "certificate.json").write_text(json.dumps(data))
+    result = ls.Certificate.load(tmp_path / "certificate.json").check(workers=0)
+    assert result.verdict == "undecided" and "barrier" in result.reason
 
 
 def test_fences_turn_a_corner_and_each_is_needed(tmp_path):

@@ -23,7 +23,9 @@ from lyapswitch.core.expressions.graph import (
     total,
     unknown,
     variable,
+    walk,
 )
+from lyapswitch.core.expressions.operators import OPERATORS
 
 Powers = tuple[int, ...]
 Series = dict[Powers, Expr]  # Σ coefficient · monomial in the states; a coefficient may read the states too
@@ -83,6 +85,10 @@ def _product(left: Series, right: Series) -> Series:
         raise NoExpansionError
     check_time()
     return _summed((tuple(map(sum, zip(p, q, strict=True))), a * b) for p, a in left.items() for q, b in right.items())
+
+
+def is_polynomial(*exprs: Expr) -> bool:
+    return not any(node.op in OPERATORS and node.free for node in walk(exprs))
 
 
 def monomial(powers: Powers) -> Expr:

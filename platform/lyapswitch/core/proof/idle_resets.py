@@ -5,8 +5,7 @@ from fractions import Fraction
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Conjunction, closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, substitute, walk
-from lyapswitch.core.expressions.operators import OPERATORS
-from lyapswitch.core.expressions.polynomials import multiplied_out, solved_for_a_variable
+from lyapswitch.core.expressions.polynomials import is_polynomial, multiplied_out, solved_for_a_variable
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation
@@ -48,9 +47,9 @@ def _flows_from_subspace(system: System, mode: Mode, values: dict[int, Expr]) ->
     if smooth and steady and len(where) == len(where[0]) == 1 and where[0][0].relation == "<=":
         rate = wall = where[0][0].expr
         atoms = (Atom(wall, "=="),)
-        for order in range(MOST_DERIVATIVES if _is_polynomial(wall) else 0):
+        for order in range(MOST_DERIVATIVES if is_polynomial(wall) else 0):
             (here,) = substitute([rate], values)
-            here = multiplied_out(here, system.n) if _is_polynomial(here) else here
+            here = multiplied_out(here, system.n) if is_polynomial(here) else here
             steps = [step] if not order and (step := solved_for_a_variable(here)) else _kernel(here, system)
             if steps is None and order:
                 break
@@ -60,10 +59,6 @@ def _flows_from_subspace(system: System, mode: Mode, values: dict[int, Expr]) ->
     atoms += tuple(Atom(system.y[i] - value, "==") for i, value in values.items())
     where_idle = ClosedSet(atoms, inner=ZERO if system.rests(mode.field) else None)
     return [Obligation("exit", mode.name, substitute([rate], values)[0], where_idle)]
-
-
-def _is_polynomial(expr: Expr) -> bool:
-    return not any(node.op in OPERATORS and node.free for node in walk([expr]))
 
 
 def _kernel(form: Expr, system: System) -> list[dict[int, Expr]] | None:

@@ -10,9 +10,7 @@ import numpy as np
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import Atom, closed, contradictory
-from lyapswitch.core.expressions.graph import walk
-from lyapswitch.core.expressions.operators import OPERATORS
-from lyapswitch.core.expressions.polynomials import multiplied_out, on_planes
+from lyapswitch.core.expressions.polynomials import is_polynomial, multiplied_out, on_planes
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Finding, Query, Search
@@ -48,7 +46,7 @@ def _plainly_holds(obligation: Obligation, n: int) -> bool:
     failure = (Atom(-obligation.quantity, "<"), *closed(obligation.where.atoms))
     if is_zero(obligation.quantity) or contradictory(failure):
         return True
-    if obligation.opaque or any(node.op in OPERATORS and node.free for node in walk(expr for expr, _ in failure)):
+    if obligation.opaque or not is_polynomial(*(expr for expr, _ in failure)):
         return False
     try:
         exprs = [multiplied_out(expr, n) for expr in on_planes([expr for expr, _ in failure], failure)]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Conjunction, Formula, both, closed, contradictory
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, apply, substitute
+from lyapswitch.core.expressions.polynomials import is_polynomial
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import Flow, FunctionAssignment, Move, Site
@@ -108,14 +109,17 @@ def invariance(scope: Scope) -> list[Condition]:
 
 
 def unless_conserved(family: Family, conditions: Iterable[Condition]) -> list[Obligation]:
-    """The obligations of a fence, less those of each flow and move that exact algebra shows to leave it unchanged."""
+    """The obligations of a fence, less those of each flow and move that exact algebra shows to leave it unchanged.
+
+    Only a polynomial is spared: algebra overlooks the poles at which a function such as atan(x) + atan(1/x) jumps.
+    """
 
     def conserves(condition: Condition) -> bool:
         if condition.name not in ("barrier", "step", "switch") or family.functions[condition.present.function].opaque:
             return False
         (ahead,) = condition.terms
-        before = ZERO if ahead.direction else condition.present.value(family.functions)
-        return is_zero(ahead.value(family.functions) - before)
+        value = condition.present.value(family.functions)
+        return is_polynomial(value) and is_zero(ahead.value(family.functions) - (ZERO if ahead.direction else value))
 
     return family.obligations(condition for condition in conditions if not conserves(condition))
 
