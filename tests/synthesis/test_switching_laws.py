@@ -12,7 +12,7 @@ import lyapswitch as ls
 from lyapswitch.core.expressions.graph import number
 from lyapswitch.core.proof.reachable import Boxes, Motion
 from lyapswitch.core.questions.problem import EXAMPLES
-from lyapswitch.core.questions.switching.table import greatest
+from lyapswitch.core.questions.switching.table import Grid, greatest
 
 RANDOM = np.random.default_rng(0)
 ROTATIONS = {"a": [[0.1, -1], [4, 0.1]], "b": [[0.1, -4], [1, 0.1]]}
@@ -70,6 +70,23 @@ def test_a_table_keeps_a_converter_safe_between_its_samples(boost):
     trajectory = ls.simulate(boost.problem, x[0], duration=20, switching=boost)
     assert trajectory.states[-1] == pytest.approx(path[199, 0])
     assert boost.switching_law("open", [[9, 9]]) == ["open"]
+
+
+def test_the_law_names_a_mode_at_the_very_edge_of_the_region(boost):
+    corners = np.stack(np.meshgrid(*boost.design.grid.edges), axis=-1).reshape(-1, 2) + boost.system.centre
+    x = np.vstack([corners * (1 + k * 2.0**-52) for k in range(-2, 3)])
+    inside = boost.contains("open", x)
+    assert inside.mean() > 0.5 and (boost.law(x[inside]) >= 0).all()
+
+
+@pytest.mark.parametrize(("gap", "verdict"), [("1e-11", "certified"), ("1e-14", "undecided")])
+def test_a_step_must_land_clear_of_a_cell_that_the_law_could_round_it_into(gap, verdict):
+    modes = {"only": {"dynamics": [f"0.25 + {gap}"]}}
+    keys = {"states": ["x"], "time": "discrete", "domain": {"ball": 1}, "unsafe": "x <= 0", "modes": modes}
+    certificate = design(**keys).certificate
+    grid, table = Grid(certificate.system, np.array([-0.5]), np.array([0.5]), (4,)), np.array([0, 0, 0, 1])
+    law = replace(certificate.design, hold=number(1), steps=1, grid=grid, choices=table, ranks=table)
+    assert replace(certificate, design=law).check(workers=0).verdict == verdict
 
 
 def test_a_damaged_table_is_not_certified(boost, tmp_path):

@@ -174,7 +174,7 @@ class ControlledRegion(Region, SwitchingProof):
     def contains(self, mode: str, x: Any) -> np.ndarray:
         y, mode = self.system.deviations(x), self.system.mode(mode).name
         if isinstance(self.design, TableLaw):
-            return self.design.grid.entries(self.design.ranks, y) > 0
+            return self.design.contains(y)
         return (
             np.asarray(np.isfinite(y).all(axis=1)) if self.system.is_global else self._under_level(self._value(mode), y)
         )

@@ -110,7 +110,7 @@ def solve(game: Game, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     for mode in range(modes):
         rows = np.flatnonzero(usable[:, mode] & alive)
         ends = first[rows, mode].astype(int), last[rows, mode].astype(int)
-        usable[rows, mode] = done[rows, mode] | ~greatest(~alive.reshape(grid.counts), ends[0], np.maximum(*ends))
+        usable[rows, mode] = done[rows, mode] | ~greatest(~alive.reshape(grid.counts), *ends)
         merit[rows, mode] = depth[tuple((ends[0] + ends[1]).T // 2)] + arrive[rows, mode] * float(counts.sum())
     usable &= alive[:, None]
     best, ranks = np.where(usable, merit, -1).argmax(axis=1), alive.astype(np.int32)

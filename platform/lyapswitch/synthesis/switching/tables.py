@@ -54,6 +54,6 @@ class Tables:
         system, time = self.question.system, approximate(hold)
         steps = int(time) if system.discrete else min(max(math.ceil(8 * time * self._stiffness), 3), MAX_STEPS // 4)
         low, high = system.domain.inner_box + np.outer([INSET, -INSET], 2 * system.domain.scale)
-        grid = Grid(low, high, (side,) * system.n)
+        grid = Grid(system, low, high, (side,) * system.n)
         choices, ranks = games.solve(Game(self.question, hold, steps, box), grid)
         return TableLaw(self.question, hold, steps, grid, choices, ranks, box)

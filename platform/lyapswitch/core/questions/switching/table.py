@@ -15,20 +15,27 @@ from lyapswitch.core.expressions.formulas import NEVER, Atom, Formula, either, w
 from lyapswitch.core.expressions.graph import ZERO, Expr, number, unknown
 from lyapswitch.core.functions.storage import stored_array
 from lyapswitch.core.model.sets import ClosedSet, inside
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.reachable import Boxes, Motion, Ranges, SetTest, parameter_box
 from lyapswitch.core.questions.switching.question import Box, Law, SwitchingDesign, fact
+from lyapswitch.core.taylor.tape import bounds
 
 MAX_CELLS = 1 << 22
 MAX_STATES = 6
 MAX_STEPS = 256
+BLUR = 2.0**-44  # relative: some hundreds of roundings of a double
 CHUNK = 4096  # cells at a time, which the processor's cache holds
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The box from `low` to `high`, cut into `counts` equal parts. A cell holds its low sides but not its high ones."""
+    """The box from `low` to `high` in the system's coordinates, cut into `counts` equal parts.
 
+    Each cell reaches past its sides by `blur`, so a law may round a state into either of two neighbours.
+    """
+
+    system: System
     low: np.ndarray
     high: np.ndarray
     counts: tuple[int, ...]
@@ -37,19 +44,27 @@ class Grid:
     def edges(self) -> list[np.ndarray]:
         return [np.linspace(a, b, count + 1) for a, b, count in zip(self.low, self.high, self.counts, strict=True)]
 
+    @cached_property
+    def blur(self) -> np.ndarray:
+        """For each state, more than doubles can err in taking the origin from it and measuring it in cells."""
+        least, most = np.array(list(map(bounds, self.system.origin))).T
+        return most - least + BLUR * (np.abs(least) + np.abs(self.low) + np.abs(self.high))
+
+    def blurred(self, boxes: Boxes) -> Boxes:
+        return Boxes(boxes.low - self.blur, boxes.high + self.blur)
+
     def boxes(self, cells: np.ndarray) -> Boxes:
         places = list(zip(self.edges, np.unravel_index(cells, self.counts), strict=True))
-        return Boxes(*(np.column_stack([edges[k + side] for edges, k in places]) for side in (0, 1)))
+        return self.blurred(Boxes(*(np.column_stack([edges[k + side] for edges, k in places]) for side in (0, 1))))
 
-    def places(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's cell, as an index along each state, and whether the row is in the grid at all."""
+    def blocks(self, boxes: Boxes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first and the last cell that each box meets, by their indices, and whether the grid holds the box."""
+        (first, low_within), (last, high_within) = map(self._places, self.blurred(boxes))
+        return first, np.maximum(first, last), low_within & high_within
+
+    def _places(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         index = np.column_stack([np.searchsorted(e, x, "right") - 1 for e, x in zip(self.edges, y.T, strict=True)])
         return index.clip(0, np.array(self.counts) - 1), np.asarray(((index >= 0) & (index < self.counts)).all(axis=1))
-
-    def entries(self, table: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The table's entry for each row, or 0 outside the grid."""
-        index, within = self.places(y)
-        return np.where(within, table[tuple(index.T)], 0)
 
 
 class Moves(NamedTuple):
@@ -110,8 +125,8 @@ class Game:
                 there = self._goal(after)[0]
                 arrive |= there
                 done |= there & allowed & (self._ends and self._domain(after)[0])
-        (first, low_within), (last, high_within) = grid.places(after.low), grid.places(after.high)
-        return Moves(allowed & low_within & high_within, arrive, done & self._ends, first, last)
+        first, last, within = grid.blocks(after)
+        return Moves(allowed & within, arrive, done & self._ends, first, last)
 
 
 def greatest(table: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
@@ -134,8 +149,8 @@ def greatest(table: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarr
 class TableLaw(Law):
     """`choices` has each cell's mode, counted from 1, or 0 where the law keeps the present mode.
 
-    The region is the cells whose entry of `ranks` is not 0: from one of them the goal, if there is one, is met within
-    that many holds. A hold is enclosed in `steps` steps.
+    The region is the states all of whose cells have an entry of `ranks` that is not 0: from such a cell the goal, if
+    there is one, is met within that many holds. A hold is enclosed in `steps` steps.
     """
 
     kind = "table"
@@ -178,13 +193,18 @@ class TableLaw(Law):
             parts += [game.moves(self.grid, mode, own[k : k + CHUNK]) for k in range(0, len(own), CHUNK)]
         if parts:
             allowed, arrive, done, first, last = map(np.concatenate, zip(*parts, strict=True))
-            order, last = np.concatenate(cells), np.maximum(first, last)
+            order = np.concatenate(cells)
             failed["invariance"] = order[~done & (~allowed | greatest(self.choices == 0, first, last))]
             if game.has_goal:
                 rank = self.ranks.ravel()[order]
                 failed["progress"] = order[(rank > 0) & ~arrive & (greatest(ranks, first, last) >= rank)]
         found = [self._undecided(name, self.grid.boxes(own[:1])) for name, own in failed.items() if len(own)]
         return found + [self._undecided("initial", boxes) for boxes in self.uncovered()[:1]]
+
+    def contains(self, y: np.ndarray) -> np.ndarray:
+        """Which rows lie in the region."""
+        first, last, within = self.grid.blocks(Boxes(y, y))
+        return within & ~greatest(self.ranks == 0, first, last)
 
     def uncovered(self) -> list[Boxes]:
         """Boxes outside the region that may meet `initial`: cells, and the slabs of the domain round the grid."""
@@ -195,7 +215,8 @@ class TableLaw(Law):
         np.fill_diagonal(slabs.high[: system.n], np.maximum(self.grid.low, system.domain.box[0]))
         np.fill_diagonal(slabs.low[system.n :], np.minimum(self.grid.high, system.domain.box[1]))
         test = SetTest(system, tuple(case + inside(system, system.y) for case in self.question.initial))
-        every = itertools.chain([slabs], (self.grid.boxes(lost[k : k + CHUNK]) for k in range(0, len(lost), CHUNK)))
+        cells = (self.grid.boxes(lost[k : k + CHUNK]) for k in range(0, len(lost), CHUNK))
+        every = itertools.chain([self.grid.blurred(slabs)], cells)
         return [Boxes(own.low[met], own.high[met]) for own in every if (met := ~test(own)[1]).any()]
 
     def _undecided(self, name: str, boxes: Boxes) -> Obligation:
@@ -219,7 +240,7 @@ class TableLaw(Law):
         low, high, counts = (stored_array(data.get(key), key, n) for key in ("low", "high", "counts"))
         if n > MAX_STATES or (counts % 1).any() or counts.min() < 1 or counts.prod() > MAX_CELLS:
             raise InputError(f"a grid is past the limit of {MAX_STATES} states or {MAX_CELLS:,} whole cells")
-        grid = Grid(low, high, tuple(map(int, counts)))
+        grid = Grid(question.system, low, high, tuple(map(int, counts)))
         if not all((np.diff(edges) > 0).all() for edges in grid.edges):
             raise InputError("the grid's cells must have some width")
         if type(steps) is not int or not 1 <= steps <= MAX_STEPS:
