@@ -1,10 +1,13 @@
 """Times each feature through Python, the command line and a Ray job, on a small input and on one ten times the size.
 
-python -m benchmarks.interfaces [--no-jobs] [--only TEXT ...]
+python -m benchmarks.interfaces [NAME ...] [--no-jobs] [--cpu]
 """
 
 import argparse
 import gc
+import importlib
+import os
+import pkgutil
 import subprocess
 import sys
 import tempfile
@@ -17,90 +20,126 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
+from benchmarks import inputs
 from benchmarks.loopback import loopback_only
 
 import lyapswitch as ls
 
 BIN = Path(sys.executable).parent
 STEPS = 200  # of the optimizer
+OUT = object()  # in a command, a new folder
 
 
 class Feature(NamedTuple):
-    """`command` holds the arguments of `lyapswitch`, and `job` those of `python`. OUT stands for a new folder."""
+    """`command` holds the arguments of `lyapswitch`, which are also submitted as a job if `job` is set."""
 
     name: str
     call: Callable[[], object] | None = None
     command: Sequence[object] = ()
-    job: Sequence[object] = ()
+    job: bool = False
 
 
-OUT = object()
-
-
-def ring(modes: int, guards: int = 0, terms: int = 0) -> dict[str, Any]:
-    """Pendulums of several dampings, with thin guards between them and a long sum of small forces."""
-    forces = "".join(f" + sin({1 + k / terms:.4f}*s)/{(-1) ** k * 20 * terms}" for k in range(terms))
-    switches = [
-        {
-            "from": f"m{k % modes}",
-            "to": f"m{(k + 1 + k // modes) % modes}",
-            "when": f"{low:.3f} <= s <= {low + 0.02:.3f}",
-        }
-        for k in range(guards)
-        for low in [(-1) ** k * (1 + 1.5 * k / guards)]
-    ]
-    return {
-        "states": ["s", "v"],
-        "domain": {"ball": 3},
-        "modes": {f"m{k}": {"dynamics": ["v", f"-sin(s) - {0.2 + k / 50:.2f}*v{forces}"]} for k in range(modes)},
-        "switching": switches,
-    }
-
-
-def maps(modes: int) -> dict[str, Any]:
-    """Linear maps under arbitrary switching, which have no quadratic in common: every pair of modes is a switch."""
-    pair = np.array([[[-1, -1], [-4, 0]], [[3, 3], [-2, 1]]]) / 3.95
-    matrices = {f"m{k}": {"A": (pair[k % 2] * (1 - k / 500)).round(4).tolist()} for k in range(modes)}
-    return {
-        "time": "discrete",
-        "states": ["x", "y"],
-        "domain": {"ball": 1},
-        "modes": matrices,
-        "switching": "arbitrary",
-    }
-
-
-PROBLEMS = {
-    "2 modes, 2 guards": ring(2, 2),
-    "20 modes, 100 guards": ring(20, 100),
-    "2 maps, any switch": maps(2),
-    "20 maps, any switch": maps(20),
-    "expressions of 30 terms": ring(2, 2, 30),
-    "expressions of 300 terms": ring(2, 2, 300),
-}
-
-
-def saved(folder: Path, keys: dict[str, Any]) -> Path:
-    file = Path(tempfile.mkdtemp(dir=folder), "input.yaml")
-    file.write_text(yaml.safe_dump(keys))
+def saved(folder: Path, keys: inputs.Keys) -> Path:
+    file = folder / "input.yaml"
+    file.write_text(yaml.safe_dump(keys, sort_keys=False))
     return file
 
 
-def proofs(folder: Path) -> Iterator[Feature]:
-    for name, keys in PROBLEMS.items():
-        file = saved(folder, keys)
-        ls.certify(problem := ls.load(file)).certificate.save(proof := file.with_suffix(".json"))
-        command = [file, "--out", OUT]
-        certify, check = (lambda f=file: ls.certify(ls.load(f))), (lambda f=proof: ls.Certificate.load(f).check())
-        yield Feature(f"certify, {name}", certify, ["certify", *command], ["jobs/certify.py", *command])
-        yield Feature(f"check, {name}", check, ["check", proof], ["jobs/certify.py", "check", proof])
-        yield Feature(f"export, {name}", command=["export", proof])
-        yield Feature(f"simulate, {name}", partial(ls.simulate, problem, [0.5, 0.5], duration=100))
-    for count in (40, 400):
-        values = {"m": np.linspace(1, 2, count)}
-        survey = partial(ls.survey, ls.load("pendulum"), tempfile.mkdtemp(dir=folder), values)
-        command = ["survey", "pendulum", f"--vary=m=1:2:{count}", "--out", OUT]
-        yield Feature(f"survey, {count} points", survey, command, ["jobs/certify.py", *command])
+def certification(
+    name: str, keys: inputs.Keys, folder: Path, function: str = "", job: bool = True
+) -> Iterator[Feature]:
+    """From the problem's file to its certificate, which is left in the folder."""
+    file, results = saved(folder, keys), []
+    candidate = dict.fromkeys(keys["modes"], function) if function else "auto"
+
+    def call() -> None:
+        results.append(ls.certify(ls.load(file), candidate=candidate))
+
+    yield Feature(name, call, ["certify", file, "--out", OUT, *(["--function", function] if function else [])], job)
+    assert results[0].verdict == "certified", results[0]
+    results[0].certificate.save(folder / "certificate.json")
+
+
+def check(folder: Path) -> None:
+    assert ls.Certificate.load(folder).check().verdict == "certified"
+
+
+def stability(folder: Path, scale: int) -> Iterator[Feature]:
+    size = f"{2 * scale} modes and {10 * scale} guards"
+    yield from certification(f"stability, {size}", inputs.ring(2 * scale, 10 * scale), folder)
+    yield Feature(f"check, {size}", partial(check, folder), ["check", folder], job=True)
+    yield Feature(f"report, {size}", None, ["report", folder], job=True)
+    yield Feature(f"export to SMT-LIB, {size}", None, ["export", folder])
+    yield Feature(f"simulate, {size}", partial(ls.simulate, ls.load(folder / "input.yaml"), [0.5, 0.5], duration=100))
+
+
+def maps(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"arbitrary switching, {2 * scale} maps", inputs.maps(2 * scale), folder, job=False)
+
+
+def expressions(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"long expressions, {30 * scale} terms", inputs.ring(2, 2, 30 * scale), folder, job=False)
+
+
+def candidate(folder: Path, scale: int) -> Iterator[Feature]:
+    keys, energy = inputs.ring(2 * scale, 10 * scale) | {"domain": {"ball": 2}}, "1 - cos(s) + v^2/2 + s*v/20"
+    yield from certification(f"your own function, {2 * scale} modes", keys, folder, energy)
+
+
+def ultimate(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"ultimate bound, {2 * scale} modes", inputs.buffeted(2 * scale), folder)
+
+
+def timers(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"timers, {2 * scale} modes", inputs.rota(2 * scale), folder)
+
+
+def safety(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"reach and avoid, {2 * scale} obstacles", inputs.obstacles(2 * scale), folder)
+
+
+def controller(folder: Path, scale: int) -> Iterator[Feature]:
+    size = f"{8 * scale} neurons"
+    yield from certification(f"ONNX controller, {size}", inputs.policy(8 * scale, folder), folder)
+
+    def export() -> None:
+        certificate = ls.Certificate.load(folder)
+        for function in (certificate.function("m0"), certificate.controller("m0")):
+            function.to_latex(), function.to_torch(), function.to_c(), function.to_onnx(folder / "export.onnx")
+
+    yield Feature(f"export to LaTeX and torch and C and ONNX, {size}", export)
+
+
+def design(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"controller design, {2 * scale} modes", inputs.arms(2 * scale), folder)
+
+
+def law(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"switching law, {2 * scale} modes", inputs.converter(2 * scale), folder)
+
+
+def matrices(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"matrices from a file, {20 * scale} states", inputs.dense(20 * scale, folder), folder)
+    yield Feature(f"check of matrices, {20 * scale} states", partial(check, folder), ["check", folder])
+
+
+def subsystems(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"subsystems, {14 * scale} states", inputs.lattice(14 * scale), folder)
+
+
+def rate(folder: Path, scale: int) -> Iterator[Feature]:
+    file = saved(folder, inputs.gaussian(2 * scale))
+
+    def call() -> None:
+        assert ls.growth_rate(ls.load(file)).certificate
+
+    yield Feature(f"growth rate, {2 * scale} matrices", call, ["rate", file, "--out", OUT], job=True)
+
+
+def survey(folder: Path, scale: int) -> Iterator[Feature]:
+    call = partial(ls.survey, ls.load("pendulum"), folder, {"m": np.linspace(1, 2, 4 * scale)})
+    command = ["survey", "pendulum", f"--vary=m=1:2:{4 * scale}", "--out", OUT]
+    yield Feature(f"survey, {4 * scale} points", call, command, job=True)
 
 
 def bowl(activation: Any, width: int) -> Any:
@@ -128,103 +167,130 @@ def train(tensors: int) -> None:
         optimizer.step()
 
 
-def networks(folder: Path) -> Iterator[Feature]:
+def verify(folder: Path, scale: int) -> Iterator[Feature]:
     import torch
 
-    def verify(network: Any) -> None:
+    def call(network: Any) -> None:
         assert ls.verify(spiral, {"only": network}).verdict == "holds"
 
     spiral = ls.Problem(states=["x", "y"], domain={"ball": 1}, modes={"only": {"dynamics": ["y - x", "-sin(x) - y"]}})
-    verify(bowl(torch.nn.Tanh(), 8))
-    for activation in (torch.nn.Tanh, torch.nn.GELU):
-        for width in (16, 160):
-            yield Feature(f"verify, {width} {activation.__name__} neurons", partial(verify, bowl(activation(), width)))
+    call(bowl(torch.nn.Tanh(), 8))
+    yield Feature(f"verify, {16 * scale} GELU neurons", partial(call, bowl(torch.nn.GELU(), 16 * scale)))
+
+
+def optimizer(folder: Path, scale: int) -> Iterator[Feature]:
     train(1)
-    for tensors in (20, 200):
-        yield Feature(f"optimizer, {STEPS} steps of {tensors} tensors", partial(train, tensors))
+    yield Feature(f"optimizer, {STEPS} steps of {20 * scale} tensors", partial(train, 20 * scale))
 
 
-def studies(folder: Path) -> Iterator[Feature]:
+def sweep(folder: Path, scale: int) -> Iterator[Feature]:
+    """Seven methods at ten rates, for one seed or ten."""
     from lyapswitch.sweeps import run_study
     from lyapswitch.sweeps.analysis import Results
     from lyapswitch.sweeps.report import write_report
 
-    for seeds in (1, 10):  # of seven methods at ten rates
-        keys = {
-            "dataset": "blobs",
-            "hidden": 16,
-            "steps": 260,
-            "rates": np.logspace(-3, 1.5, 10).tolist(),
-            "refine": [],
-        }
-        file = saved(folder, keys | {"seeds": seeds})
-        out, command = file.with_suffix(""), [file, "--out", OUT]
-        study = partial(run_study, file, out)
-        yield Feature(f"sweep, {70 * seeds} trials", study, ["sweep", *command], ["jobs/sweep.py", *command])
-        if out.exists():
-            yield Feature(f"report, {70 * seeds} trials", lambda out=out: write_report(Results(out)), ["report", out])
+    rates, out = np.logspace(-3, 1.5, 10).tolist(), folder / "study"
+    file = saved(folder, {"dataset": "blobs", "hidden": 16, "steps": 260, "rates": rates, "refine": [], "seeds": scale})
+    yield Feature(f"sweep, {70 * scale} trials", partial(run_study, file, out), ["sweep", file, "--out", OUT], job=True)
+    yield Feature(f"report of a sweep, {70 * scale} trials", lambda: write_report(Results(out)), ["report", out])
 
 
-def features(folder: Path) -> Iterator[Feature]:
-    yield Feature("nothing (`--help`; an empty job)", None, ["--help"], ["-c", "pass"])
-    for group in (proofs, networks, studies):
-        yield from group(folder)
+USUAL = [stability, maps, expressions, candidate, ultimate, timers, safety, controller, design, law]
+USUAL += [matrices, subsystems, rate, survey, verify, optimizer]
+GROUPS = {group.__name__: group for group in [*USUAL, sweep]}
 
 
-def seconds(work: Callable[[], object]) -> float:
+def features(folder: Path, names: Sequence[str]) -> Iterator[Feature]:
+    """Each must be run before the next is asked for, since it may leave a file that the next one reads."""
+    yield Feature("start-up alone (`--version`)", None, ["--version"], job=True)
+    for name in names:
+        for scale in (1, 10):
+            yield from GROUPS[name](Path(tempfile.mkdtemp(dir=folder)), scale)
+
+
+def load_libraries() -> None:
+    """So that Python's times are of the work alone."""
+    for module in pkgutil.walk_packages(ls.__path__, "lyapswitch."):
+        if module.name.split(".")[1] in ("synthesis", "importers", "exporters", "falsification"):
+            importlib.import_module(module.name)
+    ls.certify(ls.load("pendulum"))
+
+
+def processor_time() -> float:
+    """Of this process, and of its children that have ended."""
+    return sum(os.times()[:4])
+
+
+def seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
     gc.collect()
-    start = time.perf_counter()
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def run(folder: Path, *command: object) -> None:
-    arguments = [tempfile.mkdtemp(dir=folder) if part is OUT else str(part) for part in command]
-    subprocess.run(arguments, check=True, capture_output=True)
+def spelled(folder: Path, command: Sequence[object]) -> list[str]:
+    return [tempfile.mkdtemp(dir=folder) if part is OUT else str(part) for part in command]
+
+
+def run(*command: object) -> None:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @contextmanager
-def cluster(folder: Path) -> Iterator[Callable[[Sequence[object]], float]]:
-    """Gives a function that submits a job, and returns its length by Ray's record: the client looks only every 5 s."""
+def cluster() -> Iterator[Callable[[Sequence[str]], float]]:
+    """Gives a function that runs a command as a job, and returns its length by Ray's record."""
     import ray
-    from ray.job_submission import JobSubmissionClient
+    from ray.job_submission import JobStatus, JobSubmissionClient
 
-    def submit(job: Sequence[object]) -> float:
-        run(folder, BIN / "ray", "job", "submit", f"--address={url}", "--working-dir=.", "--", sys.executable, *job)
-        jobs = [job for job in JobSubmissionClient(url).list_jobs() if job.submission_id]
-        last = max(jobs, key=lambda job: job.start_time)
-        return (last.end_time - last.start_time) / 1000
+    def submit(command: Sequence[str]) -> float:
+        script = ["jobs/sweep.py", *command[1:]] if command[0] == "sweep" else ["jobs/certify.py", *command]
+        options = [f"--address={client.get_address()}", "--working-dir=.", "--no-wait"]
+        name = f"job{len(client.list_jobs())}"
+        run(BIN / "ray", "job", "submit", *options, f"--submission-id={name}", "--", sys.executable, *script)
+        while not (job := client.get_job_info(name)).status.is_terminal():
+            time.sleep(0.2)
+        assert job.status is JobStatus.SUCCEEDED, client.get_job_logs(name)
+        return (job.end_time - job.start_time) / 1000
 
-    with ray.init(
-        include_dashboard=True, dashboard_host="127.0.0.1", resources={"TPU": 0}, log_to_driver=False
-    ) as head:
-        url = f"http://{head.dashboard_url}"
-        submit(["-c", "pass"])
+    settings = {"include_dashboard": True, "dashboard_host": "127.0.0.1", "log_to_driver": False}
+    with ray.init("local", resources={"TPU": 0}, **settings) as head:
+        client = JobSubmissionClient(f"http://{head.dashboard_url}")
+        submit(["--version"])
         yield submit
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", choices=GROUPS, help="default: all but sweep, which takes eight minutes")
     parser.add_argument("--no-jobs", action="store_true")
-    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="features whose names hold one")
+    parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine; jobs are in wall time")
     args = parser.parse_args()
+    clock = processor_time if args.cpu else time.perf_counter
     rows: dict[str, list[float | None]] = {}
     jobs = {}
     with loopback_only(), tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for name, call, command, job in features(folder):
-            if any(text in name for text in args.only):
-                shell = partial(run, folder, BIN / "lyapswitch", *command) if command else None
-                rows[name] = [work and seconds(work) for work in (call, shell)] + [None]
-                jobs |= {name: job} if job and not args.no_jobs else {}
+        load_libraries()
+        for name, call, command, job in features(folder, args.names or [group.__name__ for group in USUAL]):
+            shell = partial(run, BIN / "lyapswitch", *spelled(folder, command)) if command else None
+            rows[name] = [work and seconds(work, clock) for work in (call, shell)] + [None]
+            print(line(name, rows[name]), file=sys.stderr)
+            if job and not args.no_jobs:
+                jobs[name] = spelled(folder, command)
         if jobs:
-            with cluster(folder) as submit:
-                for name, job in jobs.items():
-                    rows[name][2] = submit(job)
+            with cluster() as submit:
+                for name, command in jobs.items():
+                    rows[name][2] = submit(command)
+                    print(line(name, rows[name]), file=sys.stderr)
     print("| Seconds | Python | Command line | Ray job |\n|---|---|---|---|")
     kinds = [name.partition(",")[0] for name in rows]
     for name in sorted(rows, key=lambda name: kinds.index(name.partition(",")[0])):
-        print("|", " | ".join([name, *("" if value is None else f"{value:.3g}" for value in rows[name])]), "|")
+        print(line(name, rows[name]))
+
+
+def line(name: str, times: Sequence[float | None]) -> str:
+    return f"| {' | '.join([name, *('' if value is None else f'{value:.3g}' for value in times)])} |"
 
 
 if __name__ == "__main__":
