@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib
 import json
 import os
 import re
@@ -73,18 +74,31 @@ print(*sys.modules, file=sys.stderr)
 """
 BESIDE_THE_CORE = """
 cli cli.check cli.proving checking checking.certificate checking.session distributed reporting reporting.region
-reporting.measure reporting.result reporting.timing results results.reading
+reporting.measure reporting.result reporting.stability reporting.timing results results.reading
 """
 
 
 def test_checking_a_file_loads_the_core_and_little_else():
-    """Beside the list, each question has one module of the same name that puts its claim in words."""
     command = [sys.executable, "-c", CHECK, ROOT / "tests/released/0.1.0/certificates/network.json"]
     loaded = set(subprocess.run(command, check=True, capture_output=True, text=True).stderr.split())
     ours = {name.removeprefix("lyapswitch.") for name in loaded if re.match(r"lyapswitch\.(?!core\b)", name)}
-    claims = {f"reporting.{file.stem}" for file in (SOURCE / "core/questions").iterdir()}
-    assert ours - claims == set(BESIDE_THE_CORE.split())
+    assert ours == set(BESIDE_THE_CORE.split())
+    assert sum(len(MODULES[f"lyapswitch.{name}"].read_bytes().splitlines()) for name in ours) < 1150
+    assert not [name for name in loaded if re.search(r"core\.(rates|questions\.(safety|switching|large|growth))", name)]
     assert not loaded & {"ray", "pyarrow", "torch", "matplotlib"}
+
+
+def test_only_the_core_says_what_a_certificate_must_prove():
+    from lyapswitch import Certificate
+
+    for module in MODULES:
+        if module.startswith("lyapswitch.checking.kinds."):
+            importlib.import_module(module)
+    kinds = [Certificate]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    methods = [getattr(kind, name) for kind in kinds for name in ("obligations", "emptiness", "decode")]
+    assert len(kinds) > 8 and all(method.__module__.startswith("lyapswitch.core.") for method in methods)
 
 
 def test_every_import_is_a_declared_dependency():

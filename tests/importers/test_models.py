@@ -94,6 +94,7 @@ def files(tmp_path):
     np.save(tmp_path / "a.npy", A)
     np.save(tmp_path / "objects.npy", np.array([[{}]]))
     np.savez(tmp_path / "both.npz", A=A, B=[0, 1])
+    scipy.sparse.save_npz(tmp_path / "sparse.npz", scipy.sparse.csr_array(A))
     odd = {"Z": A * 1j, "N": A * np.nan, "T": np.ones((2, 2, 2)), "H": scipy.sparse.eye(2000, format="csc")}
     scipy.io.savemat(tmp_path / "plant.mat", {"A1": A, "S": scipy.sparse.csc_matrix(A), **odd})
     (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
@@ -105,7 +106,9 @@ def files(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("value", ["a.npy", "both.npz", "{file: plant.mat, name: A1}", "{file: plant.mat, name: S}"])
+@pytest.mark.parametrize(
+    "value", ["a.npy", "both.npz", "sparse.npz", "{file: plant.mat, name: A1}", "{file: plant.mat, name: S}"]
+)
 def test_a_matrix_from_a_file_is_the_matrix_typed(files, value):
     assert files(f"A: {value}").source["modes"] == problem({"A": A}).source["modes"]
 
@@ -178,3 +181,20 @@ def test_a_nonlinear_python_control_system():
     ]:
         with pytest.raises(ls.InputError, match=cause):
             problem(ct.nlsys(function, states=2))
+
+
+@pytest.mark.parametrize(
+    ("mode", "more", "cause"),
+    [
+        ("A: [[0 -1], [1 -2]]", "", "put commas between numbers"),
+        ("A: a.npy, B: [0; 1]", "inputs: {u: free}", "put commas between numbers"),
+        ("A: a.csv", "", "a file that ends in .mat"),
+        ("A: a.npy, B: [0, 1]", "inputs: {u: [0, .inf]}", "write `free`"),
+        ("A: a.npy, B: [0, 1]", "inputs: {u: free}\ncontroller: policy.onnx", "`{onnx: FILE}`"),
+        ("A: a.npy", "unsafe: [x >= 1, y >= 1]", "join its parts"),
+        ("dynamics: [sign(x), -z]", "", "expected one of: pi, π, x, y \\("),
+    ],
+)
+def test_another_tools_habits_get_the_fix(files, mode, more, cause):
+    with pytest.raises(ls.InputError, match=cause):
+        files(mode, more)

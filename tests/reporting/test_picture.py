@@ -95,6 +95,14 @@ def test_many_modes_are_capped():
     assert "20 of the 30 modes" in figure.texts[1].get_text()
 
 
+def test_many_modes_with_one_region_share_a_panel():
+    modes = {f"m{k}": {"A": -(1 + k) * np.eye(2)} for k in range(7)}
+    modes["m4"]["where"] = "x >= 0"
+    result = ls.certify(ls.Problem(states=["x", "y"], domain={"ball": 1}, modes=modes, switching="arbitrary"))
+    assert [axes.get_title("left") for axes in result.plot().axes] == ["m0", "m4"]
+    assert "in every mode" in result.summary()
+
+
 def planes(figure):
     return [(axes.get_xlabel(), axes.get_ylabel()) for axes in figure.axes]
 

@@ -13,10 +13,11 @@ from lyapswitch.falsification.witness import Witness
 from lyapswitch.reporting.output import PICTURE, PROBLEM, REPORT, WITNESS
 from lyapswitch.reporting.page import theorems
 from lyapswitch.reporting.page.formulas import formulas, level_of
-from lyapswitch.reporting.page.render import drawn, embedded, problem_text, render
+from lyapswitch.reporting.page.render import drawn, problem_text, render
 from lyapswitch.reporting.pictures.figure import draw
 from lyapswitch.results.certification import SUMMARY
 from lyapswitch.results.folder import Folder
+from lyapswitch.results.pages import embedded
 
 CHECK = "lyapswitch check {}"
 REPLAY = "python -c \"import lyapswitch as ls; print(ls.Witness.load('{}').replay())\""

@@ -82,7 +82,21 @@ def _npy(path: Path, name: str | None, node: Node) -> np.ndarray:
 def _npz(path: Path, name: str | None, node: Node) -> np.ndarray:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        if name is None and members.keys() >= {"format", "shape", "data"}:
+            return _sparse(path, sum(member.file_size for member in members.values()), node)
         member = members[_chosen(members, name, node)]
         _require_size(member.file_size // 8, node)
         with archive.open(member) as stream:
             return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _sparse(path: Path, size: int, node: Node) -> np.ndarray:
+    """What `scipy.sparse.save_npz` wrote. It unpacks to `size` bytes."""
+    from scipy import sparse
+
+    _require_size(size // 24, node)
+    matrix = sparse.load_npz(path)
+    _require_size(math.prod(matrix.shape), node)
+    if hasattr(matrix, "check_format"):  # SciPy would follow a damaged index out of the array
+        matrix.check_format()
+    return matrix.toarray()

@@ -9,7 +9,7 @@ from typing import Any
 from lyapswitch.core import documents
 from lyapswitch.core.documents import Node
 from lyapswitch.core.expressions.parser import NAME, normal
-from lyapswitch.importers.matrix_files import names_file, read_matrix
+from lyapswitch.importers.matrix_files import SUFFIXES, names_file, read_matrix
 
 Keys = dict[str, Node]
 
@@ -80,6 +80,8 @@ def _mode(mode: Node, keys: Keys, folder: Path) -> Node:
     for key in own.keys() & {"A", "B"}:
         if _is_system(own[key]):
             own[key].fail("give the system as the mode itself, or as its `dynamics`")
+        if not isinstance(own[key].value, list) and not names_file(own[key]):
+            own[key].fail(f"expected rows such as [[0, 1], [-2, -3]], or a file that ends in {', '.join(SUFFIXES)}")
         if names_file(own[key]):
             if (matrix := read_matrix(own[key], folder)).ndim > 2:
                 own[key].fail(f"expected a matrix, found an array of shape {matrix.shape}; save each matrix by itself")
@@ -90,7 +92,7 @@ def _mode(mode: Node, keys: Keys, folder: Path) -> Node:
         own |= _from_system(own.pop("dynamics"), keys)
     if "B" in own:
         if "A" not in own or "dynamics" in own or not _entries(keys, "inputs"):
-            own["B"].fail("`B` needs `A` beside it, and the problem's `inputs`")
+            own["B"].fail("`B` needs `A` beside it, and the problem's `inputs`, such as `inputs: {u: [-1, 1]}`")
         own["dynamics"] = _affine(own.pop("A"), own.pop("B"), keys)
     return replace(mode, value=own)
 
@@ -121,7 +123,8 @@ def _affine(a: Node, b: Node, keys: Keys) -> Node:
     for matrix, names in ((a, states), (b, list(_entries(keys, "inputs")))):
         rows = [row.items() if isinstance(row.value, list) else [row] for row in matrix.items()]
         if [len(row) for row in rows] != [len(names)] * len(states):
-            matrix.fail(f"expected {len(states)} rows of {len(names)} numbers, found rows of {[*map(len, rows[:40])]}")
+            found = f"found rows of {[*map(len, rows[:40])]}; put commas between numbers, and brackets round each row"
+            matrix.fail(f"expected {len(states)} rows of {len(names)} numbers, {found}")
         sums.append([" + ".join(filter(None, map(_term, row, names, strict=True))) for row in rows])
     return _placed([" + ".join(filter(None, parts)) or "0" for parts in zip(*sums, strict=True)], a)
 

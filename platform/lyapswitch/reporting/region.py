@@ -36,7 +36,9 @@ def span(low: float, high: float) -> str:
 
 
 def listed(items: list[str]) -> str:
-    return ", ".join(items if len(items) <= MOST_LISTED else [*items[:MOST_LISTED], "..."])
+    return ", ".join(
+        items if len(items) <= MOST_LISTED else [*items[:MOST_LISTED], f"and {len(items) - MOST_LISTED} more"]
+    )
 
 
 class Region(Proof):
@@ -87,7 +89,8 @@ class Region(Proof):
             whole += " where its mode may be active"
         if len(modes) > 1 and self.by_mode:
             shares = [f"{percent(share)} in '{mode}'" for mode, share in self.shares.items()]
-            whole += f", at the least: {listed(shares)}"
+            alike = len(shares) == len(modes) and len(set(map(percent, self.shares.values()))) == 1
+            whole += ", in every mode" if alike else f", at the least: {listed(shares)}"
         lines = [self.claim()]
         if not self.system.is_global:
             lines.append(f"The region covers {percent(self.share)} of {whole}.")

@@ -30,6 +30,9 @@ def timing(system: System, dwell: Expr) -> list[str]:
         return [f"This holds with at most {_below(average.burst)} + t/{_above(average.time)} switches in any {span}."]
     if not system.timed:
         return [] if dwell is ZERO else [f"This holds when switches are at least {_above(dwell)}{unit} apart."]
-    stays = {name: system.stay(name, dwell) for name in system.modes}
-    limits = [f"{_length(stay)}{unit} in '{name}'" for name, stay in stays.items() if stay != (ZERO, None)]
+    modes: dict[str, list[str]] = {}  # by the length of their stays
+    for name in system.modes:
+        if (stay := system.stay(name, dwell)) != (ZERO, None):
+            modes.setdefault(_length(stay), []).append(f"'{name}'")
+    limits = [f"{length}{unit} in {' or '.join(names)}" for length, names in modes.items()]
     return [f"This holds from the start of a stay, when each lasts {', and '.join(limits)}."] if limits else []

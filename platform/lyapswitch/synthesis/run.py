@@ -54,7 +54,7 @@ def certify(
     workers: int | None = None,
     address: str | None = None,
     progress: Progress | None = None,
-    checkpoint: Checkpoint | None = None,
+    checkpoint: "Checkpoint | None" = None,  # noqa: UP037 (quoted, so that `inspect.signature` works)
 ) -> Result[Certificate]:
     """Answer the problem's question, with a certificate or with a witness that the answer is no.
 

@@ -139,6 +139,8 @@ class Parser:
         )
 
     def condition(self, node: Node) -> Formula:
+        if isinstance(node.value, list | dict):
+            node.fail("expected one condition, such as `0 <= x <= 1 and y >= 2`; join its parts with `and` or `or`")
         value = self._read(node)
         return node.fail("expected a comparison such as `x <= 1`") if isinstance(value, Expr) else value
 
@@ -286,7 +288,8 @@ class Parser:
             raise InputError(f"unknown function '{token}'; {hint}")
         if token[-1] in "²³":
             raise InputError(f"unknown name '{token}'; write a power with ^")
-        raise InputError(f"unknown name '{token}'; {suggestion(token, [*self.names, *self.definitions])}")
+        known = filter(NAME.fullmatch, [*self.names, *self.definitions])
+        raise InputError(f"unknown name '{token}'; {suggestion(token, known)}")
 
     def _call(self, name: str, args: list[Expr], start: int) -> Expr:
         if self.smooth and name in _NOT_SMOOTH:

@@ -26,6 +26,8 @@ class Controller(NamedTuple):
 def input_limits(node: Node, interval: Callable[[Node], tuple[Expr, Expr]]) -> Limits:
     """An entry of `inputs`: its range, or None if it is free."""
     if isinstance(node.value, list):
+        if any(end.text().strip().lower().lstrip("+-.") in ("inf", "infinity", "∞") for end in node.items()):
+            node.fail("a range must be finite; write `free` for no limits, or a large number for one side")
         return interval(node)
     if node.text().strip().lower() != "free":
         node.fail(f"expected [low, high] or `free`, found '{node.text()[:60]}'")
@@ -75,6 +77,8 @@ def _only_in_dynamics(system: System, keys: Mapping[str, Node]) -> None:
 
 
 def _controller(system: System, node: Node, outer: Parser, arguments: Mapping[str, Expr]) -> Controller:
+    if isinstance(node.value, str):
+        node.fail(f"write `{{{next(iter(system.inputs))}: EXPRESSION}}`, or `{{onnx: FILE}}` for a network")
     keys = {normal(key): child for key, child in node.mapping().items()}
     for key, child in keys.items():
         if key not in system.inputs and key not in NETWORK_KEYS:

@@ -271,7 +271,8 @@ class Reader:
         n = len(self.states)
         shape = [len(row.items()) for row in node.items()]
         if shape != [n] * n:
-            node.fail(f"expected {n} rows of {n} numbers, found rows of {shape[:40]}; {_COMMA}")
+            advice = "put commas between numbers, and brackets round each row" if max(shape, default=0) < n else _COMMA
+            node.fail(f"expected {n} rows of {n} numbers, found rows of {shape[:40]}; {advice}")
         field = tuple(self._parser.combination(row.items(), self.position) for row in node.items())
         moved = any(part is not ZERO for part in self.equilibrium)
         for row, centre in zip(node.items() if moved else (), self.equilibrium, strict=False):

@@ -1,33 +1,20 @@
 """Filling in the templates."""
 
-import base64
-import functools
 from collections.abc import Callable
 from typing import Any
 
-import jinja2
 import yaml
 from matplotlib.figure import Figure
 
 from lyapswitch.core.errors import say
 from lyapswitch.reporting.pictures.figure import png
+from lyapswitch.results.pages import embedded, templates
 
 MOST_SHOWN = 400  # numbers of a list or a matrix in a problem
 
 
-@functools.cache
-def _environment() -> jinja2.Environment:
-    loader = jinja2.PackageLoader("lyapswitch.reporting.page", ".")
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-
-
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(**values)
-
-
-def embedded(image: bytes) -> str:
-    """A PNG file as the address of an image."""
-    return "data:image/png;base64," + base64.b64encode(image).decode()
+    return templates(__package__).get_template(template).render(**values)
 
 
 def drawn(plot: Callable[[], Figure]) -> list[str]:

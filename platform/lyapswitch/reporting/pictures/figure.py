@@ -5,7 +5,7 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.reporting.pictures import control
 from lyapswitch.reporting.pictures.canvas import INK
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from lyapswitch.falsification import Evidence
 
 MAX_PANELS = 20
+MOST_ALIKE = 6  # modes; past that, those whose panels would look alike share one
 MOST_PLANES = 12  # panels for pairs of states; past that, a few pairs are shown, and every state against time
 DPI = 120
 LEFT, GAP, TOP, BOTTOM, LINE = 0.95, 0.2, 0.4, 0.6, 0.2  # inches round a panel, and the height of a line of text
@@ -154,11 +156,23 @@ def _on_axes(scene: Scene, ax: Any, modes: list[str], views: list[View]) -> Figu
 def _modes(scene: Scene) -> list[str]:
     """As many as there is room for, with those of a witness first."""
     modes, most = list(scene.system.modes), 1 if scene.law else MAX_PANELS
+    if scene.certificate and not scene.law and len(modes) > MOST_ALIKE:
+        modes = _distinct(scene.certificate)
     involved = list(dict.fromkeys(scene.witness.trajectory.modes.tolist())) if scene.witness else []
     if scene.witness:
         most = min(max(len(involved), 3), MAX_PANELS - 1)
     shown = set(list(dict.fromkeys([*involved, *modes]))[:most])
     return [name for name in modes if name in shown]
+
+
+def _distinct(certificate: Region) -> list[str]:
+    """The first of each set of modes that have one region and the same guards."""
+    system, first = certificate.system, dict[Hashable, str]()
+    probes = system.domain.sample(16, np.random.default_rng(0)) + system.centre
+    for name, mode in system.modes.items():
+        guards = frozenset(s.guard for s in system.switches if s.source == name) - {ALWAYS}
+        first.setdefault((certificate.value(name, probes).tobytes(), mode.where, guards), name)
+    return list(first.values())
 
 
 def _views(scene: Scene, modes: int, states: Any) -> list[View]:
@@ -196,5 +210,7 @@ def _caption(scene: Scene, modes: int) -> str:
         if scene.question.name == "safety":
             parts.append("The question's sets are drawn without their bounds on other states, so they may overlap it.")
     if modes < len(system.modes) and not scene.law:
-        parts.append(f"{modes} of the {len(system.modes)} modes are shown.")
+        parts.append(f"{modes} of the {len(system.modes)} modes {'is' if modes == 1 else 'are'} shown.")
+        if certificate and len(system.modes) > MOST_ALIKE and modes == len(_distinct(certificate)):
+            parts.append("Each of the others has the region of one that is.")
     return " ".join(parts)

@@ -1,15 +1,14 @@
 """One self-contained HTML page about a finished study."""
 
-import base64
 import io
 import math
-from importlib import resources
 from typing import Any
 
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lyapswitch.results.pages import embedded, templates
 from lyapswitch.sweeps import analysis
 from lyapswitch.sweeps.analysis import Results
 from lyapswitch.sweeps.report.figures import figures
@@ -18,9 +17,11 @@ from lyapswitch.sweeps.store import REPORT
 
 def write_report(results: Results) -> None:
     """Write `report.html` into the study's folder. Whatever the files hold reaches the page as text."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment = templates(__name__).overlay(undefined=jinja2.StrictUndefined)
     environment.filters["cell"] = _cell
-    page = environment.from_string(resources.files(__name__).joinpath("report.html").read_text("utf-8")).render(
+    page = environment.get_template("report.html").render(
+        title=f"Stability study: {results.config.get('dataset')}",
+        version=None,  # the page lists those that ran the trials
         claims=analysis.CLAIMS,
         verdicts=analysis.verdicts(results),
         config=results.config,
@@ -40,7 +41,7 @@ def write_report(results: Results) -> None:
 def _embedded(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return embedded(buffer.getvalue())
 
 
 def _cell(value: Any) -> str:
