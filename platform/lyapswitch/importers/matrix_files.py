@@ -67,7 +67,7 @@ def _matlab(path: Path, name: str | None, node: Node) -> np.ndarray:
     shapes = {variable: shape for variable, shape, _ in io.whosmat(path)}
     name = _chosen(shapes, name, node)
     _require_size(math.prod(shapes[name]), node)
-    value: Any = io.loadmat(path, variable_names=[name])[name]
+    value: Any = io.loadmat(path, variable_names=[name], spmatrix=False)[name]
     return value.toarray() if sparse.issparse(value) else value
 
 
