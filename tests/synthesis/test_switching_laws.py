@@ -77,6 +77,7 @@ def test_the_law_names_a_mode_at_the_very_edge_of_the_region(boost):
     x = np.vstack([corners * (1 + k * 2.0**-52) for k in range(-2, 3)])
     inside = boost.contains("open", x)
     assert inside.mean() > 0.5 and (boost.law(x[inside]) >= 0).all()
+    assert not boost.contains("open", [np.nan, 5.6]) and not len(boost.contains("open", x[:0]))
 
 
 @pytest.mark.parametrize(("gap", "verdict"), [("1e-11", "certified"), ("1e-14", "undecided")])

@@ -26,7 +26,7 @@ def timing(system: System, dwell: Expr) -> list[str]:
     """The sentences of a summary; none if switches may come at any time. Each number is rounded to assume more."""
     unit = " steps" if system.discrete else ""
     if average := system.average:
-        span = "t steps" if system.discrete else "time t"
+        span = "t + 1 steps" if system.discrete else "time t"
         return [f"This holds with at most {_below(average.burst)} + t/{_above(average.time)} switches in any {span}."]
     if not system.timed:
         return [] if dwell is ZERO else [f"This holds when switches are at least {_above(dwell)}{unit} apart."]

@@ -144,3 +144,10 @@ def test_the_simulator_spends_a_burst_and_then_keeps_the_average():
 def test_bad_timers_are_named(bad, keys, message):
     with pytest.raises(ls.InputError, match=message):
         scalar(None, bad, **keys)
+
+
+def test_the_summary_of_an_average_in_steps_allows_no_more_than_is_proved():
+    keys = {"time": "discrete", "states": ["x"], "modes": {"a": {"dynamics": ["0.5*x"]}}}
+    kicks = [{"from": "a", "to": "a", "reset": ["3.9*x"]}]  # it grows if they may come in two steps running
+    result = ls.certify(ls.Problem(**keys, switching=kicks, dwell={"average": 1.5, "burst": 1}), workers=0)
+    assert "at most 1 + t/1.5 switches in any t + 1 steps" in result.summary()
