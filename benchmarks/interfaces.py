@@ -4,6 +4,7 @@ python -m benchmarks.interfaces [NAME ...] [--no-jobs] [--cpu]
 """
 
 import argparse
+import compileall
 import gc
 import importlib
 import os
@@ -209,7 +210,8 @@ def features(folder: Path, names: Sequence[str]) -> Iterator[Feature]:
 
 
 def load_libraries() -> None:
-    """So that Python's times are of the work alone."""
+    """So that Python's times are of the work alone, and commands find the bytecode that an installed copy has."""
+    compileall.compile_dir(ls.__path__[0], quiet=1)
     for module in pkgutil.walk_packages(ls.__path__, "lyapswitch."):
         if module.name.split(".")[1] in ("synthesis", "importers", "exporters", "falsification"):
             importlib.import_module(module.name)

@@ -68,7 +68,7 @@ def proved_again(certificate: Certificate | None, witness: Witness | None, timeo
     page |= {"verdict": "refuted", "lines": [], "assumptions": theorems.model_assumptions(problem.system)}
     is_rate = GrowthRate.name in (certificate and certificate.question.name, witness and witness.kind)
     if certificate:
-        page |= _certified(certificate, with_pictures=not is_rate)
+        page |= _certified(certificate)
     if witness:
         page["lines"] += [witness.description]
     if witness and not certificate:
@@ -76,8 +76,8 @@ def proved_again(certificate: Certificate | None, witness: Witness | None, timeo
     return page | ({"verdict": "growth rate"} if is_rate else {})
 
 
-def _certified(certificate: Certificate, with_pictures: bool) -> dict[str, Any]:
-    pictures, functions = drawn(certificate.plot) if with_pictures else [], formulas(certificate)
+def _certified(certificate: Certificate) -> dict[str, Any]:
+    pictures, functions = drawn(certificate.plot) if certificate.has_picture else [], formulas(certificate)
     if pictures and 2 < certificate.system.n <= MOST_PROJECTED:
         pictures += drawn(partial(certificate.plot, project=True))
     return {

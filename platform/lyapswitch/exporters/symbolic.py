@@ -11,6 +11,7 @@ from lyapswitch.core.expressions.operators import OPERATORS
 from lyapswitch.core.taylor.tape import approximate
 
 MOST_EXPANDED = 2000  # terms of a polynomial that is multiplied out
+PLAIN_FRACTION = 1000  # the most for numerator times denominator, in a fraction that is printed as one
 _POLYNOMIAL = (Op.VARIABLE, Op.SUM, Op.AFFINE, Op.PRODUCT)
 
 
@@ -71,6 +72,13 @@ def expression(expr: Expr, values: Sequence[Any]) -> Any:
     return sympy.expand(read(expr)).xreplace(dict(zip(symbols, values, strict=True))) if plain else read(expr)
 
 
+def rounded(value: Any, digits: int) -> Any:
+    """For print: decimals of that many digits, in place of doubles and of fractions that are hard to read."""
+    long = [x for x in value.atoms(sympy.Rational) if x.q > 1 and abs(x.p) * x.q > PLAIN_FRACTION]
+    with sympy.evaluate(False):
+        return value.xreplace({x: sympy.Float(x, digits) for x in [*value.atoms(sympy.Float), *long]})
+
+
 def latex(value: Any, digits: int) -> str:
     with sympy.evaluate(False):
-        return str(sympy.latex(value.xreplace({x: sympy.Float(x, digits) for x in value.atoms(sympy.Float)})))
+        return str(sympy.latex(rounded(value, digits)))

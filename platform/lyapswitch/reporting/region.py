@@ -47,6 +47,7 @@ class Region(Proof):
     family: Family
     level: float
     functions_name = "Lyapunov functions"
+    has_picture = True
     by_mode = True  # whether the region may differ from mode to mode
 
     @abstractmethod

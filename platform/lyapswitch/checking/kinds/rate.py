@@ -22,6 +22,8 @@ from lyapswitch.reporting.timing import timing
 class RateCertificate(Certificate, RateProof):
     """No motion from the region grows faster than `rate`."""
 
+    has_picture = False
+
     @cached_property
     def problem(self) -> Problem:
         return Problem(self.question.stability)

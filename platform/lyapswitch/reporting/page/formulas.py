@@ -10,7 +10,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.exporters.functions import Controller, LyapunovFunction
-from lyapswitch.exporters.symbolic import latex, written_size
+from lyapswitch.exporters.symbolic import latex, rounded, written_size
 from lyapswitch.reporting.region import Region
 
 DIGITS = 6
@@ -63,15 +63,14 @@ def _is_short(*roots: Expr) -> bool:
 def _formula(name: str, modes: list[str], value: Any) -> Formula:
     if value is None:
         return Formula(name, modes, [], "")
-    with sympy.evaluate(False):
-        rounded = value.xreplace({x: sympy.Float(x, DIGITS) for x in value.atoms(sympy.Float)})
     terms: list[str] = []
-    for term in rounded.as_ordered_terms():
+    for term in rounded(value, DIGITS).as_ordered_terms():
         minus = term.is_Mul and term.args[0].is_Number and term.args[0] < 0
         if minus:
             factors = [factor for factor in (-term.args[0], *term.args[1:]) if factor is not sympy.S.One]
             term = sympy.Mul(*factors, evaluate=False)
-        text = sympy.mathml(term, printer="presentation").replace("<mo>-</mo>", "<mo>−</mo>")  # which escapes names
+        text = sympy.mathml(term, printer="presentation")  # which escapes names
+        text = text.replace("<mo>-</mo>", "<mo>−</mo>").replace("<mn>-", "<mn>−")
         text = f"<mo>(</mo>{text}<mo>)</mo>" if term.is_Add else text
         terms.append(('<mo form="infix">−</mo>' if minus else '<mo form="infix">+</mo>' if terms else "") + text)
     return Formula(name, modes, terms, latex(value, DIGITS))

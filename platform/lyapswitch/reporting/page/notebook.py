@@ -1,4 +1,4 @@
-"""What a notebook shows of a result, a certificate or a witness."""
+"""What a notebook shows of a result or a certificate."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,6 +10,7 @@ from lyapswitch.reporting.region import Region
 
 
 def fragment(heading: str, lines: Sequence[str], plot: Callable[[], Figure], certificate: Region | None = None) -> str:
+    pictures = drawn(plot) if certificate is None or certificate.has_picture else []
     functions = formulas(certificate) if certificate else []
     level = level_of(certificate, functions)
-    return render("notebook.html", heading=heading, lines=lines, pictures=drawn(plot), formulas=functions, level=level)
+    return render("notebook.html", heading=heading, lines=lines, pictures=pictures, formulas=functions, level=level)
