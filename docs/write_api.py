@@ -20,6 +20,7 @@ from lyapswitch import cli
 
 PACKAGES = ("lyapswitch", "lyapswitch.optim", "lyapswitch.sweeps")
 RETURNED = (  # classes that users receive and never build
+    "lyapswitch.reporting.rate:Rate",
     "lyapswitch.exporters.functions:Exportable",
     "lyapswitch.simulation.trajectory:Trajectory",
 )

@@ -73,7 +73,7 @@ assert main(["check", sys.argv[1]]) == 0
 print(*sys.modules, file=sys.stderr)
 """
 BESIDE_THE_CORE = """
-cli cli.check cli.proving checking checking.certificate checking.session distributed reporting reporting.region
+cli cli.check cli.proving checking checking.certificate checking.session distributed errors reporting reporting.region
 reporting.measure reporting.result reporting.stability reporting.timing results results.reading
 """
 

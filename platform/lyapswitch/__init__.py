@@ -1,4 +1,4 @@
-"""Stability proofs for switched systems, and a switched optimizer for PyTorch.
+"""Proofs of stability and safety for switched systems, controller design, and a switched optimizer for PyTorch.
 
 The names below load when first used, so that `lyapswitch.optim` needs no verifier and `--help` answers at once.
 """
@@ -6,8 +6,8 @@ The names below load when first used, so that `lyapswitch.optim` needs no verifi
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lyapswitch.core.errors import InputError
 from lyapswitch.core.importing import IMPORTERS
+from lyapswitch.errors import InputError
 
 if TYPE_CHECKING:
     from lyapswitch.checking.candidates import verify

@@ -1,3 +1,5 @@
+"""`python -m lyapswitch`."""
+
 import sys
 
 from lyapswitch.cli import main

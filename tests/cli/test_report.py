@@ -102,3 +102,10 @@ def test_a_growth_rate_is_no_verdict_on_stability(tmp_path):
     assert ls.Certificate.load(tmp_path).claim() in both and ls.Witness.load(tmp_path).description in both
     (tmp_path / "certificate.json").unlink()
     assert not re.search("certified|refuted", both + report(tmp_path).text)
+
+
+def test_a_decimal_is_printed_as_one():
+    plant = {"states": ["x"], "inputs": {"u": "free"}, "domain": {"ball": 1}, "modes": {"m": {"dynamics": ["u"]}}}
+    certificate = ls.certify(ls.Problem(**plant, controller={"u": "-21.6112*x - x^3/3"}), workers=0).certificate
+    assert "21.6112 x" in certificate.controller().to_latex() and "{3}" in certificate.controller().to_latex()
+    assert "<mn>21.6112</mn>" in certificate._repr_html_()

@@ -40,6 +40,7 @@ class Certificate(Region):
         level: the region is where a mode's function is at most this.
         family: the functions, and which mode has which.
         bound: how near the equilibrium every motion is proved to end up; 0 if it converges.
+        ultimate: for each state, an interval in its own units in which every motion is proved to end up.
     """
 
     def __repr__(self) -> str:

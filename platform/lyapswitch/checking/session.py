@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Session(Checker):
-    """Use it as a context manager: the time limit holds inside the block, and the actors end with it.
+    """One run of the prover. As a context manager, it holds the time limit, and ends the actors with the block.
 
     The arguments are those of `certify`. `resisted` is the last obligation that failed.
     """

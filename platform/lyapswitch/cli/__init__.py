@@ -30,7 +30,7 @@ def show(text: str, end: str = "\n") -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="lyapswitch", description="Stability of switched systems.")
+    parser = argparse.ArgumentParser(prog="lyapswitch", description="Prove switched systems stable or safe.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     arguments = sys.argv[1:] if arguments is None else arguments

@@ -1,4 +1,4 @@
-"""Prove a switched system stable, or find a witness that it is not."""
+"""Prove a switched system stable or safe, designing any missing controller, or find a witness that it is not."""
 
 import argparse
 

@@ -58,7 +58,9 @@ def _dominant(tangent: Tangent, claim: Claim) -> tuple[complex, np.ndarray]:
 
 
 def _stay(system: System, leg: Leg) -> str:
-    length = f"{leg.duration:.4g}" + (" step" + "s" * (leg.duration != 1) if system.discrete else "")
+    length = f"{leg.duration:.4g}"
+    if system.discrete:
+        length += " step" if leg.duration == 1 else " steps"
     switch = switch_of(system, leg)
     return f"'{leg.mode}' for {length}" + (" and a reset" if switch and switch.reset else "")
 

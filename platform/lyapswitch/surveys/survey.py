@@ -54,24 +54,35 @@ def survey(
 ) -> pa.Table:
     """Certify each problem at each combination of the values in `vary`, and write `survey.parquet` in `out`.
 
-    `timeout` is for each point. A point that `out` already has is not solved again, unless it failed, or ran out of
-    less time than it has now, or its files are damaged. The other arguments are `certify`'s.
+    A point that `out` already has is not solved again, unless it failed, or ran out of less time than it has now, or
+    its files are damaged.
 
-    Raises `InputError` for bad input, or if another survey is at work in `out`.
+    Args:
+        problems: one, or several.
+        out: a folder or a URI.
+        vary: for each of some parameters, its values.
+        timeout: seconds for each point.
+        seed, candidate, learner, verifier, workers, address, progress: as for `certify`.
+
+    Returns:
+        The table that was written, a row a point. Call `to_pandas()` on it for a DataFrame.
+
+    Raises:
+        InputError: for bad input, or if another survey is at work in `out`.
     """
     pool, folder = Pool(verifier, workers, address), Folder(out)
     settings = {"seed": seed, "candidate": candidate, "learner": learner, "verifier": verifier}
     grid = points([problems] if isinstance(problems, Problem) else problems, vary or {})
     require_writable(folder)
     with exclusive(folder, "survey") as mine:
-        book = _Book(mine, {point.digest(settings): point for point in grid}, timeout, progress)
+        records = _Records(mine, {point.digest(settings): point for point in grid}, timeout, progress)
         try:
             with closing(pool):
-                _share(book, pool, partial(solve, settings | {"timeout": timeout}))
+                _share(records, pool, partial(solve, settings | {"timeout": timeout}))
         finally:
-            table = book.close()
-    if all(row["verdict"] == "invalid" for row in book.rows.values()):
-        raise InputError(next(iter(book.rows.values()))["reason"])
+            table = records.close()
+    if all(row["verdict"] == "invalid" for row in records.rows.values()):
+        raise InputError(next(iter(records.rows.values()))["reason"])
     return table
 
 
@@ -88,8 +99,8 @@ def solve(settings: dict[str, Any], point: Point) -> Solution:
         return {"verdict": "failed", "reason": f"{type(error).__name__}: {error}"}, "", ""
 
 
-def _share(book: _Book, pool: Pool, solver: Callable[[Point], Solution]) -> None:
-    waiting, losses = deque(key for key in book.points if key not in book.rows), Counter[str]()
+def _share(records: _Records, pool: Pool, solver: Callable[[Point], Solution]) -> None:
+    waiting, losses = deque(key for key in records.points if key not in records.rows), Counter[str]()
     times, solver_sent = list[float](), False  # of the points solved in this process
     while waiting or pool.busy:
         pace = statistics.fmean(times[-20:] or [0.0])
@@ -98,24 +109,26 @@ def _share(book: _Book, pool: Pool, solver: Callable[[Point], Solution]) -> None
         for key, node, solution in pool.collect(1.0 if patient or pool.busy else 0.0):
             losses[key] += solution is None
             if solution is not None:
-                book.add(key, solution, node)
+                records.add(key, solution, node)
             elif losses[key] < ATTEMPTS:
                 waiting.append(key)
             else:
-                book.add(key, ({"verdict": "failed", "reason": f"{ATTEMPTS} workers were lost on this point"}, "", ""))
+                records.add(
+                    key, ({"verdict": "failed", "reason": f"{ATTEMPTS} workers were lost on this point"}, "", "")
+                )
         if pool.idle and not solver_sent:
             pool.set_function(partial(partial, solver))
             solver_sent = True
         while waiting and pool.idle:
             key = waiting.popleft()
-            pool.submit(key, (book.points[key],), book.timeout + WARM_UP)
+            pool.submit(key, (records.points[key],), records.timeout + WARM_UP)
         if waiting and not pool.has_actors and not patient:
             key = waiting.popleft()
-            book.add(key, solver(book.points[key]))
-            times.append(book.rows[key].get("seconds", 0.0))
+            records.add(key, solver(records.points[key]))
+            times.append(records.rows[key].get("seconds", 0.0))
 
 
-class _Book:
+class _Records:
     """The rows so far. Each is a file of its own, named after its point, so none is lost or doubled by a crash."""
 
     def __init__(self, folder: Folder, grid: dict[str, Point], timeout: float | None, progress: Progress | None):

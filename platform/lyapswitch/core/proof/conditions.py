@@ -38,6 +38,11 @@ class Obligation:
         return self.condition + self.scope
 
 
+def fact(name: str, true: bool) -> Obligation:
+    """A comparison of saved numbers, stated as an obligation so that every verifier sees it."""
+    return Obligation(name, "", -ONE if true else ONE, ClosedSet())
+
+
 class Term(NamedTuple):
     """`weight` times that function at `point` (the states, then the clock), or its rate along `direction`."""
 

@@ -1,4 +1,4 @@
-"""Motions go on: none gets stuck, and switches accumulate only where a sliding motion carries on.
+"""Forward completeness: no motion gets stuck, and switches accumulate only where a sliding motion carries on.
 
 This is the condition `exit` of docs/proofs.md. It concerns the system alone.
 """

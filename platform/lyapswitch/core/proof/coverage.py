@@ -1,4 +1,4 @@
-"""A share of a search, its answer, and the account that shows that the answers cover the whole.
+"""A share of a search, its answer, and the count that shows that the answers cover the whole set.
 
 A box is a row: its low ends, its high ends (for `query.variables`), its depth and its cell. Halves share their cut
 exactly, and a box at depth d weighs 2^−d of a root, so exact sums of weights show that nothing was lost or doubled.

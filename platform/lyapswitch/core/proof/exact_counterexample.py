@@ -1,4 +1,4 @@
-"""Points at which a strict condition fails by a tie, which no enclosure can show."""
+"""Points at which a strict condition fails with equality, which no enclosure can show."""
 
 from fractions import Fraction
 

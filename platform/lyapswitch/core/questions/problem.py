@@ -46,7 +46,11 @@ class Problem:
         return Problem, (documents.wrap(self.source, self.name), self.name)
 
     def replace(self, **keys: Any) -> Problem:
-        """The problem with those keys changed (None removes one); `parameters` are changed one by one."""
+        """The problem with those keys changed (None removes one); `parameters` are changed one by one.
+
+        Raises:
+            InputError: for a bad key or value.
+        """
         return Problem(self._changed(keys), self.name)
 
     def held(self, values: Mapping[str, str]) -> Problem:

@@ -11,10 +11,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, at, without
-from lyapswitch.core.expressions.graph import ONE, Expr, Op, apply, number
+from lyapswitch.core.expressions.graph import Expr, Op, apply, number
 from lyapswitch.core.model.reader import Reader
-from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.proof.conditions import Condition, Obligation
+from lyapswitch.core.proof.conditions import Condition, Obligation, fact
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.questions import barriers
@@ -196,15 +195,10 @@ class Ranking(NamedTuple):
     def obligations(self, question: Safety, scope: Scope) -> list[Obligation]:
         sensible = self.rate > 0 and self.time >= 0 and not (scope.system.discrete and self.time % 1)
         conditions = barriers.ranking(scope, number(self.rate)) + self.deadline(question, scope)
-        return [_fact("the rate and the time", sensible), *self.family.obligations(conditions)]
+        return [fact("the rate and the time", sensible), *self.family.obligations(conditions)]
 
     def encode(self) -> dict[str, Any]:
         return {"rate": self.rate, "time": self.time, "functions": self.family.encode()["functions"]}
-
-
-def _fact(name: str, true: bool) -> Obligation:
-    """A comparison of saved numbers, stated as an obligation so that every verifier sees it."""
-    return Obligation(name, "", -ONE if true else ONE, ClosedSet())
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,7 +251,7 @@ class SafetyProof(Proof):
         obligations, assignment = proof.obligations(), proof.family.assignment
         if self.barrier and self.barrier.assignment.dwell is not assignment.dwell:
             obligations.append(
-                _fact("the dwell times", bounds(self.barrier.assignment.dwell - assignment.dwell)[0] >= 0)
+                fact("the dwell times", bounds(self.barrier.assignment.dwell - assignment.dwell)[0] >= 0)
             )
         if self.barrier and self.approach:
             return obligations + self.approach.obligations(

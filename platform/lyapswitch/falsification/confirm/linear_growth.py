@@ -1,4 +1,4 @@
-"""Growth that needs no help from the state: an unstable linearisation, or a cycle of switches run by the clock."""
+"""Instability under time-dependent switching: an unstable linearisation, or a cycle of switches at fixed times."""
 
 import numpy as np
 

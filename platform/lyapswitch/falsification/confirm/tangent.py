@@ -140,7 +140,8 @@ class Tangent:
         for case in self.near(condition):
             leads = [self.leading(atom.expr) for atom in case]
             atoms = [Atom(lead[1], atom.relation) for atom, lead in zip(case, leads, strict=True) if lead and lead[0]]
-            cases += [(tuple(atoms),)] * (len(atoms) == len(case))
+            if len(atoms) == len(case):
+                cases.append((tuple(atoms),))
         return either(cases)
 
     def scales(self, images: Iterable[Vector], conditions: Iterable[Formula]) -> bool:

@@ -1,4 +1,4 @@
-"""Searching for a cycle of switches, run by the clock, whose product of matrices expands."""
+"""Searching for a cycle of time-dependent switches whose product of matrices expands."""
 
 import math
 from collections.abc import Iterator

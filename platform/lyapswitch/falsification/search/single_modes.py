@@ -48,7 +48,8 @@ def suspects(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
         for ray in rays[outward > 1 - 1e-9].tolist():
             yield Claim("ray", legs, tuple(str(Fraction(part).limit_denominator(10_000)) for part in ray))
         if tangent.all_round(mode.where):
-            yield from [Claim("repeller", legs)] * bool((outward > 0).all())
+            if (outward > 0).all():
+                yield Claim("repeller", legs)
             if name in tangent.fields and (effort.scale > 1 or not _settles(tangent, name, matrix)):
                 yield from (Claim(kind, legs) for kind in ("weak instability", "centre"))
 

@@ -28,7 +28,9 @@ class View:
         pad = 0.03 * (box[1] - box[0])
         # An even number of points keeps them off the axes, where many guards lie.
         sides = [np.linspace(box[0, i] - pad[i], box[1, i] + pad[i], CELLS) for i in states]
-        grids = np.meshgrid(*sides, *[np.linspace(0, 1, 2)] * (len(states) == 1))
+        if len(states) == 1:
+            sides.append(np.linspace(0, 1, 2))
+        grids = np.meshgrid(*sides)
         self.y = np.tile(self.base, (grids[0].size, 1))
         self.y[:, self.states] = np.column_stack([grid.ravel() for grid in grids[: len(states)]])
         self.grids = [grid + shift for grid, shift in zip(grids, [*system.centre[self.states], 0.0], strict=False)]

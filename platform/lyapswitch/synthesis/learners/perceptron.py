@@ -92,7 +92,7 @@ class Perceptrons:
         """The function in y itself."""
         layers = self._layers(parameters.copy())
         weights = [*(layer[:, :-1].copy() for layer in layers), parameters[None, -self.widths[-1] :].copy()]
-        biases = [np.append(layer[:, -1], [0.0] * (not self.clocked)) for layer in layers]
+        biases = [np.append(layer[:, -1], [] if self.clocked else [0.0]) for layer in layers]
         if not self.clocked:  # tanh is all but linear for so small a signal
             slope = self._at_origin(parameters, jacobian=False)[1:]
             gain = LINEAR_RANGE / (np.linalg.norm(slope) + LINEAR_RANGE)

@@ -49,7 +49,8 @@ class PolynomialLearner(Learner):
                 points = examples.sampler.draw(64)
                 sizes.append(-LATER * self.features.matrix(examples.rows(points)))
                 points[:, system.clock.data] = features.ready.get(condition.present.function, 1.0)
-                sizes += [-self.features.matrix(examples.rows(points))] * (condition.present.function in features.ready)
+                if condition.present.function in features.ready:
+                    sizes.append(-self.features.matrix(examples.rows(points)))
         mean = np.vstack(sizes).sum(axis=0, keepdims=True) / (64 * len(features.ready))
         self.solver = new_solver()
         limits = np.append(np.full(features.unknowns, LARGEST_WEIGHT), [1.0, 1e3])

@@ -25,5 +25,5 @@ def in_its_own_shape(question: Stability) -> Stability:
 
 
 def may_touch(system: System) -> bool:
-    """Whether the region is to be let touch the walls that no motion crosses."""
+    """Whether the region may touch the walls that no motion crosses."""
     return system.domain.origin_on_a_side or (system.n <= MOST_SAMPLED and not system.is_global)

@@ -13,9 +13,9 @@ from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, affine, dot, n
 from lyapswitch.core.functions.storage import stored_array
 from lyapswitch.core.model.homogeneity import degree
 from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.conditions import Obligation, fact
 from lyapswitch.core.proof.family import stored_number
-from lyapswitch.core.questions.switching.question import Box, Law, SwitchingDesign, fact
+from lyapswitch.core.questions.switching.question import Box, Law, SwitchingDesign
 
 
 class Kind(Enum):

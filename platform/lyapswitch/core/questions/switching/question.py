@@ -10,7 +10,6 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, either
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.reader import Reader
-from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.model.timing import MAX_DWELL_STEPS
 from lyapswitch.core.proof.conditions import Obligation
@@ -117,11 +116,6 @@ class Law(ABC):
     @classmethod
     @abstractmethod
     def decode(cls, question: SwitchingDesign, hold: Expr, data: dict[str, Any]) -> Self: ...
-
-
-def fact(name: str, true: bool) -> Obligation:
-    """A comparison of saved numbers, stated as an obligation so that every verifier sees it."""
-    return Obligation(name, "", -ONE if true else ONE, ClosedSet())
 
 
 def encode_hold(law: Law) -> float | None:

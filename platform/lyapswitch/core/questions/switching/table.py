@@ -16,9 +16,9 @@ from lyapswitch.core.expressions.graph import ZERO, Expr, number, unknown
 from lyapswitch.core.functions.storage import stored_array
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.conditions import Obligation, fact
 from lyapswitch.core.proof.reachable import Boxes, Motion, Ranges, SetTest, parameter_box
-from lyapswitch.core.questions.switching.question import Box, Law, SwitchingDesign, fact
+from lyapswitch.core.questions.switching.question import Box, Law, SwitchingDesign
 from lyapswitch.core.taylor.tape import bounds
 
 MAX_CELLS = 1 << 22
