@@ -1,6 +1,7 @@
 """Taylor models, as the search computes them, against mpmath. The oracle shares no code with the product."""
 
 import itertools
+import math
 import operator
 import random
 from fractions import Fraction
@@ -15,7 +16,7 @@ from lyapswitch.core.arithmetic.simd import ALIGNMENT, WIDTH
 from lyapswitch.core.documents import wrap
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.calculus import derivative
-from lyapswitch.core.expressions.graph import ONE, Op, apply, number, variable
+from lyapswitch.core.expressions.graph import ONE, Op, apply, number, total, variable
 from lyapswitch.core.expressions.parser import Parser
 from lyapswitch.core.functions.network import Network
 from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
@@ -36,26 +37,26 @@ def parse(text):
     return Parser({"x": X, "y": Y, "z": Z}).expression(wrap(text, "test"))
 
 
-def models(expr, boxes):
+def models(expr, boxes, beside=()):
     """The rows of the model over each box, read from the search's memory after a batch."""
-    tape, rows = Tape([expr], boxes=True), []
+    tape, rows = Tape([expr, *beside], boxes=True), []
     n, ends = tape.sides, boxes[:, :, tape.variables].reshape(len(boxes), -1)
     for first in range(0, len(boxes), WIDTH):
         batch, stack, memory = ends[first : first + WIDTH], np.zeros((8 * WIDTH, 2 * n + 2)), tape.memory()
         stack[: len(batch), : 2 * n] = batch[::-1]
-        fixed = *tape.program, tape.outputs, np.zeros(1, bool), memory, np.ones(n)
+        fixed = *tape.program, tape.kept, tape.outputs, np.ones(len(tape.outputs), bool), memory, np.ones(n)
         branching.explore(*fixed, stack, len(batch), 1, np.zeros(4, np.int64), np.zeros((branching.CELLS, n + 1)))
         start = -memory.ctypes.data % ALIGNMENT // 8 + tape.outputs[0] * WIDTH
         rows += list(memory[start : start + WIDTH * ((n + 1) * (n + 2) // 2 + 1)].reshape(-1, WIDTH).T[: len(batch)])
     return tape.variables, np.array(rows)
 
 
-def held(expr, truth, boxes, rng, strict=False):
+def held(expr, truth, boxes, rng, strict=False, beside=()):
     """Assert that each finite model holds the truth, at corners and within. Returns how many were finite.
 
     `truth` raises ArithmeticError where it is undefined; if `strict`, the model must then not be finite.
     """
-    variables, rows = models(expr, boxes)
+    variables, rows = models(expr, boxes, beside)
     finite = np.isfinite(rows).all(axis=1)
     for (low, high), (*coefficients, remainder) in zip(boxes[finite].tolist(), rows[finite].tolist(), strict=True):
         for trial in range(6):
@@ -233,6 +234,63 @@ def check_function(function, value, rng):
     for expr, truth in ((function.value((X, Y, Z)), value), (function.rate((X, Y, Z), field), rate)):
         assert held(expr, truth, draw_boxes(rng, 3, False), rng) == BOXES
         assert held(expr, truth, draw_boxes(rng, 3, True), rng) > 2
+
+
+def draw_circuit(rng, n, signs):
+    """Nodes that share their arguments, and the function that gives their exact values at a point."""
+    steps = []
+    for count in range(n, n + rng.randint(2, 7)):
+        steps.append((rng.choice("**++|"), rng.randrange(count), count - 1, Fraction(rng.choice(signs), 2)))
+
+    def values(point, absolute=abs):
+        nodes = list(point)
+        for kind, i, j, w in steps:
+            a, b = nodes[i], nodes[j]
+            nodes.append(a * b if kind == "*" else a * w + b if kind == "+" else absolute(b + w) + a)
+        return nodes[n:]
+
+    return values(map(variable, range(n)), lambda node: apply(Op.ABS, node)), values
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4])
+def test_refined_remainders_at_every_corner_in_exact_arithmetic(n):
+    """With no cancellation a remainder is reached at a corner, so any term that is left out shows."""
+    rng, reached = random.Random(n), 0
+    for trial in range(40):
+        nodes, values = draw_circuit(rng, n, [1, 3] if trial % 2 else [-3, -1, 1, 2])
+        root, anchor = rng.randrange(len(nodes)), total(map(variable, range(n)))
+        radii = np.array([[10 ** rng.uniform(-2, 0.5) for _ in range(n)] for _ in range(3)])
+        centres = np.array([[rng.choice([0, 1, -0.25]) for _ in range(n)] for _ in range(3)])
+        boxes = np.stack([centres - radii, centres + radii], axis=1)
+        for (low, high), row in zip(boxes, models(nodes[root], boxes, [*nodes, anchor])[1], strict=True):
+            *coefficients, remainder = map(Fraction, row)
+            for e in [*itertools.product((-1, 1), repeat=n), *([rng.choice([0, 0.5, -1]) for _ in low] for _ in "ab")]:
+                e = list(map(Fraction, e))
+                point = [
+                    (Fraction(a) * (1 - t) + Fraction(b) * (1 + t)) / 2 for a, b, t in zip(low, high, e, strict=True)
+                ]
+                monomials = map(math.prod, itertools.combinations_with_replacement([1, *e], 2))
+                error = abs(values(point)[root] - sum(map(operator.mul, coefficients, monomials, strict=True)))
+                assert error <= remainder
+                reached += error > remainder * Fraction(99, 100)
+    assert reached > 20
+
+
+@pytest.mark.parametrize(
+    ("text", "most"), [("(abs(x) + y)*5 - sin(z)*abs(x)*5", 0.02), ("(x*y + z)*(x + z) - (x + z)*x*y", 1e-5)]
+)
+def test_errors_that_cancel_are_not_counted(text, most):
+    assert models(parse(text), np.array([[[-1, -1, 1.5], [1, 1, 1.6]]]))[1][0, -1] < most
+
+
+@pytest.mark.parametrize(("n", "kept"), [(13, True), (64, False)])
+def test_many_variables(n, kept):
+    def value(*y, sin=mpmath.sin):
+        return sum(sin(y[i] * y[i - 1] + y[i - 2]) * (y[i - 3] * y[i - 4] + sin(y[i] + 1)) for i in range(n))
+
+    rng, expr = random.Random(n), value(*map(variable, range(n)), sin=lambda node: apply(Op.SIN, node))
+    assert Tape([expr], boxes=True).kept == kept
+    assert held(expr, value, draw_boxes(rng, n, False)[:2], rng) == 2
 
 
 def test_quadratics_and_their_rates():

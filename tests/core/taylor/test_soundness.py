@@ -18,7 +18,8 @@ from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.prover import Prover, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
-from lyapswitch.core.taylor.bounds import highest, negative, tighten
+from lyapswitch.core.taylor.bounds import highest, negative, tighten, trimming
+from lyapswitch.core.taylor.closing import TRIMS, scratch, trim
 
 REGISTER = 32
 PROVED = None  # a proved obligation has no outcome
@@ -86,6 +87,42 @@ def test_a_tightened_model_is_above_the_model_wherever_the_constraint_may_hold(n
                 assert exactly(row, e) + Fraction(row[-1]) <= exactly(out, e) + Fraction(out[-1])
                 moved += out[0] != row[0]
     assert moved > 25
+
+
+@numba.njit
+def _trimmed(buffer, sign, n, boxes):
+    memory = vectors(buffer)
+    trimming(memory, sign, n, advance(memory, REGISTER), scratch(memory, n, TRIMS))
+    for lane in range(WIDTH):
+        trim(boxes[lane], memory, lane, n)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_a_slice_is_trimmed_off_only_where_the_value_is_negative(n):
+    """Each model is made to reach zero at a point, which must then stay in the box."""
+    rng, close = np.random.default_rng(n), 0
+    for sign in (1, -1) * 40:
+        rows, points = draw_models(rng, n), rng.choice([-1, 1, *rng.uniform(-1, 1, 3)], (WIDTH, n))
+        rows[:, 0], rows[::2, 1 + n : -1] = 0, 0
+        for row, e in zip(rows, points, strict=True):
+            row[0] = np.nextafter(float(-sign * Fraction(row[-1]) - exactly(row, e)), sign * np.inf)
+        buffer = np.zeros(10 * REGISTER * WIDTH)
+        model = buffer[-buffer.ctypes.data % ALIGNMENT // 8 :][: REGISTER * WIDTH].reshape(REGISTER, WIDTH)
+        model[: rows.shape[1] + 2] = [
+            *rows.T,
+            abs(rows[:, 1 : n + 1]).sum(axis=1),
+            abs(rows[:, n + 1 : -1]).sum(axis=1),
+        ]
+        low = rng.standard_normal((WIDTH, n)) * rng.choice([1, 1e9], (WIDTH, n))
+        before = np.hstack([low, low + rng.random((WIDTH, n))])
+        after = before.copy()
+        _trimmed(buffer, float(sign), n, after)
+        for lane, i in itertools.product(range(WIDTH), range(n)):
+            (a, b), t = map(Fraction, before[lane, i::n]), Fraction(points[lane, i])
+            x, (low, high) = (a * (1 - t) + b * (1 + t)) / 2, after[lane, i::n].tolist()
+            assert a <= low <= x <= high <= b
+            close += abs(t) < 1 and min(x - low, high - x) < 1e-4 * (b - a)
+    assert close > 10
 
 
 PROBLEM = ls.Problem(

@@ -16,6 +16,7 @@ SOURCES = (
     "arithmetic/simd.py",
     "expressions/graph.py",
     "expressions/operators.py",
+    "taylor/adjoints.py",
     "taylor/bounds.py",
     "taylor/branching.py",
     "taylor/closing.py",

@@ -47,7 +47,7 @@ class NativeEngine:
         stack = np.empty((len(boxes) + (LEVELS_A_SIDE * n + 4) * 2 * WIDTH, 2 * n + 2))
         stack[: len(boxes)] = boxes
         closed, found = np.zeros(levels, np.int64), np.zeros((branching.CELLS, n + 1))
-        fixed = (*tape.program, tape.outputs, self._equalities, tape.memory(), self._span, stack)
+        fixed = (*tape.program, tape.kept, tape.outputs, self._equalities, tape.memory(), self._span, stack)
         top, seen, gleaning = len(boxes), 0, False
         now = time.monotonic()
         deadline = now + seconds

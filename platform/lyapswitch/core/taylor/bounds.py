@@ -4,6 +4,7 @@ from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, at_most, b
 from lyapswitch.core.taylor.models import BLAME, LINEAR, QUADRATIC, TINY, magnitude, slack, terms
 
 SWEEPS = 3  # of coordinate ascent
+NEWTON_STEPS = 2
 
 
 @compiled
@@ -12,7 +13,8 @@ def highest(model: Lanes, sign: float, n: int, scratch: Lanes) -> Lanes:
 
     Flip the axes so that each slope is positive. A term h e_i e_j with h > 0 is at most h, which the corner attains.
     With h < 0, part of it is paid for by the slopes, as −e_i e_j ≤ 1 − e_i − e_j, and the rest by the squares, as
-    −e_i e_j ≤ (e_i² + e_j²)/2. What is left is a sum of parabolas in one variable each.
+    −e_i e_j ≤ (e_i² + e_j²)/2. What is left is a sum of parabolas in one variable each. `scratch` is left
+    with their slopes, then their curvatures, then their maxima.
     """
     m = terms(n)
     bound = sign * model[0]
@@ -33,8 +35,35 @@ def highest(model: Lanes, sign: float, n: int, scratch: Lanes) -> Lanes:
             curve += 0.5 * (against - paid)
             scratch[n + j] += 0.5 * (against - paid)
             bound += abs(h) - against + paid
-        bound += where(slope < -2.0 * curve, 0.25 * slope * (slope / -curve), slope + curve)
+        top = where(slope < -2.0 * curve, 0.25 * slope * (slope / -curve), slope + curve)
+        scratch[i], scratch[n + i], scratch[2 * n + i] = slope, curve, top
+        bound += top
     return bound + model[m] + 4 * slack(n) * magnitude(model, m)
+
+
+@compiled
+def trimming(model: Lanes, sign: float, n: int, scratch: Lanes, trims: Lanes) -> Lanes:
+    """`highest`, which also finds slices of the box where sign · value < 0: e_i < trims[i] − 1, e_i > 1 − trims[n + i].
+
+    A trim is raised to as far as the bound stays negative when one parabola is taken there, and not at its maximum. A
+    convex parabola lies under its chord, and a concave one under its tangents, so Newton's steps never go too far.
+    """
+    bound = highest(model, sign, n, scratch)
+    raised = bound + 4 * slack(n) * magnitude(model, terms(n))
+    for i in range(n):
+        curve = at_most(scratch[n + i], 0.0)
+        level = raised - scratch[2 * n + i] + scratch[n + i] - curve
+        if not bits(level + curve < scratch[i]):
+            continue
+        slope = where(sign * model[1 + i] < 0.0, -scratch[i], scratch[i])
+        for end in range(2):
+            e = spread(-1.0)
+            for _ in range(NEWTON_STEPS):
+                value, rise = level + e * (slope + curve * e), slope + 2.0 * curve * e
+                e = where((value < 0.0) & (rise > 0.0), at_most(e - value / rise, 1.0), e)
+            trims[end * n + i] = at_least(trims[end * n + i], 1.0 + e)
+            slope = -slope
+    return bound
 
 
 @inlined

@@ -8,17 +8,41 @@ import numpy as np
 from lyapswitch.core.arithmetic.kernels import kernel
 from lyapswitch.core.arithmetic.simd import (
     WIDTH,
+    Lanes,
     advance,
+    bits,
     doubles,
+    inlined,
+    spread,
     vectors,
 )
 from lyapswitch.core.taylor import models
-from lyapswitch.core.taylor.closing import ALL, NOTES, judge, scratch
+from lyapswitch.core.taylor.adjoints import refine
+from lyapswitch.core.taylor.closing import ALL, NOTES, holds_throughout, judge, scratch, trim
 from lyapswitch.core.taylor.cutting import CUT, side_to_cut, weigh_sides
-from lyapswitch.core.taylor.models import rows
+from lyapswitch.core.taylor.models import BLAME, ROOT, TARGET, magnitude, rows, slack, terms
 
 CELL_DEPTH = 6  # boxes with the same first splits form a cell, and each cell reports one finding
 CELLS = 256
+
+
+@inlined
+def _refine_roots(
+    code: np.ndarray, sources: np.ndarray, weights: np.ndarray, equalities: np.ndarray, memory: Lanes, n: int
+) -> None:
+    """Those that it may help. The last comes first, since its pass may read the models of the others."""
+    m = terms(n)
+    for step in range(len(code) - 1, -1, -1):
+        output = code[step, ROOT] - 1
+        if output >= 0:
+            model = advance(memory, code[step, TARGET])
+            for row in range(m + BLAME, m + BLAME + n):
+                model[row] = spread(0.0)
+            idle = model[m] < 1000 * slack(n) * magnitude(model, m)
+            if output and not equalities[output]:
+                idle = idle | holds_throughout(model, n)
+            if bits(idle) != ALL:
+                refine(code, sources, weights, step, memory, n)
 
 
 @kernel
@@ -29,6 +53,7 @@ def explore(digest: int) -> Callable[..., Any]:
         weights: np.ndarray,
         constants: np.ndarray,
         fixed: int,
+        kept: bool,
         outputs: np.ndarray,
         equalities: np.ndarray,
         buffer: np.ndarray,
@@ -70,7 +95,8 @@ def explore(digest: int) -> Callable[..., Any]:
                 # The model's error term holds the rounding of this radius, so that its corners stay in the box.
                 radius = 0.5 * (high - low)
                 models.load(register, n, i, centre, radius)
-            models.run(code, sources, weights, constants, fixed if seen else 0, memory, n)
+            models.run(code, sources, weights, constants, fixed if seen else 0, memory, n, kept)
+            _refine_roots(code, sources, weights, equalities, memory, n)
             seen += count
             proved, violated, bound = judge(memory, outputs, equalities, n)
             if proved != ALL:
@@ -90,6 +116,7 @@ def explore(digest: int) -> Callable[..., Any]:
                             offset = notes[(n + i) * WIDTH + lane] if sure else 0.0
                             finding[i] = 0.5 * (box[i] + box[n + i]) + 0.5 * offset * (box[n + i] - box[i])
                     continue
+                trim(box, memory, lane, n)
                 cut = box[side] + CUT * (box[n + side] - box[side])
                 for half in range(2):
                     for column in range(2 * n):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, bits, compiled, inlined, spread, where
-from lyapswitch.core.taylor.bounds import highest, negative, tighten
-from lyapswitch.core.taylor.models import LINEAR, QUADRATIC, magnitude, rows, slack, terms
+from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, bits, compiled, doubles, inlined, spread, where
+from lyapswitch.core.taylor.bounds import highest, negative, tighten, trimming
+from lyapswitch.core.taylor.models import LINEAR, QUADRATIC, TINY, UNIT, magnitude, memo_row, rows, slack, terms
 
 ALL = (1 << WIDTH) - 1
-NOTES, WORKSPACE, TIGHTEST, TRIAL = range(4)  # the scratch registers, which follow those of the variables
+NOTES, WORKSPACE, TIGHTEST, TRIAL, TRIMS = range(5)  # the scratch registers, which follow those of the variables
 
 
 @inlined
@@ -27,18 +27,32 @@ def holds_throughout(constraint: Lanes, n: int) -> Lanes:
     return constraint[0] + _sway(constraint, n) + constraint[m + LINEAR] + constraint[m + QUADRATIC] <= 0.0
 
 
+@inlined
+def trim(box: np.ndarray, memory: Lanes, lane: int, n: int) -> None:
+    """After `judge`: take the proved slices off the box, rounding so that too little goes and never too much."""
+    trims = doubles(scratch(memory, n, TRIMS))
+    for i in range(n):
+        low, high = box[i], box[n + i]
+        radius, rounding = 0.5 * (high - low), 8 * UNIT * (abs(low) + abs(high)) + TINY
+        box[i] = min(max(low, low + trims[i * WIDTH + lane] * radius - rounding), high)
+        box[n + i] = max(min(high, high - trims[(n + i) * WIDTH + lane] * radius + rounding), box[i])
+
+
 @compiled
 def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) -> tuple[int, int, Lanes]:
     """Bit masks of the boxes that are proved and of those that surely hold a violation, and the least bound found.
 
     `outputs` are the offsets of the quantity's model and then of the constraints'. TIGHTEST is left with the model
-    that gave the bound, and rows n to 2n of NOTES with where in the box, from −1 to 1, a violation lies.
+    that gave the bound, and rows n to 2n of NOTES with where in the box, from −1 to 1, a violation lies. TRIMS is left
+    with the slices in which the query is proved, as `trimming` gives them.
     """
-    m, size = terms(n), rows(n)
+    m, size = terms(n), memo_row(n)
     violation, workspace = advance(scratch(memory, n, NOTES), n), scratch(memory, n, WORKSPACE)
     tightest, trial = scratch(memory, n, TIGHTEST), scratch(memory, n, TRIAL)
-    quantity = advance(memory, outputs[0])
-    bound = highest(quantity, 1.0, n, workspace)
+    quantity, trims = advance(memory, outputs[0]), scratch(memory, n, TRIMS)
+    for row in range(2 * n):
+        trims[row] = spread(0.0)
+    bound = trimming(quantity, 1.0, n, workspace, trims)
     proved = bound < 0.0
     if bits(proved) == ALL:
         return ALL, 0, bound
@@ -56,7 +70,8 @@ def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) ->
         if equalities[k]:  # by the intermediate value theorem, between two opposite corners
             surfaces += 1
             fails_throughout = fails_throughout & (abs(centre) + sway + constraint[m + QUADRATIC] < slope)
-            proved = proved | (highest(constraint, 1.0, n, workspace) < 0.0)
+            for sign in (1.0, -1.0):  # a surface trims nothing, since that test needs room on both sides of it
+                proved = proved | (highest(constraint, sign, n, workspace) < 0.0)
             for i in range(n):
                 violation[i] = where(constraint[1 + i] < 0.0, centre, -centre) / slope
         else:
@@ -64,14 +79,16 @@ def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) ->
             fails_at_centre, fails_throughout = fails_at_centre & (centre + sway <= 0.0), fails_throughout & holds
             if bits(holds | proved) == ALL:
                 continue
-        proved = proved | (highest(constraint, -1.0, n, workspace) < 0.0)
+            proved = proved | (trimming(constraint, -1.0, n, workspace, trims) < 0.0)
         tighten(trial, tightest, constraint, equalities[k], n)
-        tighter = highest(trial, 1.0, n, workspace)
+        tighter = trimming(trial, 1.0, n, workspace, trims)
         better = tighter < bound
         bound = where(better, tighter, bound)
         proved = proved | (bound < 0.0)
         for row in range(size):
             tightest[row] = where(better, trial[row], tightest[row])
+    for i in range(n):
+        proved = proved | (trims[i] + trims[n + i] > 2.000001)
     if n > 2 and bits(proved) != ALL:
         proved = proved | negative(tightest, n, workspace) | negative(quantity, n, workspace)
     return bits(proved), 0 if surfaces > 1 else bits(fails_throughout if surfaces else fails_at_centre), bound

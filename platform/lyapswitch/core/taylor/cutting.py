@@ -3,7 +3,7 @@
 import numpy as np
 
 from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, at_least, compiled, spread, where
-from lyapswitch.core.taylor.closing import NOTES, TIGHTEST, holds_throughout, scratch
+from lyapswitch.core.taylor.closing import NOTES, TIGHTEST, TRIMS, holds_throughout, scratch
 from lyapswitch.core.taylor.models import BLAME, TINY, magnitude, terms
 
 CUT = 0.4921875  # off centre, so that a surface such as x == 0 passes through boxes and not only between them
@@ -34,6 +34,9 @@ def weigh_sides(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: i
             gains[i] += 0.15 * abs(tightest[row])
             gains[j] += 0.15 * abs(tightest[row])
             row += 1
+    trims = scratch(memory, n, TRIMS)
+    for i in range(n):
+        gains[i] *= 1.0 - 0.5 * (trims[i] + trims[n + i])
     gains[2 * n] = 0.1 * tightest[m] + at_least(tightest[m] - 2.0 * blamed, 0.0)  # shared out by width
 
 

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from lyapswitch.core.arithmetic.kernels import kernel
-from lyapswitch.core.arithmetic.simd import WIDTH, advance, doubles, spread, vectors
+from lyapswitch.core.arithmetic.simd import WIDTH, advance, doubles, inlined, spread, vectors
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.graph import Expr, Op, walk
 from lyapswitch.core.taylor import models
-from lyapswitch.core.taylor.models import COUNT, CURVED, FIRST, OP, TARGET
+from lyapswitch.core.taylor.models import COUNT, CURVED, FIRST, OP, ROOT, TARGET, TOGETHER
 
-SCRATCH = 4  # registers after the variables' that the tape leaves to its caller
+SCRATCH = 5  # registers after the variables' that the tape leaves to its caller
+MOST_KEPT = (
+    1 << 20
+)  # rows of 64 bytes, up to which a tape for boxes keeps every model, so that remainders can be refined
 
 # Looking up an enum's member is slow, and a small search spends most of its time making its tape.
 _VARIABLE, _SUM, _AFFINE, _POWER = Op.VARIABLE, Op.SUM, Op.AFFINE, Op.POWER
@@ -67,15 +70,15 @@ class Tape:
                 weights += [0.0] * len(node.args)
         self.variables = np.array([leaf.data for leaf in leaves], np.int64)
         self.sides = len(leaves) if boxes else 0
-        code = np.zeros((len(steps), 5), np.int64)
+        code = np.zeros((len(steps), ROOT + 1), np.int64)
         code[:, OP], code[:, COUNT] = ops[::2], ops[1::2]
         sources = np.fromiter(map(place, args), np.int64, len(args))
         self.outputs = np.fromiter(map(place, roots), np.int64, len(roots))
         self.program = (code, sources, np.array(weights, float), np.array(constants, float), len(fixed))
-        self._size = _allocate(*self.program[:3], len(fixed), self.outputs, len(leaves), self.sides)
+        self._size, self.kept = _allocate(*self.program[:3], len(fixed), self.outputs, len(leaves), self.sides)
 
     def memory(self) -> np.ndarray:
-        return np.empty((self._size + 1) * WIDTH)
+        return np.zeros((self._size + 1) * WIDTH)
 
     def enclose(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and bounds on their errors, a row for each row of `points` and a column a root. NaN: undefined."""
@@ -111,13 +114,30 @@ def approximate(constant: Expr) -> float:
     return Tape([constant])(np.zeros((1, 0))).item() if exact is None else _double(exact)
 
 
+@inlined
+def _starts_layer(code: np.ndarray, step: int, sources: np.ndarray) -> bool:
+    first, count = code[step, FIRST], code[step, COUNT]
+    if count < models.WIDE or step + 4 > len(code):
+        return False
+    alike = True
+    for k in range(step + 1, step + 4):
+        alike &= code[k, OP] == Op.SUM.value and code[k, COUNT] == count and code[k, CURVED] == code[step, CURVED]
+    for k in range(first, first + 3 * count if alike else first):
+        alike &= sources[k] == sources[k + count]
+    return alike
+
+
 @kernel
 def _allocate(digest: int) -> Callable[..., Any]:
     def allocate(
         code: np.ndarray, sources: np.ndarray, weights: np.ndarray, fixed: int, outputs: np.ndarray, leaves: int, n: int
-    ) -> int:
-        """Turn node numbers into offsets of registers, each reused once it is dead, and put curved terms first."""
+    ) -> tuple[int, bool]:
+        """Turn node numbers into offsets of registers, and put curved terms first.
+
+        Returns the rows needed, and whether every model is kept. If not, a register is reused once it is dead.
+        """
         size, nodes = models.rows(n) + 0 * digest, leaves + len(code)
+        kept = n > 0 and nodes * size <= MOST_KEPT
         uses, offset = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
         curved, free = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
         for node in sources:
@@ -138,7 +158,7 @@ def _allocate(digest: int) -> Callable[..., Any]:
             for k in range(first, first + code[step, COUNT]):
                 node = sources[k]
                 uses[node] -= 1
-                if uses[node] == 0 and node >= leaves + fixed:
+                if uses[node] == 0 and node >= leaves + fixed and not kept:
                     free[spare] = offset[node]
                     spare += 1
                 sources[k] = offset[node]
@@ -149,9 +169,15 @@ def _allocate(digest: int) -> Callable[..., Any]:
             curved[leaves + step] = step >= fixed and (front > first or code[step, OP] != Op.SUM.value)
             code[step, TARGET], code[step, FIRST], code[step, CURVED] = offset[leaves + step], first, front - first
             first += code[step, COUNT]
-        for k in range(len(outputs)):
+        step = 0
+        while step < len(code):
+            code[step, TOGETHER] = 4 if n and _starts_layer(code, step, sources) else 1
+            step += code[step, TOGETHER]
+        for k in range(len(outputs) - 1, -1, -1):
+            if kept and curved[outputs[k]]:
+                code[outputs[k] - leaves, ROOT] = 1 + k
             outputs[k] = offset[outputs[k]]
-        return used * size
+        return (used + n) * size, kept  # the last n are for `adjoints.refine`
 
     return allocate
 
@@ -180,7 +206,7 @@ def _enclose(digest: int) -> Callable[..., Any]:
                 for lane in range(WIDTH):
                     doubles(register)[lane] = points[start + min(lane, count - 1), variables[i]]
                 models.load(register, n, np.int64(-1), register[0], spread(0.0))
-            models.run(code, sources, weights, constants, fixed if start else 0, memory, n)
+            models.run(code, sources, weights, constants, fixed if start else 0, memory, n, np.bool_(False))
             for k in range(len(outputs)):
                 for lane in range(count):
                     error = cells[(outputs[k] + 1) * WIDTH + lane]
