@@ -9,23 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lyapswitch.core.expressions.formulas import ALWAYS
-from lyapswitch.core.expressions.graph import ONE, variable
+from lyapswitch.core.expressions.graph import ONE, ZERO, variable
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.questions.large.composition import CompositeProof
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof
 from lyapswitch.core.questions.large.finite_steps import FiniteStepProof
+from lyapswitch.core.questions.large.postnikov import PostnikovProof, wall_rows
 from lyapswitch.core.questions.large.structured import StructuredProof
 from lyapswitch.core.taylor.tape import Tape, bounds
+from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of, measure
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.stability import destination
 
 SAMPLES = 4096
+SIDES = np.array([[-1.0], [1.0]])
 INWARD = 1 - 1e-9  # on the level, for the rounding of V
-
-
-def log_ball(n: int) -> float:
-    """The logarithm of the volume of a unit ball."""
-    return n / 2 * math.log(math.pi) - math.lgamma(n / 2 + 1)
 
 
 def _rays(count: int, n: int) -> np.ndarray:
@@ -48,7 +46,7 @@ class StructuredRegion(Region, StructuredProof):
 
     @abstractmethod
     def _reaches(self) -> np.ndarray:
-        """How far the region reaches along each state."""
+        """The least and the greatest deviation of each state in the region, as two rows."""
 
     @abstractmethod
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
@@ -69,9 +67,8 @@ class StructuredRegion(Region, StructuredProof):
 
     @cached_property
     def extent(self) -> dict[str, tuple[float, float]]:
-        reaches = self._reaches() * (math.inf if self.system.is_global else 1.0)
-        ends = zip(self.system.states, self.system.centre.tolist(), reaches.tolist(), strict=True)
-        return {state: (middle - reach, middle + reach) for state, middle, reach in ends}
+        ends = self._reaches() * (math.inf if self.system.is_global else 1.0) + self.system.centre
+        return {state: (low, high) for state, low, high in zip(self.system.states, *ends.tolist(), strict=True)}
 
     def describe(self) -> list[str]:
         lines = super().describe()
@@ -91,8 +88,6 @@ class StructuredRegion(Region, StructuredProof):
     @cached_property
     def log_shares(self) -> dict[str, float]:
         """The natural logarithm of each of `shares`, which in hundreds of states may be too small for a double."""
-        from lyapswitch.reporting.measure import log_volume_of
-
         domain, found = self.system.domain, {}
         whole = log_volume_of(domain)
         for name, mode in self.system.modes.items():
@@ -139,7 +134,7 @@ class QuadraticRegion(StructuredRegion):
         return float(volume)
 
     def _reaches(self) -> np.ndarray:
-        return np.sqrt(self.level * np.min([np.diag(np.linalg.inv(P)) for P in self.matrices], axis=0))
+        return SIDES * np.sqrt(self.level * np.min([np.diag(np.linalg.inv(P)) for P in self.matrices], axis=0))
 
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
         n, factor = self.system.n, np.linalg.cholesky(self.matrices[self.serves[mode]] / self.level)
@@ -155,6 +150,50 @@ class Ellipsoids(QuadraticRegion, MatrixProof):
             "the start of the next, and that the ellipsoids that V then keeps to lie in the domain and where the "
             "sectors hold. Then every motion from the region converges, at an exponential rate."
         )
+
+
+class Intersection(StructuredRegion, PostnikovProof):
+    """The region is the intersection of the functions' level sets, and its volume is measured by samples."""
+
+    def theorem(self) -> str:
+        return (
+            "Bound each nonlinear term by a sector, within walls that lie in the domain. Let V be the greatest of "
+            "several functions, each a quadratic plus integrals of those terms. Suppose that matrix inequalities show "
+            "V to be above the level on the walls, and each function to decrease in every mode wherever it is the "
+            "greatest. Then every motion from the region converges, at an exponential rate."
+        )
+
+    @cached_property
+    def _integrals(self) -> Tape:
+        return Tape([ZERO, *(whole for _, whole in self.residuals(self.system.y))])
+
+    def _heights(self, y: np.ndarray) -> np.ndarray:
+        """V at those rows of deviations."""
+        highest = np.zeros(len(y))
+        for rows, limit in zip(wall_rows(self.system), self.limits, strict=True):
+            highest = np.maximum(highest, self.level * np.square(y @ rows.middle.T / limit).sum(axis=1))
+        for P, part in zip(self.matrices, self.weights @ self._integrals(y)[:, 1:].T, strict=True):
+            highest = np.maximum(highest, np.einsum("ij,ij->i", y @ P, y) + part)
+        return np.nan_to_num(highest, nan=np.inf)
+
+    def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
+        return self._heights(y)
+
+    def _over(self, y: np.ndarray) -> np.ndarray:
+        return self._heights(y) - self.level
+
+    @cached_property
+    def _measured(self) -> Measure:
+        return measure(self._over, self.system.domain, self._uniform)
+
+    def _log_volume(self, *modes: str) -> float:
+        return self._measured.log_volume
+
+    def _reaches(self) -> np.ndarray:
+        return extent(self._over, self._measured.points)
+
+    def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
+        return self._measured.points
 
 
 class FiniteStepRegion(QuadraticRegion, FiniteStepProof):
@@ -204,7 +243,7 @@ class Product(StructuredRegion, CompositeProof):
         return sum(map(math.log, self.slices.values()))
 
     def _reaches(self) -> np.ndarray:
-        return self.reaches * math.sqrt(self.level)
+        return SIDES * self.reaches * math.sqrt(self.level)
 
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
         y = np.zeros((SAMPLES, self.system.n))

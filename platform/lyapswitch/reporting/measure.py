@@ -24,9 +24,14 @@ class Measure(NamedTuple):
     points: np.ndarray
 
 
+def log_ball(n: int) -> float:
+    """The logarithm of the volume of a unit ball."""
+    return n / 2 * math.log(math.pi) - math.lgamma(n / 2 + 1)
+
+
 def log_volume_of(domain: Domain) -> float:
-    n, box = len(domain.low), float(np.log(2 * domain.scale).sum())
-    return box if domain.radius is None else box + n / 2 * math.log(math.pi / 4) - math.lgamma(n / 2 + 1)
+    n = len(domain.low)
+    return float(np.log(domain.scale).sum()) + (n * math.log(2) if domain.radius is None else log_ball(n))
 
 
 def measure(excess: Excess, domain: Domain, uniform: np.ndarray) -> Measure:

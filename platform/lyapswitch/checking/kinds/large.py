@@ -5,11 +5,15 @@ from typing import Any
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.core.documents import Node
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Product
+from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Intersection, Product
 
 
 class MatrixCertificate(Certificate, Ellipsoids):
     """A certificate of stability by matrix inequalities."""
+
+
+class PostnikovCertificate(Certificate, Intersection):
+    """A certificate of stability by the greatest of several Lur'e-Postnikov functions."""
 
 
 class FiniteStepCertificate(Certificate, FiniteStepRegion):
@@ -21,7 +25,7 @@ class CompositeCertificate(Certificate, Product):
 
 
 METHODS: dict[str, type[Certificate]] = {
-    kind.method: kind for kind in (MatrixCertificate, CompositeCertificate, FiniteStepCertificate)
+    kind.method: kind for kind in (MatrixCertificate, PostnikovCertificate, CompositeCertificate, FiniteStepCertificate)
 }
 
 

@@ -6,6 +6,7 @@ underflow. LAPACK only ever suggests: each factor or eigenvalue that it returns 
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,16 @@ class Enclosure:
 
     def __len__(self) -> int:
         return len(self.middle)
+
+    def __getitem__(self, index: Any) -> Enclosure:
+        return Enclosure(self.middle[index], self.radius[index])
+
+    def reshape(self, *shape: int) -> Enclosure:
+        return Enclosure(self.middle.reshape(shape), self.radius.reshape(shape))
+
+    def diagonal(self) -> Enclosure:
+        """The diagonal matrix of this vector's entries."""
+        return Enclosure(np.diag(self.middle), np.diag(self.radius))
 
     @property
     def T(self) -> Enclosure:

@@ -241,6 +241,14 @@ def clipped(value: Expr, low: Expr, high: Expr) -> Expr:
     return (low + high + apply(Op.ABS, value - low) - apply(Op.ABS, value - high)) / 2
 
 
+def greatest(values: Sequence[Expr]) -> Expr:
+    """The maximum, as a balanced tree."""
+    while len(values) > 1:
+        a, b, *rest = values
+        values = [*rest, (a + b + apply(Op.ABS, a - b)) / 2]
+    return values[0]
+
+
 def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Every node under the roots, once, each after its arguments."""
     done: dict[Expr, None] = {}

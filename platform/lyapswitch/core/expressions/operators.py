@@ -29,6 +29,7 @@ class Operator:
         dreal: dReal's name for g. None if it has none.
         name: what a problem file calls g. None if it cannot be written as a call.
         restriction: what u must be for g to be defined.
+        integral: a function of u, defined everywhere, whose derivative is g(u). None if none is known.
     """
 
     value: Callable[[Any], Callable[[Any, Any], Any]]
@@ -38,6 +39,7 @@ class Operator:
     dreal: str | None = None
     name: str | None = None
     restriction: Restriction | None = None
+    integral: Callable[[Expr], Expr] | None = None
 
 
 OPERATORS = {
@@ -48,6 +50,7 @@ OPERATORS = {
         smtlib=_TANH,
         dreal="tanh",
         name="tanh",
+        integral=lambda u: apply(Op.LOG, apply(Op.EXP, u) + apply(Op.EXP, -u)),
     ),
     Op.SECH2: Operator(
         value=lambda library: lambda u, p: 1 - library.tanh(u) * library.tanh(u),
@@ -62,6 +65,7 @@ OPERATORS = {
         smtlib="(sin {u})",
         dreal="sin",
         name="sin",
+        integral=lambda u: -apply(Op.COS, u),
     ),
     Op.COS: Operator(
         value=lambda library: lambda u, p: library.cos(u),
@@ -70,6 +74,7 @@ OPERATORS = {
         smtlib="(cos {u})",
         dreal="cos",
         name="cos",
+        integral=lambda u: apply(Op.SIN, u),
     ),
     Op.ABS: Operator(
         value=lambda library: lambda u, p: abs(u),
@@ -78,6 +83,7 @@ OPERATORS = {
         smtlib="(ite (< {u} 0.0) (- {u}) {u})",
         dreal="abs",
         name="abs",
+        integral=lambda u: u * apply(Op.ABS, u) / 2,
     ),
     Op.RECIPROCAL: Operator(
         value=lambda library: lambda u, p: 1 / u,
@@ -93,6 +99,7 @@ OPERATORS = {
         smtlib="(exp {u})",
         dreal="exp",
         name="exp",
+        integral=lambda u: apply(Op.EXP, u),
     ),
     Op.LOG: Operator(
         value=lambda library: lambda u, p: library.log(u),
@@ -120,6 +127,7 @@ OPERATORS = {
         smtlib="(and (< (- 2.0) @) (< @ 2.0) (> (cos @) 0.0) (= (sin @) (* {u} (cos @))))",
         dreal="atan",
         name="atan",
+        integral=lambda u: u * apply(Op.ATAN, u) - apply(Op.LOG, u * u + 1) / 2,
     ),
 }
 

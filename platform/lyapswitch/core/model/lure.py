@@ -39,17 +39,26 @@ class Channel(NamedTuple):
 
 
 class Lure(NamedTuple):
-    """f(y) − f(0) = A·y + B·(φ(C·y) − φ(0)), exactly, where φ lists the channels' functions."""
+    """f(y) − f(0) = A·y + B·(φ(C·y) − φ(0)), exactly, where φ lists the channels' functions. `forms` are C's rows."""
 
     A: Enclosure
     B: Enclosure
     C: Enclosure
     channels: list[Channel]
+    forms: list[Form]
 
     @property
     def owners(self) -> np.ndarray:
         """The matrix of ones that has a row for each channel, and marks its ports."""
         return np.repeat(np.eye(len(self.channels)), [len(channel.ports) for channel in self.channels], axis=1)
+
+    def rows(self, kept: slice) -> Lure:
+        """Those parts of the field, with all the channels."""
+        return self._replace(A=self.A[kept], B=self.B[kept])
+
+    def arguments(self, y: Vector) -> list[Expr]:
+        """C·y, exactly."""
+        return [combine((weight, y[state]) for state, weight in form) for form in self.forms]
 
 
 def indices(mask: int) -> list[int]:
@@ -68,7 +77,7 @@ def lure_form(system: System, field: Vector) -> Lure:
         InputError: if it has too many nonlinear terms, or one has too many arguments.
     """
     n, states, forms = system.n, (1 << system.n) - 1, _Forms(system)
-    matrix = np.zeros((n, n))
+    matrix = np.zeros((len(field), n))
     columns: dict[tuple[tuple[Form, ...], Expr], np.ndarray] = {}
     for row, part in enumerate(field):
         check_time()
@@ -90,7 +99,7 @@ def lure_form(system: System, field: Vector) -> Lure:
             function = forms.renumbered(combine(terms) / scale, arguments)
             if (arguments, -function) in columns:
                 function, scale = -function, -scale
-            columns.setdefault((arguments, function), np.zeros(n))[row] = scale
+            columns.setdefault((arguments, function), np.zeros(len(field)))[row] = scale
             if len(arguments) > MAX_ARGUMENTS or len(columns) > MAX_CHANNELS:
                 raise InputError(
                     f"the limits are {MAX_CHANNELS:,} nonlinear terms in a mode, with {MAX_ARGUMENTS} arguments each"
@@ -100,8 +109,9 @@ def lure_form(system: System, field: Vector) -> Lure:
     for arguments, function in columns:
         channels.append(Channel(function, range(len(ports), len(ports) + len(arguments))))
         ports += arguments
-    inputs = np.array(list(columns.values())).reshape(-1, n).T
-    return Lure(Enclosure.rounded(matrix), Enclosure.rounded(inputs), Enclosure.rounded(_rows(ports, n)), channels)
+    inputs = np.array(list(columns.values())).reshape(-1, len(field)).T
+    A, B, C = map(Enclosure.rounded, (matrix, inputs, _rows(ports, n)))
+    return Lure(A, B, C, channels, ports)
 
 
 def _rows(forms: list[Form], n: int) -> np.ndarray:

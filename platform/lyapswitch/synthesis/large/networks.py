@@ -91,7 +91,7 @@ class Network:
             )
             shared += [sparse.csr_array(heard[near]) @ sparse.csr_array(loudness), own]
             rows = np.vstack([along[near], growth[rays]])
-            blocks.append(np.column_stack([rows, -np.ones(len(rows))]))
+            blocks.append(sparse.coo_array(np.column_stack([rows, -np.ones(len(rows))])))
             limits += [-excess[near], -gaps[rays, states]]
             volumes = shape.radii(shape.weights)[: shape.even] ** len(shape.states)
             costs.append(np.append(-len(shape.states) * volumes @ growth[: shape.even] / volumes.sum(), PENALTY))

@@ -7,10 +7,13 @@ import numpy as np
 from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.lure import Lure
 from lyapswitch.core.model.system import System
+from lyapswitch.core.questions.large.integrals import NEAR, Integrals, Integrand
 from lyapswitch.core.questions.large.sectors import Sectors
 from lyapswitch.core.taylor.tape import Tape
 
 SAMPLES = 1024  # for each argument of a term
+SHARES = np.outer([-1, 1], np.append(np.geomspace(float(NEAR), 0.1, 8), np.linspace(0.1, 1, 120))).ravel()  # of a reach
+RATIOS = np.linspace(0, 0.5, 101)
 
 
 @functools.lru_cache(maxsize=32)
@@ -49,3 +52,16 @@ def estimate(system: System, lure: Lure, reaches: np.ndarray, padding: float) ->
         spread = padding * np.max(np.abs(values - v @ slope) / lengths) + 1e-7 * np.abs(slope).sum() + 1e-30
         slopes[ports], spreads[ports] = slope / reaches[ports], spread / reaches[ports]
     return Sectors(reaches, slopes, spreads, np.ones(len(lure.channels)))
+
+
+def estimate_integrals(terms: list[Integrand], slopes: np.ndarray, reaches: np.ndarray, padding: float) -> Integrals:
+    """Bounds on the integrals within those reaches, about the tangents `slopes`, widened by the factor `padding`."""
+    ratios, errors = np.zeros((2, len(terms)))
+    for k, (term, slope) in enumerate(zip(terms, slopes, strict=True)):
+        z = SHARES[:, None] * reaches[term.port]
+        (whole, rounding), near = _tape(term.primitive).enclose(z), z * float(NEAR)
+        secants, inner = (_tape(term.change)(part) / part - slope for part in (z, near))
+        gaps = np.abs(whole / z**2 - slope / 2 - RATIOS * secants).max(axis=0)
+        ratios[k] = RATIOS[np.argmin(gaps)]
+        errors[k] = padding * max(gaps.min(), np.abs(inner).max()) + 1e-5 * abs(slope) + 100 * (rounding / z**2).max()
+    return Integrals(slopes, ratios, errors + 1e-30)

@@ -5,17 +5,20 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from lyapswitch.checking.certificate import Certificate
-from lyapswitch.checking.kinds.large import CompositeCertificate, FiniteStepCertificate, MatrixCertificate
+from lyapswitch.checking.kinds.large import (
+    CompositeCertificate,
+    FiniteStepCertificate,
+    MatrixCertificate,
+    PostnikovCertificate,
+)
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import ZERO, Op, linear_form
 from lyapswitch.core.model.reader import MAX_STATES
 from lyapswitch.core.proof.continuation import continuation
@@ -23,8 +26,9 @@ from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions.large.structured import StructuredProof, require_covered
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification import Depth
-from lyapswitch.reporting.large import log_ball
+from lyapswitch.reporting.measure import log_ball
 from lyapswitch.simulation.jacobians import linearised
+from lyapswitch.synthesis.large.finite_steps import by_finite_steps
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
@@ -39,8 +43,10 @@ QUICK = 2.0  # seconds within which a proof of convergence by boxes is returned 
 RIVAL_SECONDS = 15.0  # given to the second way, when the first has a certificate or has used up the rest
 SECONDS_A_STATE = 1.0  # more for subsystems, when matrices have given a certificate
 CHEAP_DEGREE = 4
-STEPS = (32, 512)  # within which a function may fall, in turn
+GAIN = 0.5  # for each state: the most by which several functions are expected to raise an ellipsoid's log volume
 MOST_SPLITS = 3  # that are tried while there is no certificate; otherwise one
+
+type Structured = MatrixCertificate | PostnikovCertificate | CompositeCertificate | FiniteStepCertificate
 
 
 class LargeSolver(StabilitySolver):
@@ -50,7 +56,8 @@ class LargeSolver(StabilitySolver):
 
     def __init__(self, question: Stability, session: Session, options: Options) -> None:
         super().__init__(question, session, options)
-        self._structured: MatrixCertificate | CompositeCertificate | FiniteStepCertificate | None = None
+        self._structured: Structured | None = None
+        self._ellipsoid: MatrixCertificate | None = None  # the largest that all the modes share
         self._obstacles: list[str] = []
         self._settled = False  # whether no quadratic or network could prove much more
 
@@ -90,7 +97,7 @@ class LargeSolver(StabilitySolver):
             if n <= RIVALS and not self._settled and not system.subsystems:
                 with self._limited(RIVAL_SECONDS):
                     super().solve()
-            elif n <= Solver.most_states and not (self.question.regional or self._linear):
+            if n <= Solver.most_states and not (self.question.regional or self._linear):
                 with self._limited(QUICK):  # another equilibrium in the domain would answer the question with no
                     self._refuted(Depth.THOROUGH)
             return self._caveat()
@@ -111,22 +118,7 @@ class LargeSolver(StabilitySolver):
 
     @cached_property
     def _finite_steps(self) -> FiniteStepCertificate | None:
-        if all(mode.where == ALWAYS for mode in self.system.modes.values()) or self.system.dwell is None:
-            return None
-        with suppress(InputError):
-            for steps in STEPS:
-                self.session.say(f"following the directions for {steps} steps")
-                trial = FiniteStepCertificate(self.question, self.system.dwell, 1.0, steps)
-                if (level := trial.highest_level()) and self.session.accepts(found := replace(trial, level=level)):
-                    self.session.record("finite steps", found.family, "proved")
-                    return found
-        return None
-
-    def _refuted(self, *depths: Depth) -> bool:
-        return not isinstance(self._structured, FiniteStepCertificate) and super()._refuted(*depths)
-
-    def _resistance(self) -> str:
-        return "" if self._structured else super()._resistance()
+        return by_finite_steps(self.question, self.session)
 
     def _boxes_first(self) -> str:
         left, reason = check_time(), None
@@ -184,16 +176,20 @@ class LargeSolver(StabilitySolver):
         self._within_reason(self._by_subsystems())
         if not isinstance(self._structured, CompositeCertificate):
             self._within_reason(by_matrices)
+        if self.question.regional and self.options.candidate == "auto" and not given:
+            self._within_reason(self._by_intersection())
 
     def _within_reason(self, proofs: Iterator[StructuredProof]) -> None:
         """Keep the best of them. If there is a certificate already, they get only so much time."""
+        roundest = log_ball(self.system.n) - self.system.n * math.log(2)  # the largest ellipsoid's share of a box
         seconds = RIVAL_SECONDS + SECONDS_A_STATE * self.system.n if self._structured else math.inf
         with suppress(OutOfTimeError), until(min(self.session.deadline, time.monotonic() + seconds)):
             for found in proofs:
-                assert isinstance(found, MatrixCertificate | CompositeCertificate)
+                assert isinstance(found, MatrixCertificate | PostnikovCertificate | CompositeCertificate)
                 best = self._structured
                 if (not best or found.log_share > best.log_share) and self.session.accepts(found):
                     self._structured = found
+                    self._settled |= not isinstance(found, MatrixCertificate) and found.log_share > roundest
         if not self._structured:
             check_time()
 
@@ -214,8 +210,6 @@ class LargeSolver(StabilitySolver):
                 continue
             if proof := network.prove(self.session, system.dwell or ZERO, CompositeCertificate):
                 yield proof
-                ellipsoid = log_ball(system.n) - system.n * math.log(2)  # the share of the largest in a box
-                self._settled |= bool(self._structured and self._structured.log_share > ellipsoid)
                 return
         self._obstacles.append(f"A split into subsystems did not do: {cause}.")
 
@@ -229,6 +223,17 @@ class LargeSolver(StabilitySolver):
             return
         for proof in search.proofs():
             self.session.record("matrix inequalities", proof.family, "proved")
-            self._settled = not search.confined
+            self._settled |= not search.confined
+            if isinstance(proof, MatrixCertificate) and len(proof.matrices) == 1:
+                self._ellipsoid = proof
             yield proof
         self._obstacles.append("No quadratics were found that meet the matrix inequalities.")
+
+    def _by_intersection(self) -> Iterator[StructuredProof]:
+        from lyapswitch.synthesis.large.postnikov import PostnikovSearch
+
+        start, best = self._ellipsoid, self._structured
+        if start and best and start.log_share + GAIN * self.system.n > best.log_share:
+            with suppress(InputError, np.linalg.LinAlgError):
+                search = PostnikovSearch(start, self.session, np.random.default_rng(self.options.seed))
+                yield from search.proofs(PostnikovCertificate)

@@ -84,6 +84,8 @@ class StabilitySolver(Solver):
             if not self.witness and self._may_bound:
                 synthesis.narrow()
             return f"{synthesis.shortfall if best.bound else ''} {idle_guards(session)}".strip()
+        if self.certificate:  # another kind of proof has answered
+            return ""
         if self._refuted(Depth.THOROUGH) or (not given and self._refuted(Depth.EXHAUSTIVE)):
             return ""
         check_time()

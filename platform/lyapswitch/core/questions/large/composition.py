@@ -12,7 +12,7 @@ from lyapswitch.core.documents import wrap
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import Atom
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, Vector, apply, number, substitute, variable
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, greatest, number, substitute, variable
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.polynomial import Polynomial
@@ -50,10 +50,7 @@ class Maximum(Function):
             form.value((*(inputs[i] for i in states), ONE)) ** Fraction(2, int(form.degrees[0]))
             for states, form in zip(self.split, self.forms, strict=True)
         ]
-        while len(values) > 1:
-            a, b, *rest = values
-            values = [*rest, (a + b + apply(Op.ABS, a - b)) / 2]
-        return values[0]
+        return greatest(values)
 
     def __str__(self) -> str:
         degree = max(int(form.degrees[0]) for form in self.forms)

@@ -22,7 +22,7 @@ from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed
 from lyapswitch.core.questions.large.sectors import Sectors
 from lyapswitch.core.questions.large.stays import ROUNDING, Stay, above, gain, window
-from lyapswitch.core.questions.large.structured import StructuredProof, length
+from lyapswitch.core.questions.large.structured import StructuredProof, room
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.core.taylor.tape import bounds
 
@@ -90,8 +90,8 @@ class MatrixProof(StructuredProof):
         for name, k in self.serves.items():
             highest["edge", name] = (rooms[k] or 0.0) / peak
             if lures[name].channels and (root := roots[k]):
-                room = self.sectors[name].reaches ** 2 / (lures[name].C @ root).row_squares()
-                highest["reach", name] = float(room.min()) / peak
+                levels = self.sectors[name].reaches ** 2 / (lures[name].C @ root).row_squares()
+                highest["reach", name] = float(levels.min()) / peak
         return facts, highest
 
     def _stays(self, forms: list[Enclosure]) -> dict[str, Stay]:
@@ -168,8 +168,6 @@ class MatrixProof(StructuredProof):
 
 def level_inside(system: System, form: Enclosure, root: Enclosure) -> float:
     """To within a few roundings, a level under which the ellipsoid lies in the domain."""
-    domain = system.domain
-    if domain.radius is None:
-        return float((np.abs(domain.inner_box).min(axis=0) ** 2 / root.row_squares()).min())
-    radius = bounds(domain.radius - length(domain.middle))[0]
-    return max(radius, 0.0) ** 2 / ceiling(Enclosure.exact(np.eye(system.n)), form)
+    if system.domain.radius is None:
+        return float((room(system.domain) ** 2 / root.row_squares()).min())
+    return room(system.domain).item() ** 2 / ceiling(Enclosure.exact(np.eye(system.n)), form)

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, ClassVar
 
+import numpy as np
+
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import Expr, Vector, dot
+from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions.question import Proof
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.core.taylor.tape import approximate
+from lyapswitch.core.taylor.tape import approximate, bounds
 
 # The theorems allow for these keys and no others, so a key that is added later cannot be overlooked.
 KEYS = {"states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell"}
@@ -21,6 +24,13 @@ MODE_KEYS = {"dynamics", "A", "controller", "where", "dwell"}
 
 def length(vector: Vector) -> Expr:
     return dot(vector, vector) ** Fraction(1, 2)
+
+
+def room(domain: Domain) -> np.ndarray:
+    """The half-widths of a box round the origin that lies in the domain; if that is a ball, the radius of one."""
+    if domain.radius is None:
+        return np.abs(domain.inner_box).min(axis=0)
+    return np.array([max(bounds(domain.radius - length(domain.middle))[0], 0.0)])
 
 
 def require_covered(question: Stability) -> None:
