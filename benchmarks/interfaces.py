@@ -1,6 +1,6 @@
 """Times each feature through Python, the command line and a Ray job, on a small input and on one ten times the size.
 
-python -m benchmarks.interfaces [NAME ...] [--no-jobs] [--cpu]
+python -m benchmarks.interfaces [NAME ...] [--no-jobs] [--cpu] [--into PAGE]
 """
 
 import argparse
@@ -9,6 +9,8 @@ import gc
 import importlib
 import os
 import pkgutil
+import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -20,6 +22,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import yaml
 from benchmarks import inputs
 from benchmarks.loopback import loopback_only
@@ -68,7 +71,7 @@ def check(folder: Path) -> None:
 def stability(folder: Path, scale: int) -> Iterator[Feature]:
     size = f"{2 * scale} modes and {10 * scale} guards"
     yield from certification(f"stability, {size}", inputs.ring(2 * scale, 10 * scale), folder)
-    yield Feature(f"check, {size}", partial(check, folder), ["check", folder], job=True)
+    yield Feature(f"check, {size}", partial(check, folder), ["check", folder])
     yield Feature(f"report, {size}", None, ["report", folder], job=True)
     yield Feature(f"export to SMT-LIB, {size}", None, ["export", folder])
     yield Feature(f"simulate, {size}", partial(ls.simulate, ls.load(folder / "input.yaml"), [0.5, 0.5], duration=100))
@@ -138,9 +141,9 @@ def rate(folder: Path, scale: int) -> Iterator[Feature]:
 
 
 def survey(folder: Path, scale: int) -> Iterator[Feature]:
-    call = partial(ls.survey, ls.load("pendulum"), folder, {"m": np.linspace(1, 2, 4 * scale)})
-    command = ["survey", "pendulum", f"--vary=m=1:2:{4 * scale}", "--out", OUT]
-    yield Feature(f"survey, {4 * scale} points", call, command, job=True)
+    call = partial(ls.survey, ls.load("pendulum"), folder, {"m": np.linspace(1, 2, 40 * scale)})
+    command = ["survey", "pendulum", f"--vary=m=1:2:{40 * scale}", "--out", OUT]
+    yield Feature(f"survey, {40 * scale} points", call, command, job=True)
 
 
 def bowl(activation: Any, width: int) -> Any:
@@ -196,9 +199,8 @@ def sweep(folder: Path, scale: int) -> Iterator[Feature]:
     yield Feature(f"report of a sweep, {70 * scale} trials", lambda: write_report(Results(out)), ["report", out])
 
 
-USUAL = [stability, maps, expressions, candidate, ultimate, timers, safety, controller, design, law]
-USUAL += [matrices, subsystems, rate, survey, verify, optimizer]
-GROUPS = {group.__name__: group for group in [*USUAL, sweep]}
+USUAL = [stability, candidate, ultimate, timers, safety, controller, design, law, matrices, subsystems, rate]
+GROUPS = {group.__name__: group for group in [*USUAL, maps, expressions, verify, optimizer, survey, sweep]}
 
 
 def features(folder: Path, names: Sequence[str]) -> Iterator[Feature]:
@@ -220,7 +222,7 @@ def load_libraries() -> None:
 
 def processor_time() -> float:
     """Of this process, and of its children that have ended."""
-    return sum(os.times()[:4])
+    return time.process_time() + os.times().children_user + os.times().children_system
 
 
 def seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
@@ -247,9 +249,7 @@ def cluster() -> Iterator[Callable[[Sequence[str]], float]]:
 
     def submit(command: Sequence[str]) -> float:
         script = ["jobs/sweep.py", *command[1:]] if command[0] == "sweep" else ["jobs/certify.py", *command]
-        options = [f"--address={client.get_address()}", "--working-dir=.", "--no-wait"]
-        name = f"job{len(client.list_jobs())}"
-        run(BIN / "ray", "job", "submit", *options, f"--submission-id={name}", "--", sys.executable, *script)
+        name = client.submit_job(entrypoint=shlex.join([sys.executable, *script]), runtime_env={"working_dir": "."})
         while not (job := client.get_job_info(name)).status.is_terminal():
             time.sleep(0.2)
         assert job.status is JobStatus.SUCCEEDED, client.get_job_logs(name)
@@ -258,15 +258,17 @@ def cluster() -> Iterator[Callable[[Sequence[str]], float]]:
     settings = {"include_dashboard": True, "dashboard_host": "127.0.0.1", "log_to_driver": False}
     with ray.init("local", resources={"TPU": 0}, **settings) as head:
         client = JobSubmissionClient(f"http://{head.dashboard_url}")
-        submit(["--version"])
+        options = [f"--address={client.get_address()}", "--working-dir=."]
+        run(BIN / "ray", "job", "submit", *options, "--", sys.executable, "jobs/certify.py", "--version")
         yield submit
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", choices=GROUPS, help="default: all but sweep, which takes eight minutes")
+    parser.add_argument("names", nargs="*", choices=GROUPS, help="default: those before maps")
     parser.add_argument("--no-jobs", action="store_true")
     parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine; jobs are in wall time")
+    parser.add_argument("--into", type=Path, metavar="PAGE", help="replace the table in docs/benchmarks.md")
     args = parser.parse_args()
     clock = processor_time if args.cpu else time.perf_counter
     rows: dict[str, list[float | None]] = {}
@@ -285,10 +287,18 @@ def main() -> None:
                 for name, command in jobs.items():
                     rows[name][2] = submit(command)
                     print(line(name, rows[name]), file=sys.stderr)
-    print("| Seconds | Python | Command line | Ray job |\n|---|---|---|---|")
+    print(text := table(rows, args.cpu))
+    if args.into:
+        marked = r"(?s)(?<=<!-- interfaces -->\n).*?(?=\n<!-- /interfaces -->)"
+        args.into.write_text(re.sub(marked, text, args.into.read_text("utf-8")), "utf-8")
+
+
+def table(rows: dict[str, list[float | None]], cpu: bool) -> str:
+    """The two sizes of each feature stand together."""
     kinds = [name.partition(",")[0] for name in rows]
-    for name in sorted(rows, key=lambda name: kinds.index(name.partition(",")[0])):
-        print(line(name, rows[name]))
+    lines = [line(name, rows[name]) for name in sorted(rows, key=lambda name: kinds.index(name.partition(",")[0]))]
+    heading = f"| {'CPU seconds' if cpu else 'Seconds'} | Python | Command line | Ray job |\n|---|---|---|---|"
+    return "\n".join([heading, *lines, "", f"The load average was {psutil.getloadavg()[1]:.1f}."])
 
 
 def line(name: str, times: Sequence[float | None]) -> str:
