@@ -64,8 +64,8 @@ class Flow:
     def __init__(self, field: Sequence[Expr], watched: Sequence[Expr], scale: np.ndarray, bounded: bool = True) -> None:
         self._stride = STRIDE if bounded else math.inf
         kinks = [node.args[0] for node in walk(field) if node.op is Op.ABS and node.free]
-        self._field, self._scale = _pack(field), np.array(scale, float)
-        self._watched, self._kinks = _pack([*watched, *kinks, *map(_size_of_terms, kinks)]), len(kinks)
+        self._field, self._scale = packed(Tape(field)), np.array(scale, float)
+        self._watched, self._kinks = packed(Tape([*watched, *kinks, *map(_size_of_terms, kinks)])), len(kinks)
         self.unlimited = np.outer([-np.inf, np.inf], np.ones(len(watched)))
 
     def advance(
@@ -102,13 +102,14 @@ def _size_of_terms(expr: Expr) -> Expr:
     return combine(((abs(weight), apply(Op.ABS, term)) for term, weight in terms.items()), abs(constant))
 
 
-def _pack(roots: Sequence[Expr]) -> tuple[np.ndarray, ...]:
-    tape = Tape(roots)
+def packed(tape: Tape) -> tuple[np.ndarray, ...]:
+    """The tape as `evaluate` reads it."""
     return (*tape.program[:4], tape.outputs, tape.variables, tape.memory())
 
 
 @_helper
-def _evaluate(tape: tuple[np.ndarray, ...], point: np.ndarray, out: np.ndarray, row: int) -> None:
+def evaluate(tape: tuple[np.ndarray, ...], point: np.ndarray, out: np.ndarray, row: int) -> None:
+    """Write the tape's values at one point into that row of `out`, with no error bounds."""
     code, sources, weights, constants, outputs, variables, memory = tape
     for i in range(len(variables)):
         memory[i * models.rows(0)] = point[variables[i]]
@@ -138,7 +139,7 @@ def _step(field: tuple[np.ndarray, ...], point: np.ndarray, h: float, slopes: np
             for k in range(stage + 1):
                 mean += TABLEAU[stage, k] * slopes[k, i]
             end[i] = point[i] + h * mean
-        _evaluate(field, end, slopes, stage + 1)
+        evaluate(field, end, slopes, stage + 1)
 
 
 @_helper
@@ -183,8 +184,8 @@ def _advance(digest: int) -> Callable[..., Any]:
         width, least = values.shape[1], 1e-5 * floor if floor else 1e-17
         own = width - 2 * kinks  # the caller's quantities; then come the kinks' arguments, and the sizes of their terms
         while True:
-            _evaluate(field, point, slopes, zero)
-            _evaluate(watch, point, values, zero)
+            evaluate(field, point, slopes, zero)
+            evaluate(watch, point, values, zero)
             size, speed, rows[count, 0] = 0.0, 1e-300, time
             for i in range(n):
                 rows[count, 1 + i] = point[i]
@@ -214,7 +215,7 @@ def _advance(digest: int) -> Callable[..., Any]:
                 for i in range(n):
                     inward = (3 - row) * 1e-4 * taken * slopes[6, i]
                     probe[i] = point[i] + 1e-4 * taken * slopes[0, i] if row == 1 else end[i] - inward
-                _evaluate(watch, probe, values, row)
+                evaluate(watch, probe, values, row)
             for k in range(values.shape[1]):
                 values[1, k], values[2, k] = values[1, k] - values[0, k], values[3, k] - values[2, k]
             whole = taken
@@ -226,28 +227,28 @@ def _advance(digest: int) -> Callable[..., Any]:
                     for _ in range(30):
                         middle, offset = 0.5 * (low + high), 0.05 * (high - low)
                         _step(field, point, middle + offset, slopes, probe)
-                        _evaluate(watch, probe, values, zero + 4)
+                        evaluate(watch, probe, values, zero + 4)
                         _step(field, point, middle - offset, slopes, probe)
-                        _evaluate(watch, probe, values, zero)
+                        evaluate(watch, probe, values, zero)
                         rising = side * (values[4, k] - values[0, k]) > 0
                         low, high = (middle - offset, high) if rising else (low, middle + offset)
                         if _beyond(values, limits, width) and middle - offset < taken:
                             taken = middle - offset
                             _step(field, point, taken, slopes, end)
                             break
-            _evaluate(watch, end, values, zero)
+            evaluate(watch, end, values, zero)
             if _beyond(values, limits, width):
                 low = 0.0
                 for _ in range(52):
                     middle = 0.5 * (low + taken)
                     _step(field, point, middle, slopes, probe)
-                    _evaluate(watch, probe, values, zero)
+                    evaluate(watch, probe, values, zero)
                     low, taken = (low, middle) if _beyond(values, limits, width) else (middle, taken)
                 _step(field, point, taken, slopes, end)
                 if kinks and _error(slopes, taken, scale, tolerance * (size + taken * speed) + least) > 1.0:
                     h, count = 0.5 * taken, count - 1  # the shorter step has met what the whole one passed over
                     continue
-                _evaluate(watch, end, values, zero)
+                evaluate(watch, end, values, zero)
                 if _beyond(values, limits, own):
                     stop = Stop.EVENT.value
             time = duration if taken == duration - time else time + taken

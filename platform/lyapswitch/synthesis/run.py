@@ -12,6 +12,7 @@ from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.core.deadline import OutOfTimeError
 from lyapswitch.core.documents import Node
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.questions.checker import Verdict
 from lyapswitch.core.questions.problem import Problem, asked_by
 from lyapswitch.core.questions.question import Question
@@ -22,6 +23,8 @@ from lyapswitch.reporting.result import Result
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.learners import passes
+from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.learners.simplex import Programme
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.threads import one_blas_thread
@@ -40,7 +43,10 @@ SOLVERS: dict[type[Question], str] = {  # by name, so that only the one that is 
 def _load_kernels() -> None:
     """Those of the learner and of the search for a witness. Compiling must not count against a time limit."""
     passes.warm_up()
-    simulate(Problem(states=["x"], domain={"ball": 1}, modes={"only": {"A": [[-1]]}}), [0.5], duration=1)
+    problem = Problem(states=["x"], domain={"ball": 1}, modes={"only": {"A": [[-1]]}})
+    simulate(problem, [0.5], duration=1)
+    Programme(np.ones(1), 1.0).solve()
+    Sampler(problem.system, ClosedSet(), np.random.default_rng(0)).draw(1)
 
 
 def certify(

@@ -172,9 +172,10 @@ def root(equations: Equations, guess: Sequence[float]) -> list[arb] | None:
             centre = (column(centre) - inverse * column(values)).mid().entries()
     except ZeroDivisionError:
         return None
-    radius = max(map(abs, guess)) * 2.0**-100
+    shift = inverse * column(equations(centre)[0])  # wide if a constant, such as x*, is known only by an enclosure
+    radius = max(max(map(abs, guess)) * 2.0**-100, *(4 * float(abs(part).upper()) for part in shift.entries()))
     offsets = [arb(0, radius)] * len(centre)
     box = [part + offset for part, offset in zip(centre, offsets, strict=True)]
     contraction = identity(len(box)) - inverse * equations(box)[1]
-    moves = contraction * column(offsets) - inverse * column(equations(centre)[0])
+    moves = contraction * column(offsets) - shift
     return box if all(abs(move) < radius for move in moves.entries()) else None

@@ -125,8 +125,7 @@ class LargeSolver(StabilitySolver):
         with self._limited(left - min(RIVAL_SECONDS, left / 5)):
             reason = super().solve()
         reason = self.session.out_of_time() if reason is None else reason
-        boxed = self.certificate
-        converges = boxed and not boxed.columns()["bound"]
+        converges = self._structured or (self.synthesis.best and not self.synthesis.best.bound)
         if not self.witness and not (converges and time.monotonic() < self.session.start + QUICK):
             self._by_structure()
         return self._caveat() if self._structured and self.certificate is self._structured else reason

@@ -7,6 +7,7 @@ V ≥ target − u, the set lies where the target is at most u. The least u is f
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +22,18 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.learners.features import monomial_powers
 from lyapswitch.synthesis.learners.learner import SolverError
-from lyapswitch.synthesis.learners.linear_programme import minimise
 from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.learners.simplex import Programme
 
 MARGIN = 2e-3  # as a share of the target's range
 LARGEST_WEIGHT = 1e4
 SLOWEST, FASTEST, STRIDE = -4.0, 0.0, 0.8  # log₁₀ of λ, over the speed at which motions cross the box
-ATTACKERS, MOST_ATTACKS = 24, 8
+ATTACKERS, MOST_ATTACKS = 24, 12
+SPARE = 1.3  # times the worst violation found, which is taken off V
+CLOSE_ENOUGH = 0.01  # to the least cost
+STEEPNESS = 2e-3  # the price of V's mean, without which its weights grow until the margin is lost beside them
+MOST_ATTACKED = 4  # flows and moves at a time
+MANY_PARTS = 8  # past which they share the samples of so many
 RESET_FACTORS = (1.0, 0.85)
 Target = Callable[[np.ndarray], np.ndarray]
 
@@ -64,6 +70,11 @@ class _Samples:
             matrices.append(matrix.reshape(len(points), count * len(tape.outputs)))
         return matrices
 
+    def values(self, weights: np.ndarray, a: float, b: float, points: np.ndarray) -> np.ndarray:
+        """a · the term that looks ahead + b · V, for a row of weights for each function."""
+        ahead, present = (tape(points) @ weights[function] for function, tape in self.tapes)
+        return a * ahead + b * present
+
 
 class AbsorbingLearner:
     """Fits a polynomial of that degree for each function of the assignment, on the set `where`."""
@@ -76,8 +87,9 @@ class AbsorbingLearner:
         powers = [[*p, wait, 0] for d in range(degree + 1) for p in monomial_powers(system.n, d) for wait in waits]
         basis = np.diag(1 / np.abs(box).max(axis=0))
         self.shape = Polynomial(basis, np.array(powers), 0 * basis, np.zeros(len(powers)))
-        self.count = min(3000, 300 + 25 * len(powers))
-        parts: list[Site | Flow | Move] = [*assignment.sites, *assignment.flows, *assignment.moves]
+        sites = {(site.allowed, site.present): site for site in assignment.sites}.values()
+        parts: list[Site | Flow | Move] = [*sites, *assignment.flows, *assignment.moves]
+        self.count = int(min(3000, 300 + 25 * len(powers)) * min(1, MANY_PARTS * assignment.count / len(parts)))
         self._samples = [
             _Samples(part, self._monomials, [Sampler(system, own, random) for own in where.cases(part.allowed)])
             for part in parts
@@ -88,8 +100,10 @@ class AbsorbingLearner:
         points = Sampler(system, where, random).draw(200)
         speeds = [np.nanmean(np.abs(field(points) / (box[1] - box[0])), axis=0).max() for field in fields]
         self.speed = 2 * np.nanmax([*speeds, 1e-300]) if speeds else 0.9
-        self.work = 0  # about the milliseconds that its programmes have taken, but the same in every run
-        self._binding: list[tuple[int, int]] = []  # the last fit's tightest rows, by block
+        self.work = 0.0  # about the milliseconds that it has taken, but the same in every run
+        self.most_work = np.inf  # past which its line search ends
+        self._constants = np.tile(~self.shape.powers.any(axis=1), assignment.count)
+        self._last = np.zeros(len(powers) * assignment.count)  # the weights of the last fit
 
     def _monomials(self, term: Term) -> Tape:
         monomials = self.shape.monomials(term.point)
@@ -129,36 +143,64 @@ class AbsorbingLearner:
             return 1.0, -rates.reset, MARGIN * (1 - rates.reset)
         return 1 / share, -1 / share, MARGIN / 4
 
-    def _attack(self, fit: Fit) -> bool:
-        """Climb from the tightest rows, and keep the points that lose most of their margin. Says if there were any."""
-        found = False
-        for index, samples in enumerate(self._samples):
-            if isinstance(samples.part, Site):
-                continue
-            a, b, margin = self._terms(samples.part, fit.rates)
+    def _falling(self, index: int, rates: Rates, first: int = 0) -> tuple[np.ndarray, float]:
+        """A flow's or a move's rows from that one on, and the margin by which they must be negative."""
+        part, (_, ahead, present) = self._samples[index].part, self._rows[index]
+        assert not isinstance(part, Site)
+        a, b, margin = self._terms(part, rates)
+        return a * ahead[first:] + b * present[first:], margin
 
-            def excess(points: np.ndarray, samples: _Samples = samples, a: float = a, b: float = b) -> np.ndarray:
-                ahead, present = samples.rows(points, self.assignment.count)
-                return a * (ahead @ fit.weights) + b * (present @ fit.weights)
+    def _attack(self, fit: Fit, programme: Programme) -> float:
+        """Climb from the tightest rows, and add the points that lose most of their margin.
 
-            points, ahead, present = self._rows[index]
-            tightest = points[np.argsort(-(a * (ahead @ fit.weights) + b * (present @ fit.weights)))[:ATTACKERS]]
+        Returns the constant to take off V, so that they would keep it; infinite if no constant would do.
+        """
+        tight, shift = [], 0.0
+        for index, (samples, (points, ahead, present)) in enumerate(zip(self._samples, self._rows, strict=True)):
+            if not isinstance(samples.part, Site) and len(points):
+                a, b, margin = self._terms(samples.part, fit.rates)
+                values = a * (ahead @ fit.weights) + b * (present @ fit.weights)
+                order = np.argsort(-values)[:ATTACKERS]
+                tight.append((-values[order[:4]].mean() / margin, index, points[order], (a, b, margin)))
+        for _, index, tightest, (a, b, margin) in sorted(tight)[: MOST_ATTACKED * self.assignment.count]:
+            samples, known = self._samples[index], len(self._rows[index][0])
+            slope = b if isinstance(samples.part, Flow) else a + b  # of a row, by V's constant
+            excess = partial(samples.values, fit.weights.reshape(self.assignment.count, -1), a, b)
             for sampler in samples.samplers:
-                starts, inside = sampler.settle(tightest.copy())
+                self.work += (3 + 2 * self.system.n) * (0.15 + len(fit.weights) / 300)
+                starts, inside = sampler.settle(tightest)
                 worst, values = sampler.climb(excess, starts[inside], ATTACKERS, 3 + 2 * self.system.n)
                 if (values > -margin / 4).any():
                     self._keep(index, worst[values > -margin])
-                    found = True
-        return found
+                    shift = max(shift, (values.max() + margin) / slope if slope > 0 else np.inf)
+            if len(rows := self._falling(index, fit.rates, known)[0]):
+                programme.add(np.pad(rows, ((0, 0), (0, 1))), -margin, slice(None))
+        return shift
 
     def robust_fit(self, target: Target, rates: Rates, high: np.ndarray | None, ceiling: float = np.inf) -> Fit | None:
-        """A fit that withstands attacks, unless its cost passes the ceiling first."""
+        """The least u that withstands attacks, unless the cost passes the ceiling first.
+
+        With rows `high`, on which V must be at least 1, V's mean counts as much as u.
+        """
+        cost, programme = self._programme(target, rates, high)
+        self.work += 1 + sum(ahead.size for _, ahead, _ in self._rows) / 5e4
+        best = None
         for _ in range(MOST_ATTACKS):
-            if (fit := self._fit(target, rates, high)) is None or fit.cost >= ceiling:
-                return None
-            if not self._attack(fit):
-                return fit
-        return None
+            try:
+                solution = programme.solve()
+            except SolverError:  # at an extreme λ; the line search has others
+                break
+            finally:
+                self.work, programme.work = self.work + 0.3 + programme.work / 3e6, 0
+            if solution is None or (least := float(cost @ solution)) >= ceiling:
+                break
+            self._last = solution[:-1]
+            shift = SPARE * self._attack(Fit(least, self._last, rates), programme)
+            if least + shift < ceiling and (high is None or shift < 0.1):
+                best = Fit(ceiling := least + shift, self._last - shift * self._constants, rates)
+            if ceiling - least < CLOSE_ENOUGH or self.work > self.most_work:
+                break
+        return best
 
     def values_on(self, conditions: Sequence[Condition]) -> np.ndarray:
         """Rows of V at samples of the conditions' sets."""
@@ -169,39 +211,25 @@ class AbsorbingLearner:
             rows.append(site.rows(points, self.assignment.count)[1])
         return np.vstack(rows)
 
-    def _fit(self, target: Target, rates: Rates, high: np.ndarray | None) -> Fit | None:
-        """The least u. With rows `high`, on which V must be at least 1, it is V's mean that counts too."""
-        blocks, limits, means = [], [], []
-        for samples, (points, ahead, present) in zip(self._samples, self._rows, strict=True):
-            part, slack = samples.part, np.zeros((len(points), 1))
-            if isinstance(part, Site):
-                blocks.append(np.hstack([-present, slack - 1]))
-                limits.append(-target(points))
-                means.append(present)
-                continue
-            a, b, margin = self._terms(part, rates)
-            blocks.append(np.hstack([a * ahead + b * present, slack]))
-            limits.append(np.full(len(points), -margin))
-        cost = np.append(np.zeros(blocks[0].shape[1] - 1), 1.0)
+    def _programme(self, target: Target, rates: Rates, high: np.ndarray | None) -> tuple[np.ndarray, Programme]:
+        """Its cost, and the programme in the weights and u."""
+        blocks: list[tuple[np.ndarray, float, np.ndarray | float]] = []  # rows, u's part in them, and their limits
+        cost, sites = np.append(np.zeros(len(self._last)), 1.0), []
+        for index, (samples, (points, _, present)) in enumerate(zip(self._samples, self._rows, strict=True)):
+            if isinstance(samples.part, Site):
+                blocks.append((-present, -1.0, -target(points)))
+                sites.append(present)
+            else:
+                rows, margin = self._falling(index, rates)
+                blocks.append((rows, 0.0, -margin))
         if high is not None:
-            blocks.append(np.hstack([-high, np.zeros((len(high), 1))]))
-            limits.append(np.full(len(high), -1.0))
-            cost[:-1] = np.vstack(means).mean(axis=0) / 2
-        matrix = np.vstack(blocks)
-        self.work += 3 + len(cost) ** 2 // 60
-        starts = np.cumsum([0, *map(len, blocks)])
-        spread = np.arange(0, len(matrix), 1 + len(matrix) // (2 * len(cost)))
-        first = np.union1d(spread, [starts[block] + row for block, row in self._binding]).astype(int)
-        try:
-            found = minimise(cost, matrix, np.concatenate(limits), LARGEST_WEIGHT, first)
-        except SolverError:  # at an extreme λ; the line search has others
-            return None
-        if found is None:
-            return None
-        solution, binding = found
-        owners = np.searchsorted(starts, binding, side="right") - 1
-        self._binding = list(zip(owners, binding - starts[owners], strict=True))
-        return Fit(float(cost @ solution), solution[:-1], rates)
+            blocks.append((-high, 0.0, -1.0))
+        cost[:-1] = np.vstack(sites).mean(axis=0) * (STEEPNESS if high is None else 1 / 2)
+        programme = Programme(cost, LARGEST_WEIGHT)
+        for rows, slack, limits in blocks:
+            tightest = np.argsort(limits - rows @ self._last)[: 1 + 4 * len(cost) // len(blocks)]
+            programme.add(np.column_stack([rows, np.full(len(rows), slack)]), limits, tightest)
+        return cost, programme
 
     def best_fit(self, target: Target, near: Rates | None = None, high: np.ndarray | None = None) -> Fit | None:
         """The fit of least cost, over all rates or over those next to `near`."""
@@ -210,6 +238,8 @@ class AbsorbingLearner:
 
         def improves(rates: Rates) -> bool:
             nonlocal best
+            if self.work > self.most_work:
+                return False
             fit = self.robust_fit(target, rates, high, best.cost - MARGIN / 2 if best else np.inf)
             best = fit or best
             return fit is not None

@@ -23,8 +23,8 @@ from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.learners.features import monomial_powers
 from lyapswitch.synthesis.learners.learner import Learner, Shape, Task, is_static
-from lyapswitch.synthesis.learners.linear_programme import minimise
 from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.learners.simplex import Programme
 from lyapswitch.synthesis.linearisation import Linearisation
 
 LEAST_MARGIN = 1e-6
@@ -153,12 +153,11 @@ class ExactLearner(Learner):
         sizes = np.abs(vectors) @ np.prod((self.reach / self.units) ** self.powers[:, : self.n], axis=1)
         blocks = [rows / sizes for rows in self.rows if len(rows)]
         matrix = np.vstack([rows / max(np.median(np.abs(rows).max(axis=1)), 1e-30) for rows in blocks])
-        cost = np.append(np.zeros(len(sizes)), -1.0)
-        first = np.arange(0, len(matrix), 1 + len(matrix) // (10 * len(cost)))
-        found = minimise(cost, np.column_stack([matrix, np.ones(len(matrix))]), np.zeros(len(matrix)), 1.0, first)
-        if found is None or found[0][-1] < LEAST_MARGIN:
+        programme = Programme(np.append(np.zeros(len(sizes)), -1.0), 1.0)
+        programme.add(np.column_stack([matrix, np.ones(len(matrix))]), 0.0)
+        if (found := programme.solve()) is None or found[-1] < LEAST_MARGIN:
             return None
-        shares = found[0][:-1] / sizes
+        shares = found[:-1] / sizes
         scale = min(RESOLUTION * sizes.max(), 2.0**52 / (np.abs(shares) @ np.abs(vectors)).max())
         self.function = self._polynomial((np.round(shares * scale) @ vectors).tolist())
         return self.attempt()

@@ -6,9 +6,6 @@ import numpy as np
 from lyapswitch.core.deadline import check_time
 from lyapswitch.synthesis.learners.learner import SolverError
 
-MOST_ROUNDS = 60
-TOLERANCE = 1e-6
-
 
 def new_solver() -> highspy.Highs:
     solver = highspy.Highs()
@@ -38,28 +35,3 @@ def is_feasible(solver: highspy.Highs) -> bool:
         check_time()
         raise SolverError(f"HiGHS ended with the status '{solver.modelStatusToString(status)}'")
     return status == highspy.HighsModelStatus.kOptimal
-
-
-def minimise(
-    cost: np.ndarray, matrix: np.ndarray, high: np.ndarray, largest: float, first: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The x of least cost with matrix · x ≤ high and no entry over `largest` in size, and the rows that bind; or None.
-
-    It starts with the rows `first`, and adds others as they are violated.
-    """
-    solver, size = new_solver(), len(cost)
-    solver.addVars(size, np.full(size, -largest), np.full(size, largest))
-    solver.changeColsCost(size, np.arange(size), cost)
-    lengths = np.abs(matrix).max(axis=1).clip(1.0)
-    rows, used = first, np.zeros(len(matrix), bool)
-    for _ in range(MOST_ROUNDS):
-        add_rows(solver, matrix[rows] / np.sqrt(lengths[rows, None]), -np.inf, high[rows] / np.sqrt(lengths[rows]))
-        used[rows] = True
-        if not is_feasible(solver):
-            return None
-        solution = np.array(solver.getSolution().col_value)
-        excess = (matrix @ solution - high) / np.sqrt(lengths)
-        if not len(violated := np.flatnonzero((excess > TOLERANCE) & ~used)):
-            return solution, np.argsort(-excess)[: 2 * size]
-        rows = np.union1d(violated[:: 1 + len(violated) // (2 * size)], violated[excess[violated].argmax()])
-    raise SolverError("the linear programme did not settle")

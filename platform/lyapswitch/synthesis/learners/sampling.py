@@ -1,20 +1,29 @@
 """Points of a set, and hill climbing on it. Nothing here is rigorous: it only finds things for the verifier."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
+from lyapswitch.core.deadline import check_time
+from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import Tape, approximate
+from lyapswitch.simulation.flow import packed
+from lyapswitch.synthesis.learners.settling import settle
 
-NEWTON_STEPS = 8
 DEEPEST = 1e-3  # how near the origin, as a share of the outer radius, a set with no hole is sampled
 TRIALS = 6
 
 
 def norms(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("...i,...i->...", rows, rows))
+
+
+@functools.cache
+def _no_atoms() -> Tape:
+    return Tape([ZERO])
 
 
 class Sampler:
@@ -29,8 +38,11 @@ class Sampler:
             self.inner = DEEPEST * min(self.outer, system.inradius)
         atoms = where.irregular(system)
         self.atoms = Tape([atom.expr for atom in atoms]) if atoms else None
-        self.surfaces = np.array([atom.relation == "==" for atom in atoms])
+        self.surfaces = np.array([atom.relation == "==" for atom in atoms], bool)
         self.width = self.box[1] - self.box[0]
+        self._packed = packed(self.atoms or _no_atoms())
+        matrix = np.eye(self.n) if self.norm.matrix is None else np.ascontiguousarray(self.norm.matrix)
+        self._shell = (np.ascontiguousarray(self.box), matrix, float(self.inner), float(self.outer))
 
     def draw(self, count: int) -> np.ndarray:
         """Up to `count` points; none if the set seems empty."""
@@ -56,36 +68,11 @@ class Sampler:
             points = points[inside]
         return points
 
-    def _confine(self, points: np.ndarray) -> np.ndarray:
-        radii = self.norm.lengths(points[:, : self.n]) + 1e-300
-        points[:, : self.n] *= (np.minimum(np.maximum(radii, self.inner), self.outer) / radii)[:, None]
-        return np.minimum(np.maximum(points, self.box[0]), self.box[1])
-
     def settle(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points moved into the set, by Newton steps to the farthest atom that fails, and which got there."""
-        points = self._confine(points)
-        pending = np.arange(len(points) if self.atoms else 0)
-        for attempt in range(NEWTON_STEPS + 1):
-            if self.atoms is None or not len(pending):
-                break
-            here, used = points[pending], self.atoms.variables
-            size = norms(here[:, : self.n] / self.width[: self.n].clip(1e-300)).clip(1e-9, 1)
-            probes = np.repeat(here[None], len(used) + 1, axis=0)
-            probes[np.arange(1, len(used) + 1), :, used] += 1e-7 * self.width[used, None] * size
-            values = self.atoms(probes.reshape(-1, here.shape[1])).reshape(len(used) + 1, len(here), -1)
-            slopes = (values[1:] - values[0]) / (1e-7 * size[:, None])
-            steepness = np.sqrt((slopes**2).sum(axis=0)) + 1e-150
-            distance = np.where(self.surfaces, np.abs(values[0]), values[0]) / steepness
-            far = np.flatnonzero(~(distance.max(axis=1) <= 1e-7 * size))
-            pending, worst = pending[far], distance[far].argmax(axis=1)
-            if attempt < NEWTON_STEPS:
-                step = slopes[:, far, worst] / steepness[far, worst] * (values[0, far, worst] / steepness[far, worst])
-                here = here[far]
-                here[:, used] -= np.nan_to_num(step.T).clip(-0.5, 0.5) * self.width[used]
-                points[pending] = self._confine(here)
-        inside = self.norm.lengths(points[:, : self.n]) >= self.inner * (1 - 1e-9)
-        inside[pending] = False
-        return points, inside & (self.inner <= self.outer)
+        check_time()
+        points = np.array(points, float, order="C")
+        return points, settle(self._packed, self.surfaces, self._shell, points)
 
     def climb(
         self, score: Callable[[np.ndarray], np.ndarray], points: np.ndarray, keep: int, rounds: int

@@ -83,7 +83,8 @@ class Levels:
         for where, values in sampled.items():
             check_time()
             sampler, score = Sampler(self.system, where, self.random), partial(_lowest, Tape(values))
-            rounds = 0 if n <= 2 and not where.atoms else n * n
+            curve = where.face is not None or (where.inner is not None and where.inner is self.system.domain.radius)
+            rounds = 0 if n <= 2 and (curve or not where.atoms) else n * n
             _, scores = sampler.climb(score, sampler.draw(count * n), 12, rounds)
             least = min(least, -scores.max(initial=-np.inf))
         return least

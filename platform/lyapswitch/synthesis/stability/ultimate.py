@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -29,6 +30,7 @@ WORTH_WHILE = 0.01  # by which a side must move, as a share of the box's width
 SWEEPS = 4  # over all the sides
 NARROW_ENOUGH = 2e-4  # as a share of the domain
 MOST_WORK = 2000  # on refinements, for each state, in the units of `AbsorbingLearner.work`
+BOXES_A_MILLISECOND = 800
 MOST_REFINED = 6  # states
 REGIONAL_SHARES = (1.0, 0.5, 0.25, 0.1)  # of the domain, on which functions are fitted under `goal: region`
 
@@ -43,7 +45,7 @@ def _degrees(assignment: FunctionAssignment) -> list[int]:
 class UltimateBounds:
     def __init__(self, question: Stability, session: Session, random: np.random.Generator) -> None:
         self.question, self.system, self.session, self.random = question, question.system, session, random
-        self._work = 0
+        self._work = 0.0
 
     def _proved(
         self,
@@ -51,13 +53,14 @@ class UltimateBounds:
         fit: Fit | None,
         refit: Callable[[Rates], Fit | None],
         conditions: list[Condition],
+        budget: int = BUDGET,
     ) -> Family | None:
         """The fit's functions, fitted again to the verifier's counterexamples until they meet the conditions."""
         for _ in range(ROUNDS):
             if fit is None:
                 break
             family = learner.family(fit)
-            failures = self.session.prove("the ultimate bound", family, family.obligations(conditions), BUDGET)
+            failures = self.session.prove("the ultimate bound", family, family.obligations(conditions), budget)
             if not failures:
                 return family
             if not len(points := np.vstack([failure.points for failure in failures])):
@@ -148,25 +151,23 @@ class UltimateBounds:
     ) -> Refinement | None:
         """A function that moves one side of the box inward, if that gains enough."""
         width, sign, where = box[1][state] - box[0][state], 2 * end - 1, ClosedSet(within=box)
-        spent = self._work > MOST_WORK * self.system.n
-        if spent or width < NARROW_ENOUGH * self.system.domain.scale[state]:
+        left = MOST_WORK * self.system.n - self._work
+        if left < 0 or width < NARROW_ENOUGH * self.system.domain.scale[state]:
             return None
         self.session.say(f"narrowing the ultimate bound on {self.system.states[state]}")
         learner = AbsorbingLearner(assignment, where, degree, self.random)
+        learner.most_work = min(left, MOST_WORK / 3)
 
         def outward(points: np.ndarray) -> np.ndarray:
             return sign * (points[:, state] - box[end][state]) / width
 
-        fit = learner.best_fit(outward, rates.get(state))
-        self._work += learner.work + 100
-        if fit is None or fit.cost > -WORTH_WHILE:
-            return None
-        rates[state] = fit.rates
-        family = self._proved(
-            learner, fit, lambda near: learner.robust_fit(outward, near, None), absorption(assignment, ZERO, where)
-        )
-        if family is None:
-            return None
-        ends = np.array(box)
-        ends[end, state] = self.limit(family, 0.0, where, state, end)
-        return Refinement(family, as_box(ends)) if ends[end, state] != box[end][state] else None
+        fit, family = learner.best_fit(outward, rates.get(state)), None
+        ends, boxes = np.array(box), self.session.prover.boxes
+        if fit and fit.cost < -WORTH_WHILE:
+            rates[state], conditions = fit.rates, absorption(assignment, ZERO, where)
+            refit = partial(learner.robust_fit, outward, high=None)
+            family = self._proved(learner, fit, refit, conditions, int(left * BOXES_A_MILLISECOND / 4))
+        if family:
+            ends[end, state] = self.limit(family, 0.0, where, state, end)
+        self._work += 30 + learner.work + (self.session.prover.boxes - boxes) / BOXES_A_MILLISECOND
+        return Refinement(family, as_box(ends)) if family and ends[end, state] != box[end][state] else None
