@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 import lyapswitch as ls
 from lyapswitch.cli import main
 from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.synthesis.stability import solver
 
 
 def model(name):
@@ -228,3 +229,30 @@ def test_your_own_functions_give_a_whole_certificate(proved, tmp_path, capsys):
 def test_a_refutation_names_a_weaker_question():
     assert "`dwell: minimize`" in certify(ls.load("linear_pair_arbitrary")).reason
     assert "`goal: region`" in certify(ls.load("van_der_pol").replace(goal=None)).reason
+
+
+def test_another_equilibrium_refutes_one_that_has_no_formula():
+    box = {"x": [-4, 4], "v": [-2, 2]}
+    witness = certify(single({"x": "v", "v": "-sin(x) - v - 0.25"}, box, equilibrium=[-0.25, 0])).witness
+    assert witness.kind == "equilibrium" and witness.replay()
+
+
+@pytest.mark.parametrize(("restitution", "stable"), [(0.6, True), (1.5, False)])
+def test_a_stop_away_from_the_equilibrium_may_leave_a_state_unmoved(restitution, stable):
+    problem = ls.Problem(
+        states=["x", "v"],
+        domain={"box": {"x": [-0.1, 0.1], "v": [-2, 2]}},
+        modes={"free": {"dynamics": ["v", "-400*x - 2*v"], "where": "x <= 0.02"}},
+        switching=[{"from": "free", "to": "free", "when": "x >= 0.02 and v >= 0", "reset": {"v": f"-{restitution}*v"}}],
+    )
+    assert converges(problem) == stable
+
+
+def test_a_small_region_is_grown_unless_the_goal_is_the_domain(proved, reloaded, monkeypatch):
+    stages = solver.region_stages
+    monkeypatch.setattr(solver, "region_stages", lambda choices, _: stages(choices, "quadratic"))  # to be quick
+    problem = ls.load(EXAMPLES / "textbook/congestion.yaml")
+    plain, grown = proved(problem.replace(goal="domain")), proved(problem)
+    assert grown.share > 1.1 * plain.share
+    with pytest.raises(ls.InputError, match="asks for the whole domain"):
+        reloaded(plain, regional=True)

@@ -3,7 +3,8 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,12 +12,14 @@ import numpy as np
 
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.falsification import description
 from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS, confirmed, held, is_defined
 from lyapswitch.falsification.confirm.safety import feels_instability
+from lyapswitch.falsification.confirm.sides import by_sides, whole_mode
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, constant
 from lyapswitch.falsification.search import escapes
 from lyapswitch.simulation.trajectory import Trajectory
@@ -49,7 +52,9 @@ class Evidence:
     def trajectory(self) -> Trajectory:
         """A run that shows it. It is an illustration: no proof rests on it."""
         with np.errstate(all="ignore"):
-            return description.trace(held(self.problem, self.parameters), self.claim)
+            run = description.trace(held(self.problem, self.parameters), self.claim)
+        whole = np.vectorize(partial(whole_mode, self.problem.system), [str])
+        return replace(run, modes=whole(run.modes), sliding=whole(run.sliding))
 
 
 class Observation(Evidence):
@@ -127,7 +132,8 @@ def read_claim(problem: Problem, keys: Mapping[str, documents.Node], content: Ma
         keys["legs"].fail(f"there must be at least one leg, and the limit is {MAX_LEGS}")
     if len(keys["point"].items()) not in (0, problem.question.system.n):
         keys["point"].fail(f"expected {problem.question.system.n} numbers or none")
-    legs = tuple(_leg(problem, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
+    system = by_sides(problem.system)
+    legs = tuple(_leg(system, *pair) for pair in zip(keys["legs"].items(), content["legs"], strict=True))
     return Claim(keys["kind"].choice(CONFIRMATIONS), legs, tuple(map(stored_number, keys["point"].items())))
 
 
@@ -139,13 +145,13 @@ def stored_number(node: documents.Node) -> str:
     return node.text() if finite else node.fail("expected a number")
 
 
-def _leg(problem: Problem, node: documents.Node, raw: Any) -> Leg:
+def _leg(system: System, node: documents.Node, raw: Any) -> Leg:
     keys = node.mapping(Leg._fields, required=Leg._fields)
     leg = Leg(*(raw.get(field) for field in Leg._fields))
-    if not isinstance(leg.mode, str) or leg.mode not in problem.modes:
-        keys["mode"].fail(f"unknown mode; {documents.suggestion(str(leg.mode), problem.modes)}")
-    if type(leg.duration) not in (int, float) or not 0 <= leg.duration < (1e4 if problem.system.discrete else 1e30):
+    if not isinstance(leg.mode, str) or leg.mode not in system.modes:
+        keys["mode"].fail(f"unknown mode; {documents.suggestion(str(leg.mode), system.modes)}")
+    if type(leg.duration) not in (int, float) or not 0 <= leg.duration < (1e4 if system.discrete else 1e30):
         keys["duration"].fail("expected a time, or a count of steps under 10,000")
-    if leg.switch is not None and (type(leg.switch) is not int or not 0 <= leg.switch < len(problem.switches)):
+    if leg.switch is not None and (type(leg.switch) is not int or not 0 <= leg.switch < len(system.switches)):
         keys["switch"].fail("expected null or the index of one of the problem's switches")
     return leg._replace(surface=bool(leg.surface))

@@ -64,7 +64,7 @@ def has_idle_resets(system: System, dwell: Expr) -> bool:
         if idle := damped_states(system, switch):
             still = [compare(system.y[i], "==") for i in idle]
             for case in both([system.allowed(switch), closure(system.modes[switch.source].where), *still]):
-                if any(y.free for y in on_planes(list(system.y), case)):
+                if any(y is not ZERO for y in on_planes(list(system.y), case)):
                     return True
     return False
 

@@ -106,3 +106,14 @@ def test_a_witness_gives_each_sign_its_true_value():
     found = witness("x - sign(x)")
     assert found.replay()
     assert abs(found.claim.start[0]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("gain", "grows"), [(1.9, False), (2.1, True)])
+def test_a_witness_crosses_the_surface_of_a_sign(gain, grows, tmp_path):
+    modes = {"m": {"dynamics": {"x": "v", "v": f"-x + ({gain} - 2)*abs(x)*sign(v)"}}}
+    witness = find_witness(ls.Problem(states=["x", "v"], modes=modes), Depth.THOROUGH, seed=0, deadline=np.inf)
+    assert (witness is not None) == grows
+    if grows:
+        witness.save(tmp_path / "witness.json")
+        assert ls.Witness.load(tmp_path / "witness.json").replay()
+        assert set(witness.trajectory.modes) == {"m"}

@@ -78,6 +78,11 @@ class Stability(Question):
             system, sliding = typed, None
         return cls(statement, system, exclude, regional, typed, sliding)
 
+    @property
+    def may_grow(self) -> bool:
+        """Whether no `goal` is stated, so that a larger region may replace one that is proved on the whole domain."""
+        return "goal" not in self.statement.source and not self.system.is_global
+
     def as_typed(self) -> Self:
         """The question about the point that the user typed."""
         return self if self.system.origin == self.typed.origin else replace(self, system=self.typed, sliding=None)
@@ -264,6 +269,7 @@ class StabilityProof(Proof):
             "equilibrium": None if self.system.origin == self.question.typed.origin else self.system.centre.tolist(),
             "norm": None if norm is None else norm.tolist(),
             "touching": self.touching,
+            "regional": self.question.regional,
             **self.family.encode(),
             "radius": None if self.local else self.radius,
             "box": self.box,
@@ -300,6 +306,10 @@ class StabilityProof(Proof):
 def _stored_frame(question: Stability, data: dict[str, Any]) -> Stability:
     """The question about the point, and in the norm, that the certificate was made with."""
     system, n = question.system, question.system.n
+    if data.get("regional") is True and not question.regional:
+        if not question.may_grow:
+            raise InputError("the certificate is 'regional', but its problem asks for the whole domain")
+        question = replace(question, regional=True)
     if data.get("equilibrium") is None:
         question = question.as_typed()
     elif (

@@ -23,6 +23,7 @@ from lyapswitch.falsification.confirm import (
     periodic_orbits,
     sliding,
 )
+from lyapswitch.falsification.confirm.sides import by_sides
 from lyapswitch.falsification.confirm.tangent import Tangent
 from lyapswitch.falsification.confirm.witness_data import Claim, constant
 
@@ -77,7 +78,7 @@ def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
         question = question.as_typed()
     elif (np.abs(question.system.centre - asked.system.centre) > 1e-9 * asked.system.domain.scale).any():
         raise InputError("with the parameters held, the true equilibrium is not found again")
-    question = replace(question, system=question.system.off_surfaces())
+    question = replace(question, system=by_sides(question.system).off_surfaces())
     return Tangent(question, problem.question.system.rests(problem.question.system.motions))
 
 
@@ -107,7 +108,7 @@ def confirmed(tangent: Tangent, claim: Claim) -> bool:
         return False
     if (part := tangent.system.projection) and not (part.exact and (part.same_domain or claim.kind in UNSTABLE)):
         return False
-    if _overlooks_timers(tangent.system, claim):
+    if any(leg.mode not in tangent.system.modes for leg in claim.legs) or _overlooks_timers(tangent.system, claim):
         return False
     try:
         with np.errstate(all="ignore"):

@@ -74,7 +74,7 @@ def _remedies(question: Stability, outcome: Outcome | None) -> list[str]:
 def weaker_question(question: Stability, witness: Witness) -> str:
     """What may still hold of a system that does not converge."""
     system = question.system
-    switches = any(leg.switch is not None for leg in witness.claim.legs)
+    switches = any(leg.switch is not None and leg.mode in system.modes for leg in witness.claim.legs)
     if switches and system.dwell is not None and all(mode.where == ALWAYS for mode in system.modes.values()):
         if system.timed:
             return "It may be stable with other limits on the time in each mode."

@@ -23,7 +23,6 @@ from lyapswitch.synthesis.stability.ultimate import UltimateBounds
 
 SHRINKINGS = 5
 SHRINK = 0.25
-INFORMATIVE = 0.9  # of the domain's width, which an ultimate bound must be under in some state
 LOCAL_BUDGET = 20_000_000
 
 
@@ -117,12 +116,14 @@ class Synthesis:
 
     def bounded(self, dwell: Expr) -> bool:
         """Try to certify with an absorbing level set in place of a hole. Says if it did."""
-        for certificate in UltimateBounds(self.question, self.session, self.random).certificates(dwell):
-            if (
-                np.diff(certificate.boxes[-1], axis=0) < INFORMATIVE * 2 * self.system.domain.scale
-            ).any() and self._accept(certificate):
+        search = UltimateBounds(self.question, self.session, self.random)
+        for certificate in search.certificates(dwell):
+            if self._accept(certificate):
                 if local := self._close(certificate):
                     self._accept(replace(certificate, local=local))
+                else:
+                    for larger in search.enlargements(certificate):
+                        self.best = larger if self.session.accepts(larger) else self.best
                 return True
         return False
 

@@ -1,6 +1,7 @@
 """From a stability question to its verdict: when to learn, and when to look for a witness."""
 
 import time
+from dataclasses import replace
 from functools import cached_property, partial
 
 from lyapswitch.checking.candidates import definedness_of
@@ -29,6 +30,7 @@ from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
 from lyapswitch.synthesis.stability.region import Regions, region_stages
+from lyapswitch.synthesis.stability.shortfall import falls_short
 
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
 BOUND_ATTEMPTS = 2  # candidates tried for an ultimate bound after a witness against convergence is found
@@ -81,6 +83,8 @@ class StabilitySolver(Solver):
                 self.witness = None
             elif best.bound and not self._refuted(Depth.THOROUGH) and not synthesis.loop.linearisation.neutral():
                 self._refuted(Depth.EXHAUSTIVE)
+            if not (self.witness or given):
+                self._enlarge(dwell)
             if not self.witness and self._may_bound:
                 synthesis.narrow()
             return f"{synthesis.shortfall if best.bound else ''} {idle_guards(session)}".strip()
@@ -118,6 +122,14 @@ class StabilitySolver(Solver):
             synthesis.bounded(dwell)
         return ""
 
+    def _enlarge(self, dwell: Expr) -> None:
+        """With no `goal` stated, grow a region of convergence that simulation shows to be far too small."""
+        best, automatic = self.synthesis.best, (self.options.candidate, self.options.learner) == ("auto", "fast")
+        if best and automatic and self.question.may_grow and falls_short(best, self.synthesis.loop.linearisation):
+            self.synthesis.question = replace(self.question, regional=True)
+            self._regions = Regions(self.synthesis)
+            self._try_candidates(dwell)
+
     def _never_active(self) -> bool:
         if any(map(self.system.active_at_origin, self.system.modes)):
             return False
@@ -130,7 +142,7 @@ class StabilitySolver(Solver):
             minimise_dwell(self.synthesis, candidate, learner, self._attempt)
             return
         choices = lyapunov_assignments(self.system, dwell, self.synthesis.random)
-        regional = self.question.regional
+        regional = self.synthesis.question.regional
         for stage in region_stages(choices, candidate) if regional else [schedule.ladder(choices, candidate, learner)]:
             for plan in stage:
                 if self._attempt(plan):
@@ -144,7 +156,7 @@ class StabilitySolver(Solver):
             if not self._bound_attempts:
                 return True
             self._bound_attempts -= 1  # if f(x*) ≠ 0, prefer an ultimate bound to a refutation
-        return self._regions.attempt(plan) if self.question.regional else self.synthesis.over_domain(plan)
+        return self._regions.attempt(plan) if self.synthesis.question.regional else self.synthesis.over_domain(plan)
 
     @cached_property
     def _problem(self) -> Problem:

@@ -10,6 +10,7 @@ import numpy as np
 from lyapswitch.checking.certificate import StabilityCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.model.sets import Box, ClosedSet, as_box
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Condition
@@ -32,6 +33,8 @@ NARROW_ENOUGH = 2e-4  # as a share of the domain
 MOST_WORK = 2000  # on refinements, for each state, in the units of `AbsorbingLearner.work`
 BOXES_A_MILLISECOND = 800
 MOST_REFINED = 6  # states
+INFORMATIVE = 0.9  # of the domain's width, which an ultimate bound must be under in some state
+LARGE_ENOUGH = 0.7  # of the domain, for a region
 REGIONAL_SHARES = (1.0, 0.5, 0.25, 0.1)  # of the domain, on which functions are fitted under `goal: region`
 
 
@@ -94,11 +97,26 @@ class UltimateBounds:
                     if degree in _degrees(assignment) and (found := self._absorbing(assignment, degree, share)):
                         yield found
 
-    def _absorbing(self, assignment: FunctionAssignment, degree: int, share: float) -> StabilityCertificate | None:
+    def enlargements(self, certificate: StabilityCertificate) -> Iterator[StabilityCertificate]:
+        """Certificates with ever larger regions, from higher degrees, while that gains. Each has to be accepted."""
+        assignment, function = certificate.family.assignment, certificate.family.functions[0]
+        assert isinstance(function, Polynomial)
+        for degree in (degree for degree in _degrees(assignment) if degree > function.degrees.max()):
+            if certificate.share > LARGE_ENOUGH or self.system.is_global:
+                return
+            found = self._absorbing(assignment, degree, 1.0, MOST_WORK / 3)
+            if found is None or found.share < 1.05 * certificate.share:
+                return
+            yield (certificate := found)
+
+    def _absorbing(
+        self, assignment: FunctionAssignment, degree: int, share: float, most_work: float = math.inf
+    ) -> StabilityCertificate | None:
         system, touching = self.system, may_touch(self.system)
         self.session.say(f"looking for an absorbing set (polynomial of degree {degree})")
         box = as_box(share * system.domain.box)
         learner = AbsorbingLearner(assignment, ClosedSet(within=box), degree, self.random)
+        learner.most_work = most_work
         high = learner.values_on(
             confinement(assignment, ZERO, touching) + enclosure(assignment, ZERO, ClosedSet(), box)
         )
@@ -119,6 +137,8 @@ class UltimateBounds:
         ):
             return None
         box = self.box(family, 0.0)
+        if not (np.diff(box, axis=0) < INFORMATIVE * 2 * system.domain.scale).any():
+            return None
         corners = np.abs(box).max(axis=0)
         radius = 1.001 * float(
             np.linalg.norm(corners if system.norm.matrix is None else np.abs(system.norm.matrix) @ corners)
@@ -138,12 +158,14 @@ class UltimateBounds:
         assignment, rates = choices[-1] if choices else assignment, dict[int, Rates]()
         for degree in _degrees(assignment):
             for _ in range(SWEEPS if degree < 6 else 1):
-                before = np.diff(certificate.boxes[-1], axis=0)
+                before = certificate
                 for state, end in np.ndindex(system.n, 2):
+                    if degree == 6 and state and certificate is before:
+                        return  # that degree is slow, and has gained nothing on the first state
                     if refinement := self._narrowed(assignment, degree, certificate.boxes[-1], state, end, rates):
                         certificate = replace(certificate, refinements=(*certificate.refinements, refinement))
                 yield certificate
-                if (np.diff(certificate.boxes[-1], axis=0) > 0.8 * before).all():
+                if (np.diff(certificate.boxes[-1], axis=0) > 0.8 * np.diff(before.boxes[-1], axis=0)).all():
                     break
 
     def _narrowed(
