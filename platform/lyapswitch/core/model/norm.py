@@ -8,6 +8,12 @@ import numpy as np
 from lyapswitch.core.expressions.graph import Expr, Vector, affine, dot
 
 
+def inverse_residual(inverse: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Bounds on the entries of |I − inverse · matrix|, to within their own rounding."""
+    rounding = (len(matrix) + 4) * 2.0**-51 * (np.abs(inverse) @ np.abs(matrix))
+    return np.abs(np.eye(len(matrix)) - inverse @ matrix) + rounding
+
+
 @dataclass(frozen=True, eq=False)
 class Norm:
     """|y| = ‖matrix · y‖₂, or the Euclidean length if there is no matrix. The doubles mean exactly themselves."""
@@ -42,8 +48,6 @@ class Norm:
         """
         if self.matrix is None or self.inverse is None:
             return np.full(box.shape[1], radius)
-        slack = (len(self.matrix) + 4) * 2.0**-51
-        residual = np.abs(np.eye(len(self.matrix)) - self.inverse @ self.matrix)
-        residual += slack * (np.abs(self.inverse) @ np.abs(self.matrix))
+        residual = inverse_residual(self.inverse, self.matrix)
         reach = radius * np.linalg.norm(self.inverse, axis=1) + residual @ np.abs(box).max(axis=0)
-        return reach * (1 + 4 * slack) + 1e-100
+        return reach * (1 + (len(reach) + 4) * 2.0**-49) + 1e-100

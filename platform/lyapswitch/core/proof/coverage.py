@@ -24,13 +24,14 @@ class Query:
     """`quantity < 0` at each point of the boxes where the atoms hold, `<` being read as `<=`.
 
     `boxes` has shape (count, 2, variables): low ends, then high ends. If `polar`, the states' variables are a direction
-    u and the last variable is r, for the point y = r·u.
+    u and the last variable is r, for the point y = r·u. If there are `axes`, they are z, for the point y = axes · z.
     """
 
     quantity: Expr
     atoms: Conjunction
     boxes: np.ndarray = field(compare=False)
     polar: bool = False
+    axes: np.ndarray | None = field(default=None, compare=False)
 
     @cached_property
     def variables(self) -> list[int]:

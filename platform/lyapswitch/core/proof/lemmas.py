@@ -18,8 +18,7 @@ from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Query
 from lyapswitch.core.taylor.tape import Tape, approximate, bounds
 
-MOST_SEARCHED = 3  # states
-
+MOST_SEARCHED, FEWEST_TURNED = 3, 3  # states
 MOST_MULTIPLIED, MOST_NODES = 6, 1500  # states, and nodes of a quantity that is multiplied out
 
 
@@ -30,9 +29,6 @@ def _sides(box: np.ndarray, n: int) -> np.ndarray:
     for face, (end, state) in zip(boxes, sides, strict=True):
         face[:, state] = box[end, state]
     return boxes
-
-
-MANY_STATES = 5  # from which boxes along a quadratic's own axes are tried
 
 
 class Translator:
@@ -54,12 +50,26 @@ class Translator:
                 pass  # the origin is then included, which asks for more
         return Query(obligation.quantity, where.constraints(self.system), where.box(self.system)[None])
 
+    def turned(self, obligation: Obligation) -> Query | None:
+        """The obligation along the axes of the level set that bounds it, or that it bounds, if those suit it better."""
+        system, where = self.system, obligation.where
+        if obligation not in self._turned and system.n >= FEWEST_TURNED and where.inner is not ZERO:
+            held, query = where.face[0] if where.face else None, None
+            for level in (*(atom.expr for atom in where.atoms[-1:]), -obligation.quantity):  # V − c, if either is
+                if (axes := principal_axes(system, level, obligation.quantity, held)) is not None:
+                    query = along(self.direct(obligation), system, axes)
+                    break
+            self._turned[obligation] = query
+        return self._turned.get(obligation)
+
     def point(self, query: Query, values: np.ndarray) -> np.ndarray:
         """The full row for a point given by its `query.variables`."""
         row = query.boxes[0].mean(axis=0)
         row[query.variables] = values
         if query.polar:
             row[: self.system.n] *= row[-1]
+        if query.axes is not None:
+            row[: self.system.n] = query.axes @ row[: self.system.n]
         return row
 
     def midway(self, where: ClosedSet, row: np.ndarray) -> np.ndarray:
@@ -131,12 +141,6 @@ class Translator:
                 yield [weighted]
         except NoExpansionError:
             pass
-        if self.system.n >= MANY_STATES and where.atoms and where.inner not in (None, ZERO):
-            if obligation not in self._turned:
-                axes = principal_axes(self.system, where.atoms[-1].expr, obligation.quantity)  # that atom is V ≤ c
-                self._turned[obligation] = None if axes is None else along(self.direct(obligation), self.system, axes)
-            if turned := self._turned[obligation]:
-                yield [turned]
         if where.inner is ZERO and where.outer is not None:  # an expansion about the origin is loose far from it
             split = self._short_of_kinks(obligation.quantity, where.outer / 16)
             near, far = replace(where, outer=split), replace(where, inner=split)

@@ -21,6 +21,7 @@ from lyapswitch.core.proof.searcher import Searcher
 
 FIRST_LOOK = 3000  # boxes given to every obligation before any gets more
 LEMMA_BUDGET = 2_000_000
+RIVAL_BUDGET = 50_000  # for a lemma that reads every state, if the obligation has axes of its own
 REMEMBERED = 2000  # searches, beside those that the switches need
 MOST_RAYS = 16
 UNLIMITED = 1 << 62
@@ -86,7 +87,7 @@ class Prover:
                 if any(finding.sure for other in unproved.values() for finding in other.findings):
                     unproved = {item: other for item, other in unproved.items() if other.findings}
                     break
-                if self._by_lemma(self.working_on, search) or self._advance(search, budget):
+                if self._by_lemma(self.working_on, search) or self._by_boxes(self.working_on, unproved, budget):
                     del unproved[self.working_on]
                     self._proved.add(self.working_on)
             self.working_on = None
@@ -110,10 +111,17 @@ class Prover:
             self.boxes += search.seen - before
         return search.proved
 
+    def _by_boxes(self, obligation: Obligation, searches: dict[Obligation, Search], budget: int) -> bool:
+        if searches[obligation].open and (turned := self.translator.turned(obligation)):
+            searches[obligation] = self._search(turned)
+        return self._advance(searches[obligation], budget)
+
     def _by_lemma(self, obligation: Obligation, direct: Search) -> bool:
         for lemma in self.translator.lemmas(obligation):
             for search in map(self._search, lemma):
-                if not self._advance(search, UNLIMITED if search.query.polar else LEMMA_BUDGET):
+                rival = len(search.query.variables) >= self.system.n and self.translator.turned(obligation)
+                budget = UNLIMITED if search.query.polar else RIVAL_BUDGET if rival else LEMMA_BUDGET
+                if not self._advance(search, budget):
                     break
             else:
                 return True
