@@ -10,7 +10,14 @@ from scipy.optimize import brentq
 
 import lyapswitch as ls
 from lyapswitch.cli import main
+from lyapswitch.core.expressions.graph import ZERO, variable
+from lyapswitch.core.functions.symbolic import Symbolic
+from lyapswitch.core.proof.assignment import FunctionAssignment, Location
+from lyapswitch.core.proof.family import Family
+from lyapswitch.core.proof.prover import Prover
+from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.core.questions.stability import decay
 from lyapswitch.synthesis.stability import solver
 
 
@@ -256,3 +263,51 @@ def test_a_small_region_is_grown_unless_the_goal_is_the_domain(proved, reloaded,
     assert grown.share > 1.1 * plain.share
     with pytest.raises(ls.InputError, match="asks for the whole domain"):
         reloaded(plain, regional=True)
+
+
+def sampler(most):
+    hold = {"dynamics": ["v", "u", 0], "dwell": [0, most]}
+    reset = {"from": "hold", "to": "hold", "reset": {"u": "-2*p - 3*v"}}
+    return ls.Problem(states=["p", "v", "u"], modes={"hold": hold}, switching=[reset])
+
+
+def test_a_sampler_may_fire_again_at_once(proved, reloaded):
+    certificate = proved(sampler(0.5))  # even intervals are unstable from 2/3
+    assert certificate.bound == 0 and certify(sampler(0.68)).verdict == "refuted"
+    assert reloaded(certificate, problem=sampler(0.68).source).check(workers=0).verdict == "refuted"
+
+
+@pytest.mark.parametrize(("dip", "holds"), [(0, True), (1, False)])
+def test_a_sample_must_not_raise_the_function_early_in_a_stay(dip, holds):
+    problem = sampler(0.5)
+    system, (p, v, u), s = problem.question.system, problem.question.system.y, variable(3)
+    function = Symbolic((1 + 20 * s * s + (1 - 2 * dip) * s) * (p * p + v * v + (u + 2 * p + 3 * v) ** 2), timed=True)
+    assignment = FunctionAssignment(system, ZERO, {Location("hold"): 0}, clocked=True, relaxed=True)
+    at_samples = [condition for condition in decay(assignment, ZERO) if condition.name == "switch"]
+    failures = Prover(system, LocalSearcher()).failures(Family(assignment, [function]).obligations(at_samples))
+    assert (not failures) == holds
+
+
+def test_quadratic_drag_alone_brings_a_spring_to_rest(proved):
+    assert proved(single({"x": "v", "v": "-4*x - v*abs(v)"})).bound == 0
+    assert not converges(single({"x": "v", "v": "-4*x + 0.001*v - v*abs(v)"}))
+
+
+def test_a_motor_runs_steadily_against_its_friction(proved):
+    certificate = proved(single({"w": "5 - w - 0.1*w^2 - sign(w)"}, {"w": [-1, 6]}, equilibrium=[3.1]))
+    assert certificate.bound == 0 and certificate.equilibrium == pytest.approx([65**0.5 - 5])
+
+
+@pytest.mark.parametrize(("leak", "verdict"), [(0, "certified"), (0.01, "undecided")])
+def test_agents_that_keep_to_their_box_agree(leak, verdict):
+    fields = {"a": f"b - a + b^2 - a^2 - {leak}", "b": f"a - b + a^2 - b^2 - {leak}"}
+    problem = single(fields, {"a": [0.1, 0.9], "b": [0.1, 0.9]}, converge=["a - b"], equilibrium=[0.5, 0.5])
+    assert certify(problem).verdict == verdict
+
+
+def test_with_no_goal_a_region_will_do_if_no_function_serves_the_domain(proved, monkeypatch):
+    monkeypatch.setattr(solver.schedule, "ladder", lambda *arguments: [])
+    problem = single({"x": "-x - x^3"})
+    assert "region alone" in certify(problem).reason and proved(problem).bound == 0
+    assert certify(problem.replace(goal="domain")).verdict == "undecided"
+    assert certify(single({"x": "-x + 4*x^3"})).verdict == "refuted"

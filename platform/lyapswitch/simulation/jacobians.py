@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lyapswitch.core.expressions.graph import Op, walk
 from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import Tape
 
@@ -10,7 +11,14 @@ PROBE = 1e-6  # the step of finite differences, as a share of the domain
 
 def linearised(system: System, settings: np.ndarray) -> np.ndarray:
     """The Jacobians at the origin by central differences, indexed by a row of parameter values and then by mode."""
-    n, steps = system.n, PROBE * system.domain.scale
+    slopes = _differences(system, settings, PROBE)
+    if any(node.op is Op.ABS for node in walk(system.motions)):  # take out the error that a term such as v·|v| leaves
+        slopes = 2 * slopes - _differences(system, settings, 2 * PROBE)
+    return slopes
+
+
+def _differences(system: System, settings: np.ndarray, probe: float) -> np.ndarray:
+    n, steps = system.n, probe * system.domain.scale
     points = np.zeros((len(settings), 2, n, system.width))
     points[..., :n] = [np.diag(steps), -np.diag(steps)]
     points[..., n : n + settings.shape[1]] = settings[:, None, None]

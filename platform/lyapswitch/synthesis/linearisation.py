@@ -8,6 +8,8 @@ from scipy import linalg
 
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.model.system import System
+from lyapswitch.core.questions.equilibrium import sides_at_origin
+from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.simulation.jacobians import linearised
 
 
@@ -17,6 +19,8 @@ class Linearisation:
     def __init__(self, system: System) -> None:
         self.system = system
         middle = system.box[:, system.n :].mean(axis=0, keepdims=True)
+        for index, side in sides_at_origin(system).items():
+            middle[0, index - system.n] = approximate(side)
         self.jacobians = dict(zip(system.modes, linearised(system, middle)[0], strict=True))
 
     def _decay(self, matrix: np.ndarray) -> float:

@@ -5,18 +5,22 @@ import pkgutil
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import Expr, Op, walk
 from lyapswitch.core.functions.function import describe
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, locations
-from lyapswitch.synthesis.assignments import has_idle_resets
+from lyapswitch.core.proof.idle_resets import sampled_states
+from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments
 from lyapswitch.synthesis.learners.exact import ExactLearner
 from lyapswitch.synthesis.learners.features import CLOCK_TERMS
 from lyapswitch.synthesis.learners.guess import RoundGuess
 from lyapswitch.synthesis.learners.learner import Learner, Shape
 from lyapswitch.synthesis.learners.polynomial import PolynomialLearner
+from lyapswitch.synthesis.learners.sampled import SamplerLearner
 from lyapswitch.synthesis.learners.semidefinite import SemidefiniteLearner
 
 CANDIDATES = ("auto", "quadratic", "neural")
@@ -77,6 +81,15 @@ def exact_plans(system: System, dwell: Expr, orders: Sequence[int]) -> list[Plan
     relaxed = has_idle_resets(system, dwell)
     assignment = FunctionAssignment(system, dwell, dict.fromkeys(locations(system, dwell), 0), relaxed=relaxed)
     return [Plan(assignment, ExactLearner, (order,)) for order in orders if system.n <= MOST_EXACT or order == 2]
+
+
+def sampler_plans(system: System, random: np.random.Generator) -> list[Plan]:
+    """Functions for samplers that may fire again at once, if there are any and a smooth function can follow them."""
+    resets = [part for switch in system.switches if sampled_states(system, switch) for part in switch.reset or ()]
+    if not resets or system.dwell is None or any(node.op in (Op.ABS, Op.UNKNOWN) for node in walk(resets)):
+        return []
+    serves = lyapunov_assignments(system, system.dwell, random)[-1].serves
+    return [Plan(FunctionAssignment(system, system.dwell, serves, clocked=True, relaxed=True), SamplerLearner, (2,))]
 
 
 def _lopsided(system: System) -> bool:

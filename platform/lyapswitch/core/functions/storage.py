@@ -65,7 +65,7 @@ def _decode_expression(rows: list[Any], n: int) -> Expr:
         elif op is not Op.VARIABLE:
             data = 0
         arity = {Op.VARIABLE: 0, Op.PI: 0, Op.PRODUCT: 2}.get(op, len(args) if op in (Op.SUM, Op.AFFINE) else 1)
-        smooth = op not in (Op.ABS, Op.UNKNOWN) and (op is not Op.VARIABLE or (type(data) is int and 0 <= data < n))
+        smooth = op not in (Op.ABS, Op.UNKNOWN) and (op is not Op.VARIABLE or (type(data) is int and 0 <= data <= n))
         if len(args) != arity or not smooth or degree > MAX_EXPRESSION_DEGREE:
             raise ValueError
         nodes.append(rebuild(op, args, data))
@@ -122,7 +122,8 @@ def decode(data: Any, n: int, offsets: bool = False) -> Function:
             )
         case {"kind": "expression", "nodes": list(rows)} if 0 < len(rows) <= MAX_WEIGHTS:
             try:
-                return Symbolic(_decode_expression(rows, n))
+                expr = _decode_expression(rows, n)
+                return Symbolic(expr, timed=bool(expr.free >> n))
             except ArithmeticError, AttributeError, LookupError, TypeError, ValueError:
-                raise InputError("'nodes' must be those of a smooth expression in the states") from None
+                raise InputError("'nodes' must be those of a smooth expression in the states and the clock") from None
     raise InputError("a function must be a quadratic, a polynomial, an expression or a network, with all its parts")

@@ -16,7 +16,7 @@ from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.proof.conditions import Condition, Term
 from lyapswitch.core.proof.crossings import without_return_crossings
-from lyapswitch.core.proof.idle_resets import damped_states
+from lyapswitch.core.proof.idle_resets import damped_states, sampled_states
 from lyapswitch.core.proof.timers import Clock, clock, counter
 
 
@@ -78,7 +78,8 @@ class FunctionAssignment:
     allow a stay of any length. The clock of a mode in `unlimited` does not expire.
 
     If `relaxed`, a switch against a crossing needs no condition, and a reset that only damps some states may leave V
-    as it is; in discrete time, a state has the functions of the modes that may step next.
+    as it is; in discrete time, a state has the functions of the modes that may step next. With timers, it only
+    lets a sampler leave V as it is.
     """
 
     def __init__(
@@ -90,7 +91,7 @@ class FunctionAssignment:
         unlimited: Collection[str] = (),
         relaxed: bool = False,
     ) -> None:
-        if relaxed and not may_relax(system, dwell):
+        if relaxed and not (may_relax(system, dwell) or any(sampled_states(system, s) for s in system.switches)):
             raise InputError("conditions can be relaxed only with no dwell time and, for steps, in a piecewise system")
         self.relaxed = relaxed
         if clocked and (system.discrete or (dwell is ZERO and not system.timed)):
@@ -177,7 +178,8 @@ class FunctionAssignment:
                 if switch.reset is None and self._changes_nothing(source, target):
                     continue
                 check_time()
-                may_idle = self.relaxed and bool(damped_states(self.system, switch))
+                idle_states = sampled_states if self.system.timed else damped_states
+                may_idle = self.relaxed and bool(idle_states(self.system, switch))
                 for allowed, images in self._passages(switch):
                     landing = self._term(target, after, images[-1] if images else None)
                     yield Move(
@@ -195,7 +197,7 @@ class FunctionAssignment:
     def _passages(self, switch: Switch) -> Iterator[tuple[Formula, tuple[Vector, ...]]]:
         """Where a switch may be taken, and the values that the state then passes through."""
         system = self.system
-        if self.relaxed and not switch.reset:
+        if self.relaxed and not switch.reset and not system.timed:
             yield without_return_crossings(system, switch), ()
             return
         for allowed, reset in system.pieces(

@@ -28,7 +28,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, 
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation
-from lyapswitch.core.proof.walls import never_positive
+from lyapswitch.core.proof.walls import keeps_to_its_box, never_positive
 
 Cell = Mapping[Expr, int]  # the points at which each of these surfaces has that sign
 
@@ -51,7 +51,8 @@ def continuation(system: System, dwell: Expr) -> list[Obligation]:
         boundary = _Boundary(system, switches)
         obligations += [obligation for mode in walled for obligation in boundary.obligations(mode)]
     shift = {i: y + part for i, (y, part) in enumerate(zip(system.y, system.origin, strict=True))}
-    for state, gap in system.projection.barriers if system.projection else ():
+    part = system.projection
+    for state, gap in part.barriers if part and part.barriers and not keeps_to_its_box(part.whole) else ():
         if not never_positive(system, outward := substitute([gap], shift)[0]):
             obligations.append(Obligation(f"range of {state}", "", outward, ClosedSet(), strict=False))
     return list(dict.fromkeys(obligations))

@@ -25,6 +25,21 @@ def damped_states(system: System, switch: Switch) -> list[int]:
     return moved
 
 
+def sampled_states(system: System, switch: Switch) -> list[int]:
+    """The states that a sampler sets from the others, if it may do so again at once. Empty for any other switch.
+
+    It is its mode's only switch to itself, and the mode has a stay of [0, most] and can flow everywhere.
+    """
+    mode, reset = system.modes[switch.source], switch.reset or system.y
+    own = [other for other in system.switches if other.source == other.target == mode.name]
+    if system.discrete or own != [switch] or mode.where != ALWAYS or not mode.stay:
+        return []
+    moved = [i for i, (y, image) in enumerate(zip(system.y, reset, strict=True)) if image is not y]
+    others = sum(y.free for i, y in enumerate(system.y) if i not in moved)
+    repeats = mode.stay.least is ZERO and mode.stay.most is not None
+    return moved if repeats and not any(reset[i].free & ~others for i in moved) else []
+
+
 def flowing_when_idle(system: System) -> list[Obligation]:
     """At each point of its `where` that such a reset leaves as it is, the mode flows."""
     obligations = []

@@ -111,7 +111,8 @@ class Translator:
         if (near > 100 * errors[: system.n, 0]).all() and (far < 5 * near).all():
             return None  # it is of the second order in every state, and a network's series takes seconds to show that
         terms = series(obligation.quantity, system.n)
-        orders = [min((p[i] for p in terms if p[i] == sum(p)), default=0) for i in range(system.n)]
+        kinks = {p: int(self.expansion.leading(coefficient)[0]) for p, coefficient in terms.items()}  # as in |v|·v²
+        orders = [min((p[i] + kinks[p] for p in terms if p[i] == sum(p) > 0), default=0) for i in range(system.n)]
         box = ClosedSet(outer=where.outer).box(system)
         if min(orders) < 1 or max(orders) <= 2 or (box[0, : system.n] > 0).any() or (box[1, : system.n] < 0).any():
             return None

@@ -44,6 +44,18 @@ def outleaps(system: System, image: Vector, allowed: Formula) -> Iterator[Closed
             yield from ClosedSet(beyond).cases(tuple(cases))
 
 
+def keeps_to_its_box(system: System) -> bool:
+    """Whether the system only flows, and Nagumo's condition holds on every side of its box, in every mode."""
+    if system.discrete or system.domain.radius is not None or any(switch.reset for switch in system.switches):
+        return False
+    return all(
+        is_lipschitz([rate]) and _never_positive_on_face(system, side * rate, state, ends[state])
+        for mode in system.modes.values()
+        for state, rate in enumerate(mode.field)
+        for side, ends in ((-1, system.domain.low), (1, system.domain.high))
+    )
+
+
 def never_positive(system: System, expr: Expr) -> bool:
     """Whether exact interval arithmetic shows it to be at most zero all over the domain, for all parameters."""
     return _range(system, expr)[1] <= 0

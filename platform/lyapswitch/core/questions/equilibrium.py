@@ -6,6 +6,7 @@ fields are written as f(x* + y) − f(x*), which is zero at y = 0 by constructio
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.model.system import Mode, System
 from lyapswitch.core.proof.coverage import Query, Search
 from lyapswitch.core.proof.searcher import LocalSearcher
-from lyapswitch.core.taylor.tape import Tape, approximate, bounds
+from lyapswitch.core.taylor.tape import Tape, approximate, bounds, sign_of
 
 CLOSE = 0.25  # how far the true point may be from the typed one, as a share of the domain's half-widths
 ON_SURFACE = 0.02  # the same for a switching surface on which it may lie
@@ -64,10 +65,12 @@ def about_true_equilibrium(system: System, reach: float = CLOSE) -> tuple[System
         part - (y if system.discrete else ZERO) for m in modes for part, y in zip(m.field, system.y, strict=True)
     ]
     equations += [part - y for switch in resets for part, y in zip(switch.reset or (), system.y, strict=True)]
-    if modes and (point := _solve(system, equations, reach)):
+    sides = sides_at_origin(system)
+    if modes and (point := _solve(system, substitute(equations, sides), reach)):
         moved = system.about(point)
-        if all(satisfied(moved.modes[mode.name].where, zero, 1e-9)[0] for mode in modes):
-            return _resting(moved, {mode.name for mode in modes}, {system.switches.index(s) for s in resets}), None
+        active = all(satisfied(moved.modes[mode.name].where, zero, 1e-9)[0] for mode in modes)
+        if active and sides.items() <= sides_at_origin(moved).items():
+            return _resting(moved, {m.name for m in modes}, {system.switches.index(s) for s in resets}, sides), None
     for below, above, surface in _surfaces(system):
         first, second = (branches(system)[k].field for k in (below, above))
         if (switched := switched_state(first, second)) is not None:
@@ -97,18 +100,32 @@ def switched_state(first: Vector, second: Vector) -> int | None:
     return differing[0] if len(differing) == 1 else None
 
 
-def less_value_at_origin(system: System, image: Vector) -> Vector:
-    """The same function, if it is known to vanish at the origin, in a form that shows it."""
-    return tuple(part - system.expansion.origin(part) for part in image)
+def sides_at_origin(system: System) -> dict[int, Expr]:
+    """The value of each sign whose argument is surely not zero at the origin, by the number of its variable."""
+    values = dict.fromkeys(range(system.n), ZERO)
+    for name, argument in system.signs.items():
+        with suppress(ZeroDivisionError):
+            (here,) = substitute([argument], values)
+            if not here.free and sign_of(here):
+                values[system.names[name].data] = number(sign_of(here))
+    return {index: side for index, side in values.items() if index >= system.n}
 
 
-def _resting(system: System, modes: set[str], switches: set[int]) -> System:
+def less_value_at_origin(system: System, image: Vector, sides: dict[int, Expr] | None = None) -> Vector:
+    """The same function, if it is known to vanish at the origin with those signs, in a form that shows it."""
+    values = substitute([system.expansion.origin(part) for part in image], sides or {})
+    return tuple(part - value for part, value in zip(image, values, strict=True))
+
+
+def _resting(system: System, modes: set[str], switches: set[int], sides: dict[int, Expr]) -> System:
     resting = {
-        name: replace(system.modes[name], field=less_value_at_origin(system, system.modes[name].field))
+        name: replace(system.modes[name], field=less_value_at_origin(system, system.modes[name].field, sides))
         for name in modes
     }
     resets = [
-        replace(switch, reset=less_value_at_origin(system, switch.reset)) if switch.reset and k in switches else switch
+        replace(switch, reset=less_value_at_origin(system, switch.reset, sides))
+        if switch.reset and k in switches
+        else switch
         for k, switch in enumerate(system.switches)
     ]
     return replace(system, modes=dict(system.modes) | resting, switches=tuple(resets))

@@ -20,7 +20,7 @@ from lyapswitch.core.model.projection import projected
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.model.sets import Box, ClosedSet, as_box, edge, leaves
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment, conditions_at
+from lyapswitch.core.proof.assignment import FunctionAssignment, Move, conditions_at
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
@@ -32,6 +32,8 @@ from lyapswitch.core.questions.question import Proof, Question, Statement
 from lyapswitch.core.questions.sliding import attraction, sliding_system
 from lyapswitch.core.questions.ultimate import Refinement, absorption, decode_box, enclosure
 from lyapswitch.core.taylor.tape import approximate, bounds
+
+EARLY = ONE / 8  # a reading of a sampler's clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +114,23 @@ def decay(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None
         conditions += conditions_at("decrease", flow, shell, [flow.rate])
     for move in assignment.moves:
         name = "decrease" if move.target is None else "switch"
+        if move.may_idle and move.mode in assignment.clocks:
+            conditions += _resampling(assignment.system, move, shell)
+            continue
         falls = conditions_at(name, move, shell, [move.landing, -move.present])
         conditions += [replace(condition, strict=not move.may_idle) for condition in falls]
     return list(dict.fromkeys(conditions))
+
+
+def _resampling(system: System, move: Move, shell: list[ClosedSet]) -> list[Condition]:
+    """V does not rise at a sample: with the clock at 0, up to `EARLY` by the mean value theorem, and from there on."""
+    start, late = (move.present._replace(point=(*system.y, s)) for s in (ZERO, EARLY + (1 - EARLY) * system.clock))
+    growth = move.present._replace(direction=(*[ZERO] * system.n, EARLY))
+    return [
+        *(replace(c, strict=False) for c in conditions_at("switch", move, shell, [move.landing, -start])),
+        *conditions_at("switch", move, shell, [move.landing, -start, -growth]),
+        *conditions_at("switch", move, shell, [move.landing, -late]),
+    ]
 
 
 def confinement(assignment: FunctionAssignment, level: Expr = ZERO, touching: bool = False) -> list[Condition]:
@@ -165,7 +181,9 @@ def rest(system: System, radius: Expr) -> list[Obligation]:
     for mode in system.modes.values():
         relays = [] if system.discrete else [system.signs[name] for name in system.signs_in(mode.field)]
         if not system.rests(mode.field) and sum(system.rests((surface,)) for surface in relays) < system.n:
-            obligations += [Obligation("rest", mode.name, ONE, case) for case in ball.cases(closure(mode.where))]
+            for there, field in system.pieces(mode.field, closure(mode.where), convex=not system.discrete):
+                cases = [] if system.rests(field) else ball.cases(there)
+                obligations += [Obligation("rest", mode.name, ONE, case) for case in cases]
     for switch in system.switches:
         if switch.reset and not system.rests(switch.reset):
             cases = ball.cases(system.allowed(switch))

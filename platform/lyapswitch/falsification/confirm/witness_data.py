@@ -1,6 +1,7 @@
 """What a witness asserts, and the rules of switching that every assertion must keep."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -77,9 +78,9 @@ def lawful(system: System, legs: Sequence[Leg], durations: Sequence[Expr] = ()) 
     `durations` are by default the legs' own. That of a leg that ends on a surface is only a guess, so the caller must
     hold the true one to `system.dwell`, and there may be no other rule on it.
     """
-    durations = durations or [number(leg.duration) for leg in legs]
-    if any(not leg.duration > 0 or (system.discrete and (leg.duration % 1 or leg.surface)) for leg in legs):
+    if any(not 0 < leg.duration < math.inf or (system.discrete and (leg.duration % 1 or leg.surface)) for leg in legs):
         return False
+    durations = durations or [number(leg.duration) for leg in legs]
     if any(leg.switch is not None and leg.switch >= len(system.switches) for leg in legs):
         return False
     if len(legs) == 1 and legs[0].switch is None:

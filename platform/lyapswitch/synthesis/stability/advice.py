@@ -7,6 +7,7 @@ from lyapswitch.core.expressions.formulas import ALWAYS, both, closure, compare
 from lyapswitch.core.expressions.graph import ONE, ZERO
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.checker import Counterexample
 from lyapswitch.core.questions.stability import Stability
@@ -23,6 +24,11 @@ def idle_reset(question: Stability, random: np.random.Generator) -> str:
     if system.discrete or system.average or system.dwell is None or question.regional:
         return ""
     for switch in system.switches:
+        if sampled_states(system, switch) and switch.guard == ALWAYS:
+            return (
+                f"The mode '{switch.source}' may sample again at once, so only quadratics of one form can serve, and "
+                "none was found. Give each stay a positive least time, however small, so that others can be tried."
+            )
         if switch.reset and switch.source == switch.target and system.stay(switch.source).least is ZERO:
             still = [compare(image - y, "==") for image, y in zip(switch.reset, system.y, strict=True)]
             where = both([system.allowed(switch), closure(system.modes[switch.source].where), *still])

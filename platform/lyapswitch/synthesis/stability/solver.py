@@ -4,6 +4,8 @@ import time
 from dataclasses import replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from lyapswitch.checking.candidates import definedness_of
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
@@ -19,6 +21,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.falsification import Depth, find_witness
+from lyapswitch.falsification.confirm.kinds import UNSTABLE
 from lyapswitch.importers.candidates import given_family, storable
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments
@@ -29,10 +32,11 @@ from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_res
 from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
-from lyapswitch.synthesis.stability.region import Regions, region_stages
+from lyapswitch.synthesis.stability.region import FEW_STATES, Regions, region_stages
 from lyapswitch.synthesis.stability.shortfall import falls_short
 
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
+WHOLE_DOMAIN_SECONDS = (3.0, 20.0)  # for few states and for more, after which a region will do if no `goal` is stated
 BOUND_ATTEMPTS = 2  # candidates tried for an ultimate bound after a witness against convergence is found
 
 
@@ -47,6 +51,9 @@ class StabilitySolver(Solver):
         self._searched: set[Depth] = set()
         self._rests = self.system.rests(self.system.motions)
         self._may_bound = self.system.dwell is not None and options.candidate != "neural" and options.learner != "adam"
+        automatic = (options.candidate, options.learner) == ("auto", "fast") and self.system.dwell is not None
+        self._may_grow = self._may_fall_back = automatic and question.may_grow
+        self._caveat_of_goal, self._begun = "", time.thread_time()
         self._bound_attempts = 0 if self._rests else BOUND_ATTEMPTS
 
     @classmethod
@@ -78,6 +85,8 @@ class StabilitySolver(Solver):
             synthesis.from_given(given)
         elif hopeless := self._learn(dwell):
             return "" if self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) else hopeless
+        else:
+            self._fall_back(dwell)
         if best := synthesis.best:
             if not self._rests:
                 self.witness = None
@@ -87,7 +96,8 @@ class StabilitySolver(Solver):
                 self._enlarge(dwell)
             if not self.witness and self._may_bound:
                 synthesis.narrow()
-            return f"{synthesis.shortfall if best.bound else ''} {idle_guards(session)}".strip()
+            notes = [self._caveat_of_goal, synthesis.shortfall if best.bound else "", idle_guards(session)]
+            return " ".join(filter(None, notes))
         if self.certificate:  # another kind of proof has answered
             return ""
         if self._refuted(Depth.THOROUGH) or (not given and self._refuted(Depth.EXHAUSTIVE)):
@@ -115,6 +125,8 @@ class StabilitySolver(Solver):
             return ""
         if has_idle_resets(self.system, dwell) and self._attempt(*schedule.exact_plans(self.system, dwell, (2,))):
             return ""
+        if any(map(self._attempt, schedule.sampler_plans(self.system, synthesis.random))):
+            return ""
         if not synthesis.best and (hopeless := idle_reset(self.question, synthesis.random)):
             return hopeless
         self._try_candidates(dwell)
@@ -124,11 +136,38 @@ class StabilitySolver(Solver):
 
     def _enlarge(self, dwell: Expr) -> None:
         """With no `goal` stated, grow a region of convergence that simulation shows to be far too small."""
-        best, automatic = self.synthesis.best, (self.options.candidate, self.options.learner) == ("auto", "fast")
-        if best and automatic and self.question.may_grow and falls_short(best, self.synthesis.loop.linearisation):
-            self.synthesis.question = replace(self.question, regional=True)
-            self._regions = Regions(self.synthesis)
+        best = self.synthesis.best
+        if best and self._may_grow and falls_short(best, self.synthesis.loop.linearisation):
+            self._turn_to(replace(self.question, regional=True))
             self._try_candidates(dwell)
+
+    def _fall_back(self, dwell: Expr) -> bool:
+        """With no `goal` stated, no certificate and nothing against the domain, look for a region. Only once.
+
+        If x* does not rest, a witness that lies within the ultimate bound says nothing against it.
+        """
+        synthesis, allowed, self._may_fall_back = self.synthesis, self._may_fall_back, False
+        if not allowed or self.certificate:
+            return False
+        if not self._refuted(Depth.THOROUGH, Depth.EXHAUSTIVE) and self.observations:
+            return False
+        if self.witness and (self._rests or self.witness.kind in UNSTABLE or not self.witness.claim.point):
+            return False
+        self._turn_to(replace(self.question, regional=True))
+        self._caveat_of_goal = "The conditions are proved in the region alone, as with `goal: region`."
+        if not self.witness:
+            self._learn(dwell)
+        elif synthesis.bounded(dwell) and synthesis.best:
+            low, high = np.array(synthesis.best.boxes[-1]) - self.witness.claim.start
+            synthesis.best = synthesis.best if (low <= 0).all() and (high >= 0).all() else None
+        if not synthesis.best:
+            self._turn_to(self.question)
+            self._caveat_of_goal = ""
+        return synthesis.best is not None
+
+    def _turn_to(self, question: Stability) -> None:
+        self.synthesis.question = question
+        self._regions = Regions(self.synthesis)
 
     def _never_active(self) -> bool:
         if any(map(self.system.active_at_origin, self.system.modes)):
@@ -145,7 +184,8 @@ class StabilitySolver(Solver):
         regional = self.synthesis.question.regional
         for stage in region_stages(choices, candidate) if regional else [schedule.ladder(choices, candidate, learner)]:
             for plan in stage:
-                if self._attempt(plan):
+                weary = time.thread_time() > self._begun + WHOLE_DOMAIN_SECONDS[self.system.n > FEW_STATES]
+                if (weary and not regional and self._fall_back(dwell)) or self._attempt(plan):
                     break
 
     def _attempt(self, plan: Plan) -> bool:
