@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 VERSION = b"1"
-SUCCESS = ["certified", "holds"]
+SUCCESS = ["certified", "holds", "witnessed"]
 
 
 def read(folders: Sequence[str]) -> pd.DataFrame:
@@ -68,13 +68,14 @@ def markdown(rows: Sequence[dict[str, str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def beside(runs: pd.DataFrame, peer: str, label: str) -> str:
+def beside(runs: pd.DataFrame, peer: str, label: str, slowest: bool = False) -> str:
     """Our median beside a peer's, with the ratio of the medians over the seeds that both ran."""
     rows, ratios, marks, overheads = [], [], [], []
     for case, group in runs.groupby("case", sort=False):
         ours, theirs, plain = (group[group.tool == tool] for tool in ("lyapswitch", peer, "plain dreal"))
         row = {"Case": case, "Ours": duration(ours.cpu_seconds.median()), "Proved": successes(ours)}
-        row |= {"Boxes": figure(ours.boxes.median()), "MB": memory(ours)}
+        row |= {"Slowest": duration(ours.cpu_seconds.max())} if slowest else {"Boxes": figure(ours.boxes.median())}
+        row["MB"] = memory(ours)
         rows.append(row)
         if theirs.empty:
             continue
@@ -144,6 +145,8 @@ TABLES: dict[str, Callable[[pd.DataFrame], str]] = {
     "verify": lambda runs: beside(runs, "dreal", "dReal"),
     "loop": lambda runs: beside(runs, "published", "Published"),
     "fossil": lambda runs: beside(runs, "fossil", "Fossil"),
+    "safety": lambda runs: beside(runs, "fossil", "Fossil", slowest=True),
+    "safety_models": lambda runs: beside(runs, "fossil", "Fossil", slowest=True),
     "confirm": confirmations,
 }
 

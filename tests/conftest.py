@@ -1,5 +1,6 @@
 """What every test shares: a Ray that stays on this machine."""
 
+import os
 import runpy
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,6 +23,12 @@ def local_ray() -> Iterator[None]:
     """A private Ray with two CPUs, which `connect()` finds and leaves running."""
     with connect(cpus=2):
         yield
+
+
+@pytest.fixture(scope="session")
+def needs_dreal() -> None:
+    if not os.environ.get("LYAPSWITCH_DREAL_PYTHON"):
+        pytest.skip("LYAPSWITCH_DREAL_PYTHON names no interpreter for dReal")
 
 
 @pytest.fixture

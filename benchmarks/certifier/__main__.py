@@ -13,6 +13,7 @@ from benchmarks.certifier.suites import OURS, SUITES, Case, Settings
 from benchmarks.certifier.supervisor import Worker
 from benchmarks.loopback import loopback_only
 
+from lyapswitch.backends.engines import engine_class
 from lyapswitch.core.errors import InputError
 from lyapswitch.results.files import require_writable
 from lyapswitch.results.folder import Folder
@@ -32,7 +33,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument(
         "--seeds", type=positive, default=10, help="default: %(default)s; a third for the longest cases"
     )
-    parser.add_argument("--peer-seeds", type=positive, help="for dReal and the published method; default: --seeds")
+    parser.add_argument("--peer-seeds", type=positive, help="for the other tools; default: --seeds")
     parser.add_argument("--cap", type=positive, metavar="SECONDS", help="CPU time a peer's run; default: by suite")
     parser.add_argument("--fossil", metavar="PYTHON", help="an interpreter that imports Fossil 2.0; default: not timed")
     parser.add_argument(
@@ -79,13 +80,13 @@ def measure(case: Case) -> list[dict[str, object]]:
 def main() -> None:
     args = arguments()
     try:
-        import dreal  # noqa: F401
-
-        peer_seeds = min(args.peer_seeds or args.seeds, args.seeds)
-    except ImportError as error:
-        print(f"dReal does not import ({error}), so it is not timed", file=sys.stderr)
-        peer_seeds = 0
-    settings = Settings(args.seeds, peer_seeds, args.cap, args.fossil, args.workers)
+        engine_class("dreal")
+        has_dreal = True
+    except InputError as error:
+        print(f"dReal is not timed: {error}", file=sys.stderr)
+        has_dreal = False
+    peer_seeds = min(args.peer_seeds or args.seeds, args.seeds)
+    settings = Settings(args.seeds, peer_seeds, has_dreal, args.cap, args.fossil, args.workers)
     shared = {"processor": processor(), "started": datetime.now(UTC).isoformat(timespec="seconds")}
     rows: list[dict[str, object]] = []
     with loopback_only():

@@ -1,6 +1,9 @@
-"""Fossil 2.0 on one of our problems, through its public interface. This runs under Fossil's own interpreter."""
+"""Fossil 2.0 on one of our problems, or on one of its own benchmarks. This runs under Fossil's own interpreter."""
 
+import dataclasses
 import functools
+import importlib
+from unittest import mock
 
 import fossil
 import sympy
@@ -8,7 +11,7 @@ import torch
 from benchmarks.certifier.protocol import Row, Timed, serve
 
 
-def configuration(source: Row, samples: int, neurons: int, seed: int) -> fossil.CegisConfig:
+def configuration(source: Row, samples: int, neurons: int) -> fossil.CegisConfig:
     """The settings of Fossil's own stability benchmarks, on the problem's dynamics and radii."""
     (mode,) = source["modes"].values()
     field = sympy.lambdify(source["states"], [sympy.sympify(mode["dynamics"][state]) for state in source["states"]])
@@ -35,21 +38,30 @@ def configuration(source: Row, samples: int, neurons: int, seed: int) -> fossil.
         N_HIDDEN_NEURONS=[neurons],
         LLO=True,
         CEGIS_MAX_ITERS=25,
-        SEED=167 + 4 * seed,  # the seeds of its own repeats
     )
+
+
+def benchmark(name: str) -> fossil.CegisConfig:
+    """The settings, sets and model that this script of Fossil's `experiments/benchmarks` would run."""
+    with mock.patch("fossil.main.run_benchmark") as run:
+        importlib.import_module(f"experiments.benchmarks.{name}").test_lnn(mock.Mock())
+    return run.call_args.args[0]
 
 
 @functools.cache
 def warm_up() -> None:
     modes = {"only": {"dynamics": {"a": "-a", "b": "-b"}}}
     fossil.synthesise(
-        configuration({"states": ["a", "b"], "domain": {"ball": 1}, "exclude": 0.5, "modes": modes}, 50, 4, 0)
+        configuration({"states": ["a", "b"], "domain": {"ball": 1}, "exclude": 0.5, "modes": modes}, 50, 4)
     )
 
 
 def work(job: Row, timed: Timed) -> Row:
     warm_up()
-    config = configuration(job["source"], job["samples"], job["neurons"], job["seed"])
+    config = (
+        benchmark(job["script"]) if "script" in job else configuration(job["source"], job["samples"], job["neurons"])
+    )
+    config = dataclasses.replace(config, SEED=167 + 4 * job["seed"])  # the seeds of its own repeats
     with timed():
         result = fossil.synthesise(config)
     return {"outcome": "certified" if result.res else "undecided"}

@@ -12,7 +12,7 @@ RUNS = Table(
         Column("case", pa.string(), "the problem, and what varies"),
         Column("tool", pa.string(), "lyapswitch, dreal, plain dreal, published or fossil"),
         Column("seed", pa.int32(), "the seed"),
-        Column("outcome", pa.string(), "the verdict; or capped, or crashed"),
+        Column("outcome", pa.string(), "the verdict; witnessed, if a witness was replayed; or capped, or crashed"),
         Column("cpu_seconds", pa.float64(), "processor time, child processes included; a lower bound if capped"),
         Column("wall_seconds", pa.float64(), "elapsed time"),
         Column("conditions_share", pa.float64(), "the part of the time before the three conditions were first proved"),

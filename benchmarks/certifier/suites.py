@@ -3,13 +3,16 @@
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.certifier.protocol import Row
 
-from lyapswitch.core.questions.problem import examples, load
+from lyapswitch.backends.dreal import interpreter
+from lyapswitch.core.questions.problem import EXAMPLES, examples, load
 
 OURS = (sys.executable, "-m", "benchmarks.certifier.worker")
+PLAIN_DREAL = (interpreter(), "-m", "benchmarks.certifier.plain_dreal")
 LOOP = ("pendulum", "pendulum_stiff", "linear_pair", "three_modes")
 SHAPES = {"1×16": [16], "1×32": [32], "2×16": [16, 16]}
 FOSSIL = {  # samples and neurons, from Fossil's own benchmarks
@@ -19,12 +22,23 @@ FOSSIL = {  # samples and neurons, from Fossil's own benchmarks
     "fossil_poly2": (1000, 8),
     "fossil_discrete": (5000, 2),
 }
+FOSSIL_SAFETY = {  # the scripts of Fossil's own benchmarks
+    "barr1": "barrier.barr_1",
+    "barr3": "barrier.barr_3",
+    "control_obstacle": "barrier.ctrlbarr_obstacle",
+    "high_order8": "barrier.hi_ord_8",
+    "reach_avoid_control_obstacle": "rwa.ctrl_rwa_4",
+    "reach_remain_second_order": "rar.rar_softplus",
+    "stable_avoid_control": "stabsafe.ctrl_stablesafe1",
+    "two_rooms": "barrier.barr_2room_DT",
+}
 CYCLES = ("van_der_pol", "van_der_pol_stiff")
 
 
 class Settings(NamedTuple):
     seeds: int
     peer_seeds: int
+    dreal: bool
     cap: float | None
     fossil: str | None
     workers: int | None
@@ -32,6 +46,10 @@ class Settings(NamedTuple):
     @property
     def few_seeds(self) -> int:
         return max(1, self.seeds // 3)
+
+    @property
+    def dreal_seeds(self) -> int:
+        return self.peer_seeds if self.dreal else 0
 
 
 class Entry(NamedTuple):
@@ -84,11 +102,11 @@ def verify(settings: Settings) -> Iterator[Case]:
     givens["linear_pair 1×16, trained by Adam"] = {"problem": "linear_pair", "shape": [16], "learner": "adam"}
     for name, given in givens.items():
         job, cap = {"task": "verify", "problem": given["problem"]}, settings.cap or 120
-        seeds = max(settings.few_seeds, settings.peer_seeds) if "learner" in given else settings.seeds
+        seeds = max(settings.few_seeds, settings.dreal_seeds) if "learner" in given else settings.seeds
         entries = [
             Entry("lyapswitch", job | {"verifier": "native"}, seeds),
-            Entry("dreal", job | {"verifier": "dreal"}, settings.peer_seeds, cap),
-            Entry("plain dreal", job | {"task": "verify_plainly"}, min(1, settings.peer_seeds), cap),
+            Entry("dreal", job | {"verifier": "dreal"}, settings.dreal_seeds, cap),
+            Entry("plain dreal", {}, min(1, settings.dreal_seeds), cap, PLAIN_DREAL),
         ]
         yield Case(name, entries, given | {"task": "make_networks"})
 
@@ -98,25 +116,44 @@ def loop(settings: Settings) -> Iterator[Case]:
         job, published = {"task": "certify", "problem": name}, {"learner": "adam", "verifier": "dreal"}
         ours = Entry("lyapswitch", job | {"options": {"candidate": "neural"}}, settings.seeds)
         yield Case(
-            name, [ours, Entry("published", job | {"options": published}, settings.peer_seeds, settings.cap or 300)]
+            name, [ours, Entry("published", job | {"options": published}, settings.dreal_seeds, settings.cap or 300)]
         )
+
+
+def fossil_entries(settings: Settings, job: Row) -> list[Entry]:
+    if not settings.fossil:
+        return []
+    command = (settings.fossil, "-m", "benchmarks.certifier.fossil_driver")
+    return [Entry("fossil", job, settings.peer_seeds, settings.cap or 60, command)]
 
 
 def fossil(settings: Settings) -> Iterator[Case]:
     for name, (samples, neurons) in FOSSIL.items():
-        entries = [Entry("lyapswitch", {"task": "certify", "problem": name}, settings.seeds)]
-        if settings.fossil:
-            job = {"source": load(name).source, "samples": samples, "neurons": neurons}
-            command = (settings.fossil, "-m", "benchmarks.certifier.fossil_driver")
-            entries.append(Entry("fossil", job, settings.seeds, settings.cap or 60, command))
-        yield Case(name, entries)
+        ours = Entry("lyapswitch", {"task": "certify", "problem": name}, settings.seeds)
+        job = {"source": load(name).source, "samples": samples, "neurons": neurons}
+        yield Case(name, [ours, *fossil_entries(settings, job)])
+
+
+def answers(settings: Settings, folder: Path) -> Iterator[tuple[str, list[Entry]]]:
+    for path in sorted(folder.glob("*.yaml")):
+        yield path.stem, [Entry("lyapswitch", {"task": "answer", "problem": str(path)}, settings.seeds)]
+
+
+def safety(settings: Settings) -> Iterator[Case]:
+    for name, entries in answers(settings, EXAMPLES / "safety"):
+        peers = fossil_entries(settings, {"script": FOSSIL_SAFETY[name]}) if name in FOSSIL_SAFETY else []
+        yield Case(name, entries + peers)
+
+
+def safety_models(settings: Settings) -> Iterator[Case]:
+    yield from (Case(*case) for case in answers(settings, Path(__file__).with_name("safety_models")))
 
 
 def confirm(settings: Settings) -> Iterator[Case]:
     for name in examples():
         entries = [
             Entry("lyapswitch", {"task": "check", "verifier": "native"}, 1),
-            Entry("dreal", {"task": "check", "verifier": "dreal"}, min(1, settings.peer_seeds), settings.cap or 60),
+            Entry("dreal", {"task": "check", "verifier": "dreal"}, min(1, settings.dreal_seeds), settings.cap or 60),
         ]
         yield Case(name, entries, {"task": "make_certificates", "problem": name})
 
@@ -160,5 +197,6 @@ def switching(settings: Settings) -> Iterator[Case]:
 
 
 SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
-    suite.__name__: suite for suite in (verify, loop, fossil, confirm, process, chains, growth, switching)
+    suite.__name__: suite
+    for suite in (verify, loop, fossil, safety, safety_models, confirm, process, chains, growth, switching)
 }

@@ -14,13 +14,16 @@ import lyapswitch as ls
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError
-from lyapswitch.core.expressions.graph import ONE, ZERO, Op, walk
+from lyapswitch.core.expressions.exact import interpret
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, walk
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.network import Network
 from lyapswitch.core.proof.assignment import Location
+from lyapswitch.core.proof.conditions import Term
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem
-from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.core.questions.stability import decay
+from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.reporting.result import Result
 from lyapswitch.synthesis.assignments import assignments
 from lyapswitch.synthesis.loop import Loop, Options
@@ -73,6 +76,24 @@ def certify(job: Row, timed: Timed) -> Row:
     return row
 
 
+@functools.cache
+def warm_up_safety() -> None:
+    plant = {"states": ["w"], "inputs": {"u": "free"}, "domain": {"ball": 1}, "modes": {"only": {"dynamics": ["u"]}}}
+    ls.certify(Problem(**plant, initial="w == 0.5", target="abs(w) <= 0.1", goal="region"), workers=0)
+    ls.certify(Problem(**plant, initial="w == 0.5", unsafe="w <= 0.4", controller={"u": "-w"}), workers=0)
+
+
+def answer(job: Row, timed: Timed) -> Row:
+    """A question of safety. The certificate or the witness is proved again, off the clock."""
+    problem = problem_of(job)
+    warm_up_safety()
+    with timed():
+        result = ls.certify(problem, seed=job["seed"], workers=0, timeout=60)
+    if result.certificate:
+        return summary(result) | {"outcome": result.certificate.check(workers=0).verdict}
+    return summary(result) | ({"outcome": "witnessed"} if result.witness and result.witness.replay() else {})
+
+
 def against_the_cycle(certificate: Certificate) -> Row:
     """Compare, on a grid, with the inside of the limit cycle that the flow winds onto in reversed time."""
     from matplotlib.path import Path as Polygon
@@ -115,13 +136,41 @@ def learn(job: Row, timed: Timed) -> Row:
     return row | {"learning_share": 1 - session.prover.seconds / spent} | (described(family) if family else {})
 
 
+def plainly(problem: Problem, family: Family) -> Row:
+    """The networks and the three conditions as `plain_dreal` reads them: lists of doubles, and Python expressions."""
+    import sympy
+
+    def text(expr: Expr) -> str:
+        return str(interpret(expr, sympy, sympy.Float, lambda node: sympy.Symbol(f"x{node.data}")))
+
+    def side(term: Term) -> list[object]:
+        point, direction = (list(map(text, vector[:-1])) for vector in (term.point, term.direction or ()))
+        return [approximate(term.weight), term.function, point, direction]
+
+    system = problem.question.system
+    conditions = [
+        {
+            "box": condition.where.box(system).T[: system.n].tolist(),
+            "atoms": [(text(expr), relation) for expr, relation in condition.where.constraints(system)],
+            "terms": list(map(side, condition.terms)),
+        }
+        for condition in decay(family.assignment, problem.question.exclude)
+    ]
+    networks = [
+        [(weights.tolist(), biases.tolist()) for weights, biases in zip(one.weights, one.biases, strict=True)]
+        for one in family.functions
+    ]
+    return {"states": system.n, "networks": networks, "conditions": conditions}
+
+
 def make_networks(job: Row, timed: Timed) -> Row:
     """Valid networks for each seed. A seed whose training stalls is passed over."""
     problem, made = problem_of(job), []
     for seed in range(5 * job["seeds"]):
         if len(made) < job["seeds"] and (family := learned(job, seed, Session(problem.question, workers=0))):
             serving = {mode: family.assignment.serves[Location(mode)] for mode in problem.modes}
-            made.append({"networks": list(map(storage.encode, family.functions)), "serving": serving})
+            networks = list(map(storage.encode, family.functions))
+            made.append({"networks": networks, "serving": serving, "plain": plainly(problem, family)})
     return {"made": made}
 
 
@@ -149,16 +198,6 @@ def verify(job: Row, timed: Timed) -> Row:
     with timed():
         result = ls.verify(problem, candidates, verifier=verifier, workers=0, timeout=None)
     return summary(result, verifier)
-
-
-def verify_plainly(job: Row, timed: Timed) -> Row:
-    from benchmarks.certifier import plain_dreal
-
-    problem = problem_of(job)
-    networks = networks_of(job, problem)
-    with timed():
-        holds = plain_dreal.holds(problem, networks, job["serving"])
-    return {"outcome": "holds" if holds else "undecided"}
 
 
 def make_certificates(job: Row, timed: Timed) -> Row:

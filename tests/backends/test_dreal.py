@@ -12,6 +12,8 @@ import psutil
 import pytest
 
 import lyapswitch as ls
+from lyapswitch.backends import dreal
+from lyapswitch.backends.dreal_terms import script
 from lyapswitch.core.deadline import OutOfTimeError
 from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import ONE, PI, ZERO, Op, affine, apply, number, unknown, variable
@@ -20,10 +22,7 @@ from lyapswitch.core.proof.coverage import Query, Search, roots, weigh
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.distributed.dispatch import Dispatcher
 
-pytest.importorskip("dreal", reason="dReal is an optional extra, and does not import here", exc_type=ImportError)
-
-from lyapswitch.backends import dreal
-from lyapswitch.backends.dreal_terms import script
+pytestmark = pytest.mark.usefixtures("needs_dreal")
 
 x, y, z = map(variable, range(3))
 TINY = Fraction(1, 10**30)
@@ -308,11 +307,27 @@ def test_dreal_confirms_each_kind_of_certificate(kind):
 
 
 def test_dreal_certifies_and_rejects_a_level_that_is_too_high():
-    problem = ls.Problem(**PLANE, modes={"slow": SLOW})
-    certificate = ls.certify(problem, verifier="dreal", workers=0).certificate
+    problem = ls.Problem(**PLANE, modes={"swinging": {"A": [[0, 4], [-1, -1]]}})  # some motions leave the ball
+    certificate = ls.certify(problem, candidate="quadratic", verifier="dreal", workers=0).certificate
     assert certificate.check(workers=0).verdict == "certified"
     result = replace(certificate, level=certificate.level * 1.1).check(verifier="dreal", workers=0)
     assert (result.verdict, result.counterexamples[0].condition) == ("refuted", "edge")
+
+
+SAFETY = {
+    "avoid": {"initial": "a^2 + b^2 <= 0.1", "unsafe": "a >= 0.8"},
+    "reach and remain": {"initial": "a^2 + b^2 <= 0.3", "target": "a^2 + b^2 <= 0.04", "remain": "abs(a) <= 0.5"},
+}
+
+
+@pytest.mark.parametrize("asked", SAFETY)
+def test_dreal_confirms_a_certificate_of_safety_and_rejects_it_for_more_starts(asked, tmp_path):
+    problem = ls.Problem(states=["a", "b"], domain={"ball": 1}, modes={"slow": SLOW}, **SAFETY[asked])
+    certificate = ls.certify(problem, workers=0).certificate
+    assert certificate.check(verifier="dreal", workers=0, timeout=60).verdict == "certified"
+    (tmp_path / "wider.json").write_text(certificate.to_json().replace(SAFETY[asked]["initial"], "a^2 + b^2 <= 1"))
+    wider = ls.Certificate.load(tmp_path / "wider.json")
+    assert wider.check(verifier="dreal", workers=0, timeout=60).verdict == "refuted"
 
 
 def test_erf_is_refused():

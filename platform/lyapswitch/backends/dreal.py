@@ -16,30 +16,37 @@ from pathlib import Path
 
 import numpy as np
 
+from lyapswitch.backends.dreal_server import Reply, Request
 from lyapswitch.backends.dreal_terms import BeyondDrealError, Script, script
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.proof.coverage import Answer, Finding, Query, partition, spans, weigh
 from lyapswitch.core.proof.native import confirm
 
-try:
-    import dreal  # noqa: F401
-
-    from lyapswitch.backends.dreal_server import Reply, Request
-except ImportError as error:
-    raise InputError(
-        f"the verifier 'dreal' needs dReal's Python package, which does not import here ({error}). It is installed by "
-        "`pip install '.[dreal]'` in a clone, only for Python 3.11, and loads only where the IBEX, CLP and NLopt "
-        "libraries are installed: see https://github.com/dreal/dreal4#how-to-install. The default verifier needs none."
-    ) from None
-
+INTERPRETER = "LYAPSWITCH_DREAL_PYTHON"  # the environment variable that names a Python which imports dReal
+START_SECONDS = 60.0
 DELTAS = (1e-3, 1e-6, 1e-9, 1e-12, 1e-15)  # a proof costs the same at any δ, so few and long steps restart least
 BOXES_PER_SECOND = 10_000  # dReal does not count its boxes, so budgets are kept by the clock
 PART_SECONDS = 0.7  # seconds for a part of a shared search, which is then cut up; this bounds how late an answer is
 FAILED = Reply(status="failed", point=None)
 
 
+def interpreter() -> str:
+    """The Python in which dReal runs: the one that the user names, or else this one."""
+    return os.path.expanduser(os.environ.get(INTERPRETER) or sys.executable)  # noqa: PTH111, as Path drops a "./"
+
+
+def _unavailable(cause: object) -> InputError:
+    named = f"{INTERPRETER} names {interpreter()}" if os.environ.get(INTERPRETER) else f"{INTERPRETER} is not set"
+    return InputError(
+        f"the verifier 'dreal' cannot start ({cause}); {named}. dReal has no wheel past Python 3.11, so it runs in an "
+        "interpreter of its own. Install IBEX, CLP and NLopt (https://github.com/dreal/dreal4#how-to-install), run "
+        f"`python3.11 -m venv DIR && DIR/bin/pip install dreal`, and set {INTERPRETER}=DIR/bin/python. "
+        "The default verifier needs none of this."
+    )
+
+
 class _Server:
-    """This process's connection to `dreal_server`, started at the first request."""
+    """This process's connection to `dreal_server`."""
 
     def __init__(self) -> None:
         self.forget()
@@ -50,14 +57,16 @@ class _Server:
         self._lock = threading.Lock()
         self._link: tuple[subprocess.Popen[bytes], Connection] | None = None
 
+    def require(self) -> None:
+        with self._lock:
+            self._connection()
+
     def ask(self, request: Request) -> Reply:
         with self._lock:
             try:
-                if not self._link or self._link[0].poll() is not None:
-                    self._start()
-                assert self._link
-                self._link[1].send(request)
-                return self._link[1].recv()
+                connection = self._connection()
+                connection.send(request)
+                return connection.recv()
             except EOFError, ConnectionError:
                 self.close()
                 return FAILED
@@ -65,14 +74,32 @@ class _Server:
                 self.close()
                 raise
 
-    def _start(self) -> None:
+    def _connection(self) -> Connection:
+        if self._link and self._link[0].poll() is None:
+            return self._link[1]
+        self.close()
+        try:
+            return self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self) -> Connection:
+        """A server that has imported dReal. With -E, it sees no package that PYTHONPATH holds for this interpreter."""
         ours, theirs = Pipe()
-        with theirs:
-            # Without -P, this file would pass for the package `dreal`.
-            command = [sys.executable, "-P", str(Path(__file__).with_name("dreal_server.py")), str(theirs.fileno())]
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(command, stdin=quiet, stdout=quiet, pass_fds=[theirs.fileno()], process_group=0)
-            self._link = process, ours
+        command = [interpreter(), "-E", str(Path(__file__).with_name("dreal_server.py")), str(theirs.fileno())]
+        try:
+            with theirs:
+                quiet, kept = subprocess.DEVNULL, [theirs.fileno()]
+                self._link = subprocess.Popen(command, stdin=quiet, stdout=quiet, pass_fds=kept, process_group=0), ours
+            fault = ours.recv() if ours.poll(START_SECONDS) else f"no answer in {START_SECONDS:g} s"
+        except EOFError:
+            fault = "its interpreter ended with no answer"
+        except OSError as error:
+            fault = error.strerror
+        if fault:
+            raise _unavailable(fault)
+        return ours
 
     def close(self) -> None:
         link, self._link = self._link, None
@@ -95,6 +122,12 @@ class _Task:
 
 _server = _Server()
 _tasks: weakref.WeakKeyDictionary[Query, _Task] = weakref.WeakKeyDictionary()
+
+
+def started() -> type[DrealEngine]:
+    """The engine, once dReal is seen to run. Raises InputError if it does not."""
+    _server.require()
+    return DrealEngine
 
 
 class DrealEngine:

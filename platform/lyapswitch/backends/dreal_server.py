@@ -1,9 +1,9 @@
-"""The process in which dReal runs. It is started as a script, and imports nothing of this package.
+"""The process in which dReal runs. It is a script for dReal's own, older interpreter, and imports nothing of ours.
 
 dReal holds the interpreter until it has an answer, and cannot hand back a search that is half done. So each solve is a
 forked child, which is suspended when its time is up and continued when it is asked for again.
 
-Everything here ends when the other end of the connection closes.
+The first message is None, or says why dReal does not import. Everything here ends when the connection closes.
 """
 
 import ctypes
@@ -15,8 +15,6 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Literal, TypedDict
-
-import dreal
 
 MOST_PAUSED = 16
 FORGET_AFTER = 60.0  # seconds without a request
@@ -44,6 +42,8 @@ class Reply(TypedDict):
 
 def solve(request: Request) -> list[float] | None:
     """The middle of a δ-solution of one of the questions; None if none has a solution."""
+    import dreal
+
     states = [dreal.Variable(f"x{i}") for i in range(len(request["box"]))]
     ranges = list(zip(states, request["box"], strict=True))
     built: dict[int, Any] = {}
@@ -102,6 +102,12 @@ def end(job: Job) -> None:
 
 
 def serve(client: Connection) -> None:
+    try:
+        import dreal  # noqa: F401
+    except ImportError as error:
+        client.send(str(error))
+        return
+    client.send(None)
     jobs: dict[Any, Job] = {}
     try:
         while True:
@@ -127,5 +133,6 @@ def serve(client: Connection) -> None:
 
 
 if __name__ == "__main__":
+    del sys.path[0]  # this folder, whose dreal.py would pass for the package
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

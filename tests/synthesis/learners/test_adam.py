@@ -46,11 +46,9 @@ def test_it_trains_on_the_quantities_that_are_verified(problem):
 
 
 @pytest.mark.parametrize("verifier", ["native", "dreal"])
-def test_it_certifies_with_a_network(verifier):
+def test_it_certifies_with_a_network(verifier, request):
     if verifier == "dreal":
-        pytest.importorskip(
-            "dreal", reason="dReal is an optional extra, and does not import here", exc_type=ImportError
-        )
+        request.getfixturevalue("needs_dreal")
     problem = ls.Problem(states=["a"], domain={"ball": 1}, exclude=0.2, modes={"only": {"dynamics": {"a": "-sin(a)"}}})
     certificate = ls.certify(problem, learner="adam", verifier=verifier, workers=0).certificate
     assert isinstance(certificate.family.functions[0], Network)

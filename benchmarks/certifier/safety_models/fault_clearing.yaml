@@ -1,0 +1,11 @@
+# A generator's fault lasts 0.3 to 0.4 s, which is too long: it slips a pole.
+states: [delta, w]
+parameters: {M: 0.02, D: 0.02, Pm: 0.9, Pe: 1.8}
+domain: {box: {delta: [-2, 4], w: [-30, 30]}}
+initial: {fault: 0.5 <= delta <= 0.55 and abs(w) <= 0.1}
+unsafe: delta >= 3
+modes:
+  fault: {dynamics: {delta: w, w: (Pm - D*w)/M}, dwell: [0.3, 0.4]}
+  cleared: {dynamics: {delta: w, w: (Pm - Pe*sin(delta) - D*w)/M}}
+switching:
+  - {from: fault, to: cleared}
