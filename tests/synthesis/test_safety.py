@@ -1,9 +1,11 @@
 """Safety and reachability: either side of known limits, each kind of witness, and certificates that must not check."""
 
+import contextlib
 import dataclasses
 import json
 import math
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ from lyapswitch.falsification import RunWitness
 from lyapswitch.falsification.confirm.courses import EXIT, RESTING, UNSAFE, Course, Stretch
 from lyapswitch.surveys.survey import survey
 
+MODELS = Path(__file__).parents[2] / "benchmarks/certifier/safety_models"
 SPRING = {
     "states": ["x", "v"],
     "domain": {"ball": 2},
@@ -74,6 +77,19 @@ SLIDING = {
 }
 FRICTION = SPRING | {"modes": {"only": {"dynamics": ["v", "-x - 0.1*sign(v)"]}}, "initial": "x == 1 and v == 0.01"}
 LOSSLESS = SPRING | {"modes": {"only": {"dynamics": ["v", "-x"]}}}
+BRAKING = {
+    "states": ["s", "v"],
+    "domain": {"box": {"s": [-1, 4], "v": [-1, 3]}},
+    "modes": {"brake": {"dynamics": ["v", "-1"], "where": "v >= 0"}, "stopped": {"dynamics": ["0", "0"]}},
+    "switching": [{"from": "brake", "to": "stopped", "when": "v <= 0"}],
+    "initial": {"brake": "s == 0 and 1 <= v <= 2"},
+}
+HALTING = line(
+    {"count": {"dynamics": ["x + 0.3"], "where": "x <= 1"}, "halt": {"dynamics": ["x"], "where": "x >= 1"}},
+    {"count": "0 <= x <= 0.5"},
+    time="discrete",
+    switching=[{"from": "count", "to": "halt"}],
+)
 LIMITS = {  # a system, a condition on its peak, and values just under and over that peak
     "overshoot": (SPRING, "x >= {}", 0.862, 0.88),  # 0.8635
     "lossless": (LOSSLESS, "x >= {}", 0.999, 1.002),
@@ -84,6 +100,8 @@ LIMITS = {  # a system, a condition on its peak, and values just under and over 
     "timers": (TIMED, "x >= {}", 0.78, 0.83),  # 0.5 / (1 - 1/e) = 0.791
     "sign": (FRICTION, "x <= {}", -0.795, -0.85),  # -0.80006
     "sliding": (SLIDING, "x >= {}", 0.49, 1.05),  # it slides to 0.5
+    "a flow that stands still": (BRAKING | {"target": "v <= 0.1"}, "s >= {}", 1.99, 2.1),
+    "a step that stands still": (HALTING, "x >= {}", 1.29, 1.32),
 }
 
 
@@ -287,6 +305,9 @@ def test_the_least_dwell_time_for_safety():
         ({"initial": {"on": "T >= 22"}}, "no state of the domain"),
         ({"initial": "14 <= T <= 17"}, "reaches outside the domain"),
         ({"initial": "16 <= T <= 17 or 30 <= T <= 31"}, "reaches outside the domain"),
+        ({"initial": "16 <= T <= 17 or (T - 3)^2 <= 1"}, "reaches outside the domain"),
+        ({"initial": "16 <= T <= 17 or (T + 3000)^4 <= 1"}, "reaches outside the domain"),
+        ({"initial": "(T - 17)^2 * (T - 40)^2 <= 100"}, "reaches outside the domain"),
         ({"parameters": {"p": [1, 2]}, "unsafe": "T >= 22*p"}, "a parameter with a range"),
         ({"unsafe": "sqrt(T - 20) >= 2"}, "undefined"),
         ({"exclude": 0.1}, "only if `goal`"),
@@ -295,6 +316,27 @@ def test_the_least_dwell_time_for_safety():
 def test_bad_input_names_its_cause(keys, message):
     with pytest.raises(ls.InputError, match=message):
         answer(HEATER | {"unsafe": "T >= 22"} | keys)
+
+
+@pytest.mark.parametrize("domain", [{"ball": 4}, PENDULUM["domain"]])
+@pytest.mark.parametrize(
+    ("initial", "refused"),
+    [
+        ("s^2 + v^2 <= 1 or (s - 30)^2 + (v + 9)^2 <= 0.01", True),
+        ("s^2 + v^2 <= 1 or (s^2 + v^2 == 50 and s >= 6)", True),
+        ("(s - 3)^2 + v^2 <= 1.1", True),
+        ("(s - 3)^2 + v^2 <= 1", False),
+        ("s^2 + v^2 <= 1 or s^2 + v^2 <= -1", False),
+        ("abs(s) <= 0.1", False),
+        ("v >= s^2", False),
+        ("v == s", False),
+        ("cos(s) >= 0.9 and abs(v) <= 0.1", False),
+    ],
+)
+def test_an_initial_set_is_refused_only_if_its_own_bounds_pass_the_domain(domain, initial, refused):
+    problem = ls.Problem(**PENDULUM | {"domain": domain, "initial": initial, "unsafe": "s <= 3"})
+    with pytest.raises(ls.InputError, match="reaches outside the domain") if refused else contextlib.nullcontext():
+        assert ls.certify(problem, workers=0).verdict == "refuted"
 
 
 def test_the_commands_and_the_tables(tmp_path, capsys):
@@ -307,6 +349,18 @@ def test_the_commands_and_the_tables(tmp_path, capsys):
     varied = ls.Problem(**HEATER, parameters={"limit": 22}, unsafe="T >= limit")
     rows = survey([varied], tmp_path / "survey", {"limit": [20, 22]}, workers=0).to_pylist()
     assert [(row["question"], row["verdict"]) for row in rows] == [("safety", "refuted"), ("safety", "certified")]
+
+
+@pytest.mark.parametrize(("key", "question"), [("target", "reach"), ("remain", "remain")])
+def test_a_survey_names_the_question_and_bounds_the_time(key, question, tmp_path):
+    problem = ls.Problem(**HEATER | {key: "T >= limit"}, parameters={"limit": 18})
+    (row,) = survey(problem, tmp_path, workers=0).to_pylist()
+    assert (row["question"], row["verdict"]) == (question, "certified") and row["time_bound"] > math.log(14 / 12)
+
+
+def test_a_disturbed_linear_system_gets_a_quadratic_barrier():
+    result = ls.certify(ls.load(MODELS / "quarter_car.yaml"), candidate="quadratic", workers=0)
+    assert result.verdict == "certified"
 
 
 @pytest.mark.parametrize("target", ["0.5 <= x <= 1 and y >= 0.5", "x > 1"])

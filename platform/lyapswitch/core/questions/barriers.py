@@ -93,18 +93,28 @@ class Scope:
         return Condition(name, part.mode, where, part.present, tuple(terms), offset, target, premises)
 
 
-def signed(name: str, scope: Scope, sites: Iterable[Site], sign: int, offset: Expr | int = 0) -> list[Condition]:
+def signed(name: str, scope: Scope, sites: Iterable[Part], sign: int, offset: Expr | int = 0) -> list[Condition]:
     """sign · B + offset < 0 at those sites, all over the scope."""
     return [c for site in sites for c in scope.conditions(name, site, [site.present.times(sign)], offset)]
+
+
+def stands_still(part: Flow | Move) -> bool:
+    """Whether it is a flow or a step that changes neither the state, nor its clock, nor the function."""
+    if isinstance(part, Flow):
+        return part.rate.direction is not None and all(speed is ZERO for speed in part.rate.direction)
+    return part.target is None and part.landing == part.present
 
 
 def invariance(scope: Scope) -> list[Condition]:
     """B falls along each flow where it is zero, and is negative after each move from where it is not positive."""
     assignment, conditions = scope.assignment, []
     for flow in assignment.flows:
-        conditions += scope.conditions("barrier", flow, [flow.rate], level="==")
+        if not stands_still(flow):
+            conditions += scope.conditions("barrier", flow, [flow.rate], level="==")
     for move in assignment.moves:
-        conditions += scope.conditions("step" if move.target is None else "switch", move, [move.landing], level="<=")
+        if not stands_still(move):
+            name = "step" if move.target is None else "switch"
+            conditions += scope.conditions(name, move, [move.landing], level="<=")
     return conditions
 
 

@@ -19,6 +19,7 @@ from lyapswitch.simulation.trajectory import End, Trajectory
 STAY, ANY = -1, -2  # wishes that name no mode
 PACES = 25  # in a run, at first
 TOUCH = 1e-9  # the margin within which a state is on a set's boundary
+GRAZE = 1e-6  # the margin of a motion that touches the domain's edge, which is no failure
 
 
 class Script(NamedTuple):
@@ -181,7 +182,7 @@ class Explorer:
                 if path.ended is End.LEFT_DOMAIN
                 else self.margins["edge"](path.states[-1 - (len(path.times) - 1) * 9 // 10 :]).min()
             )
-            found["edge"] = (nearest if path.ended is End.LEFT_DOMAIN else max(nearest, 2 * TOUCH), len(path.times) - 1)
+            found["edge"] = (nearest if path.ended is End.LEFT_DOMAIN else max(nearest, GRAZE), len(path.times) - 1)
         return found
 
     def fails(self, motion: Motion) -> bool:

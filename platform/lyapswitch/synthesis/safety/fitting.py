@@ -70,6 +70,7 @@ class Fit(Learner):
     """Keeps samples in a `table`. `owners` has, for each row, the number of its condition or its kind of seed."""
 
     rounds = 25
+    density = 1  # of the first samples
 
     def __init__(self, task: Task, shape: Shape) -> None:
         self.assignment, self.system, self.random = task.assignment, task.assignment.system, task.random
@@ -79,7 +80,7 @@ class Fit(Learner):
         self.conditions = [condition for condition in task.conditions if condition.terms or condition.premises]
         self.trained = False
         self._tapes = [self._tape(condition) for condition in self.conditions]
-        count = min(1500, 40 * len(self.frame.centre) + 6 * self.model.size)
+        count = min(1500, self.density * (40 * len(self.frame.centre) + 6 * self.model.size))
         seeds = {INSIDE: self.hints.inside, OUTSIDE: self.hints.outside, WANTED: self.hints.wanted}
         parts = {kind: self._at(states) for kind, states in seeds.items()}
         for k, condition in enumerate(self.conditions):
@@ -156,8 +157,8 @@ class Fit(Learner):
         return failed
 
     def propose(self) -> list[Function] | None:
-        """With two variables or fewer, the verifier is as cheap as an attack."""
-        many = len(self.frame.scale) + len(self.system.parameters) > 2
+        """With three variables or fewer, the verifier is as cheap as an attack."""
+        many = len(self.frame.scale) + len(self.system.parameters) > 3
         for _ in range(ATTACKS):
             if not self._train():
                 return None

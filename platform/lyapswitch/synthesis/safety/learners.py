@@ -11,6 +11,7 @@ from lyapswitch.synthesis.safety.models import CENTRED
 SPARE = 0.1  # of its margin, which every sample must keep
 MARGINS = {"positive": 0.03, "progress": 0.08, "switch": 0.02}  # of a ranking function, relative to it
 SLACKENING = 2.5  # the factor by which a barrier's rate λ rises when a fit stalls
+CONVEX_RATES = (0.3, 0.1, 0.02)  # α in dB/dt < −αB, times the slowest state's pace
 FIRST_RATE = 0.3  # λ at first, times the slowest state's pace
 EASING = 5  # the factor by which λ falls again for new samples
 FEW_ROUNDS = 3
@@ -21,8 +22,9 @@ GROW = 8  # fits in which a region grows before it is proposed
 
 
 class BarrierLearner(Fit):
-    """B must fall only where it is zero, which is not a convex condition. The learner asks for dB/dt < λ|B| instead.
+    """B must fall only where it is zero, which is not a convex condition.
 
+    The learner first asks for dB/dt < −αB, which is, for as long as some α fits. Then it asks for dB/dt < λ|B|.
     With the sign of B at each sample taken from the last fit, that is linear in B, and each fit improves on the last.
     A small λ makes the problem nearly convex and a large one nearly exact, so λ rises whenever the fit stalls.
     """
@@ -39,6 +41,7 @@ class BarrierLearner(Fit):
         if self.model.growth in (1, 2) and self.system.n <= 2:  # these soon show whether they fit
             self.rounds = FEW_ROUNDS * self.model.growth
         self.grows = bool(self.hints.wanted)
+        self.convex_rates = [] if self.grows else [factor / self.slowest for factor in CONVEX_RATES]
         self.pull = PULL / np.sqrt((self.owners == WANTED).sum() + 1)
         self.signs = np.zeros(len(self.conditions) + 3)  # of B in each owner's rows, or 0 if they look ahead
         self.signs[[INSIDE, OUTSIDE, WANTED]] = 1, -1, 1
@@ -55,7 +58,7 @@ class BarrierLearner(Fit):
         share = (
             1 + np.where(moves, np.minimum(leap, 1.0) / slack, norms(rows.direction[:, 0]) / rate)
         ) ** -self.evenness
-        inner = present + np.where(moves, ahead, 0.0) <= 0
+        inner = (present + np.where(moves, ahead, 0.0) <= 0) | bool(self.convex_rates)
         on_ahead = np.where(moves, inner + 1 / slack, 1 / rate) * share
         on_present = np.where(moves, inner - 1 - 1 / slack, 2 * inner - 1) * share
         tame = np.abs(rows.point[:, 1]).max(axis=1, initial=1.0) ** -self.model.growth
@@ -70,6 +73,11 @@ class BarrierLearner(Fit):
 
     def _train(self) -> bool:
         """At a large λ the zero level can hardly cross a sample, so a sweep that fails is made again from the least."""
+        while self.convex_rates:
+            self.rate = self.convex_rates[0]
+            if self._descend()[0] < -SPARE:
+                return True
+            del self.convex_rates[0]
         self.rate = max(self.rate / EASING, FIRST_RATE / self.slowest)
         self.pull *= REGAIN if self.trained else 1
         while not self._sweep():
@@ -99,7 +107,7 @@ class BarrierLearner(Fit):
 class RankingLearner(Fit):
     """The conditions are linear in W. Rows are divided by the last fit's W, so that margins are relative to it."""
 
-    name = "ranking"
+    name, density = "ranking", 5
 
     def __init__(self, task: Task, shape: Shape) -> None:
         super().__init__(task, shape)

@@ -12,12 +12,12 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.timing import MAX_DWELL_STEPS
-from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.proof.assignment import Flow, FunctionAssignment, Move
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family
-from lyapswitch.core.questions.barriers import Scope
-from lyapswitch.core.questions.safety import Safety, approach_scope
+from lyapswitch.core.questions.barriers import Scope, signed, stands_still
+from lyapswitch.core.questions.safety import Safety, approach_scope, complement
 from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.falsification.confirm.safety import feels_instability
 from lyapswitch.falsification.search.motions import Explorer
@@ -52,6 +52,7 @@ class SafetySolver(Solver):
         self.best: SafetyCertificate | None = None
         self.stability: StabilityCertificate | None = None
         self._shortfall = ""
+        self._unranked = False  # whether a proved barrier led to no certificate: it may hold states that never arrive
         self._fences: dict[FunctionAssignment, list[Family]] = {}
 
     @classmethod
@@ -161,7 +162,7 @@ class SafetySolver(Solver):
     def _hints(self, plan: Plan) -> Hints:
         samples, stage, question = self.samples, self.completion.stage, self.question
         hints = Hints(samples.whole, samples.explorer.paces, samples.drawn, outside=samples.stalled)
-        if not question.initial or (stage > 1 and (question.destination is not None or question.stability)):
+        if not question.initial or (stage > 1 and self._unranked):
             good, bad, _ = samples.labelled
             outside = by_mode([*bad.items(), *samples.stalled.items()])
             hints = hints._replace(outside=outside, wanted={} if question.initial else good)
@@ -214,8 +215,13 @@ class SafetySolver(Solver):
         question, completion, samples = self.question, self.completion, self.samples
         scope, hints = Scope(plan.assignment).within_all(fences), self._hints(plan)
         conditions, hints = question.barrier(scope, has_core), hints._replace(outside={}) if fences else hints
+        if question.destination is not None:  # no ranking function falls where a mode stands still
+            motions: list[Flow | Move] = [*plan.assignment.flows, *plan.assignment.moves]
+            still = [motion for motion in motions if stands_still(motion)]
+            conditions += signed("progress", scope.where(complement(question.destination)), still, -1)
         if not (barrier := completion.learn(plan, "the barrier", conditions, hints, has_core, len(fences))):
             return False
+        self._unranked = question.destination is not None or question.stability is not None
         region, parts = scope.within(barrier), dict[str, Any](fences=tuple(fences))
         if has_core and not parts.setdefault("core", completion.core(region)):
             return False

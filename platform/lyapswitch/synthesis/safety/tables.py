@@ -75,7 +75,10 @@ class DenseTable(Table):
             active = matrix[values > 0]
             gram = active.T @ active
             gram[np.diag_indices_from(gram)] = gram.diagonal() * (1 + 1e-13) + ridge
-            step = np.linalg.solve(gram, active.T @ values[values > 0] + ridge * theta)
+            try:
+                step = np.linalg.solve(gram, active.T @ values[values > 0] + ridge * theta)
+            except np.linalg.LinAlgError:  # rounding has swallowed the ridge
+                break
             change, trials = matrix @ step, theta - shares * step
             matters = (values > 0) | (values > change)
             hinges = np.maximum(values[matters] - shares * change[matters], 0)
