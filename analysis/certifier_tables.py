@@ -3,7 +3,8 @@
     python analysis/certifier_tables.py FOLDER... [--into docs/benchmarks.md]
 
 With `--into`, each suite's table replaces the text between `<!-- SUITE -->` and `<!-- /SUITE -->` in that file, and the
-tables of suites that were not run stay as they are. Where folders hold the same case, the last one counts.
+tables of suites that were not run stay as they are. Where folders hold the same case and tool, the last
+one counts.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def read(folders: Sequence[str]) -> pd.DataFrame:
         frames.append(table.to_pandas().assign(order=order))
     runs = pd.concat(frames, ignore_index=True)
     runs["place"] = runs.groupby(["suite", "case"], sort=False).ngroup()
-    latest = runs[runs.order == runs.groupby("place").order.transform("max")]
+    latest = runs[runs.order == runs.groupby(["place", "tool"]).order.transform("max")]
     return latest.sort_values("place", kind="stable").assign(done=lambda rows: rows.outcome.isin(SUCCESS))
 
 

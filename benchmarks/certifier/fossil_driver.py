@@ -61,7 +61,7 @@ def work(job: Row, timed: Timed) -> Row:
     config = (
         benchmark(job["script"]) if "script" in job else configuration(job["source"], job["samples"], job["neurons"])
     )
-    config = dataclasses.replace(config, SEED=167 + 4 * job["seed"])  # the seeds of its own repeats
+    config = dataclasses.replace(config, VERBOSE=0, SEED=167 + 4 * job["seed"])  # the seeds of its own repeats
     with timed():
         result = fossil.synthesise(config)
     return {"outcome": "certified" if result.res else "undecided"}

@@ -55,7 +55,7 @@ class Designer(Solver):
             if self.loops.best:
                 self.session.turn_to(self.loops.best.question)
         if best := self.loops.best:
-            return f"{obstacle if best.columns().get('bound') else ''} {self.loops.reason}".strip()
+            return f"{obstacle if obstacle and best.columns().get('bound') else ''} {self.loops.reason}".strip()
         last = f"Of the last one tried: {self.loops.reason}" if self.loops.reason else ""
         whole = isinstance(question, Stability) and not question.regional and not obstacle
         advice = "`goal: region` asks only for the part of the domain that can be brought back." if whole else ""

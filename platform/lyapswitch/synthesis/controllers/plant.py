@@ -88,7 +88,9 @@ class Plant:
         for _ in range(NEWTON_STEPS):
             drift = np.nan_to_num(self.field(mode, origin, u)[0]) / scale
             slopes = self.jacobians(mode, u)[1] / scale[:, None] * self._sizes
-            u = (u - np.linalg.lstsq(slopes, drift, rcond=1e-9)[0] * self._sizes).clip(*self.limits)
+            u, before = (u - np.linalg.lstsq(slopes, drift, rcond=1e-9)[0] * self._sizes).clip(*self.limits), u
+            if (u == before).all():
+                break
         return u
 
     def _exact(self, mode: str, rest: np.ndarray) -> list[str]:

@@ -22,6 +22,7 @@ STARTS, STEPS = 48, 200
 STRIDE = 0.05  # the longest step, as a share of the domain's half-widths
 AMPLE = 0.15  # a depth beyond which more is no better
 NEAR = 0.1  # to the equilibrium, for a run that is to converge
+AT_REST = 0.01  # runs end once they would move less than this in all the steps that are left
 POPULATION, ELITE = 32, 6
 THRIFT = 1e-4  # the cost of the parameters' squares, which keeps the gains low
 
@@ -111,7 +112,10 @@ class Rollouts:
             if not self.plant.system.discrete:
                 length = np.minimum(longest, STRIDE / (norms(ahead / self.scale) + 1e-300))[:, None]
                 ahead = y + length * field(y + length / 2 * ahead, modes)
-            y = np.where(going[:, None], ahead, y)
+            y, before = np.where(going[:, None], ahead, y), y
+            if len(self.modes) == 1 and (STEPS - step) * np.abs((y - before) / self.scale).max() < AT_REST:
+                kept = np.minimum(kept, self.remain(x)) if self.remain and not self.target else kept
+                break
         parts = [safe, kept, *([reached] if self.target else [])]
         parts += [NEAR - norms(y / self.scale)] if question.stability else []
         margins = np.clip(parts, -3, AMPLE).reshape(len(parts), count, -1)

@@ -18,6 +18,7 @@ from lyapswitch.synthesis.learners.feedback import Law
 from lyapswitch.synthesis.learners.sampling import Sampler
 
 EFFORTS = (1.0, 0.1, 10.0, 0.01)
+CLEAR = 0.03  # a score with which the first regulator is proved before any other is tried
 NEURONS = (0, 4, 0, 8)  # in each search, one after another
 GENERATIONS = 24
 SLICE = 20.0  # seconds for one closed loop
@@ -42,6 +43,8 @@ def set_point(question: Safety, random: np.random.Generator) -> Vector:
             slopes = np.hstack([a - system.discrete * np.eye(system.n), b]) * sizes / scale[:, None]
             step = np.linalg.lstsq(slopes, drift, rcond=1e-9)[0] * sizes
             y, u = y - step[: system.n], (u - step[system.n :]).clip(*plant.limits)
+            if np.abs(step / sizes).max() < 1e-9:
+                break
         if np.abs(drift).max() < 1e-6 * np.abs(slopes).max() and system.domain.contains(y[None])[0]:
             held.append(y)
     if not held or (depths := deep(np.array(held))).max() <= 0:
@@ -54,12 +57,15 @@ def set_point(question: Safety, random: np.random.Generator) -> Vector:
 def steer(loops: ClosedLoops, question: Safety, random: np.random.Generator) -> None:
     """Stop at the first certificate or, with no `initial`, prove the best regulator and the best tuned law."""
     plant, session = loops.plant, loops.session
-    rollouts, feedbacks = Rollouts(plant, question, random), [regulator(plant, effort) for effort in EFFORTS]
+    rollouts, feedbacks = Rollouts(plant, question, random), [regulator(plant, EFFORTS[0])]
+    if (tried := bool(question.initial) and rollouts.scores(feedbacks)[0] > CLEAR) and loops.solve(feedbacks[0], SLICE):
+        return
+    feedbacks += [regulator(plant, effort) for effort in EFFORTS[1:]]
     feedbacks.append(replace(feedbacks[0], laws=tuple(Law.linear(law.rest, 0 * law.gain) for law in feedbacks[0].laws)))
     scores = rollouts.scores(feedbacks)
     order = np.argsort(-scores.round(2), kind="stable")
     for index in order[:2]:
-        if scores[index] > 0 and loops.solve(feedbacks[index], SLICE):
+        if scores[index] > 0 and (index or not tried) and loops.solve(feedbacks[index], SLICE):
             break
     leader, lead = feedbacks[order[0]], scores[order[0]]
     for neurons in NEURONS:

@@ -29,6 +29,7 @@ from lyapswitch.synthesis.safety.tables import DenseTable, Table
 GAIN = 2.0  # the size of a network's first weights
 ATTACKS = 12  # on one proposal, before the verifier sees it
 INSIDE, OUTSIDE, WANTED = -1, -2, -3  # the owners of the rows at seeds
+MOST_DRAWN = 6000  # samples of one set that are kept for the next learner
 MOST_ENTRIES = 3_000_000  # in a table that is kept as matrices
 Seeds = Mapping[str, np.ndarray]  # states, by mode
 NONE: Seeds = MappingProxyType({})
@@ -38,7 +39,8 @@ class Hints(NamedTuple):
     """What simulation suggests. A barrier must be negative `inside` and positive `outside`.
 
     It should be negative, and a ranking function low, at as many `wanted` states as it can. `paces` are the times in
-    which the slowest and the fastest state cross the domain. `drawn` keeps each set's samples for the next learner.
+    which the slowest and the fastest state cross the domain. `drawn` keeps each set's samples, counterexamples
+    included, for the next learner.
     """
 
     frame: Frame
@@ -83,9 +85,10 @@ class Fit(Learner):
         count = min(1500, self.density * (40 * len(self.frame.centre) + 6 * self.model.size))
         seeds = {INSIDE: self.hints.inside, OUTSIDE: self.hints.outside, WANTED: self.hints.wanted}
         parts = {kind: self._at(states) for kind, states in seeds.items()}
+        self._keys: list[object] = []
         for k, condition in enumerate(self.conditions):
             wanted = count * (1 if condition.where.atoms and _ahead(condition) is None else 2)
-            key = (condition.where, self.hints.frame.scale.tobytes(), wanted > 500)
+            self._keys.append(key := (condition.where, self.hints.frame.scale.tobytes(), wanted > 500))
             if key not in self.hints.drawn:
                 self.hints.drawn[key] = draw(
                     self.system, condition.where, self.hints.frame, max(wanted, 300), self.random
@@ -137,7 +140,8 @@ class Fit(Learner):
         return Rows(slots.astype(int), np.zeros((len(u), 2)), u, 0 * u, np.ones(len(u)))
 
     def _keep(self, k: int, points: np.ndarray) -> None:
-        rows = self._rows(k, points)
+        rows, drawn = self._rows(k, points), self.hints.drawn
+        drawn[self._keys[k]] = np.vstack([drawn[self._keys[k]], points])[-MOST_DRAWN:]
         self.table.extend(rows)
         self.owners = np.append(self.owners, np.full(len(rows.scale), k))
 
@@ -157,8 +161,8 @@ class Fit(Learner):
         return failed
 
     def propose(self) -> list[Function] | None:
-        """With three variables or fewer, the verifier is as cheap as an attack."""
-        many = len(self.frame.scale) + len(self.system.parameters) > 3
+        """For a plane, or with three variables or fewer, the verifier is as cheap as an attack."""
+        many = len(self.frame.scale) + len(self.system.parameters) > 3 and self.model.growth != 1
         for _ in range(ATTACKS):
             if not self._train():
                 return None
