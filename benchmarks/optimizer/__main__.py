@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from benchmarks.optimizer import cost, methods, shocks
+from benchmarks.optimizer import cost, gpu, methods, shocks
 from benchmarks.optimizer.bench import Bench, judge, show, with_error
-from benchmarks.optimizer.held_out import HELD_OUT, FineTuning
+from benchmarks.optimizer.held_out import HELD_OUT, SEEN, FineTuning
 from benchmarks.optimizer.problems import PROBLEMS
 
 TOO_HIGH = 1000.0
@@ -43,23 +43,34 @@ def problems(bench: Bench) -> None:
 
 
 def held_out(bench: Bench) -> None:
-    """Problems kept aside. The rivals are tuned on one seed, but for fine-tuning, which is dear, one rate is run."""
+    """Problems kept aside, then two that were not. The rivals are tuned on one seed.
+
+    Fine-tuning is dear, so it has one seed and one rival.
+    """
+    for table in (HELD_OUT, SEEN):
+        rows = {}
+        for name, problem in table.items():
+            dear = isinstance(problem, FineTuning)
+            runs = dict.fromkeys(["auto"] if dear else ["auto", "preconditioned"], TOO_HIGH)
+            runs |= {method: bench.tune(name, method, range(1)) for method in (["Adam, cosine"] if dear else RIVALS)}
+            seeds, digits = range(1) if dear else bench.seeds, 1 if problem.sign > 0 else 3
+            scores = {method: with_error(bench.scores(name, method, lr, seeds), digits) for method, lr in runs.items()}
+            rows[name] = {"metric": problem.metric, "cosine's lr": runs["Adam, cosine"], **scores}
+        show(rows)
+
+
+def noise_free(bench: Bench) -> None:
+    """The loss after 1,500 steps on Rosenbrock's function, in single precision."""
     rows = {}
-    for name, problem in HELD_OUT.items():
-        if isinstance(problem, FineTuning):
-            seeds, tuned = range(1), {"Adam, cosine": methods.START["Adam, cosine"] * problem.usual}
-        else:
-            seeds, tuned = bench.seeds, {method: bench.tune(name, method, range(1)) for method in RIVALS}
-        runs = {
-            "auto, lr 1000": ("auto", TOO_HIGH),
-            "auto, cosine's lr": ("auto", tuned["Adam, cosine"]),
-            **{method: (method, lr) for method, lr in tuned.items()},
-        }
-        if not isinstance(problem, FineTuning):
-            runs["preconditioned, lr 1000"] = "preconditioned", TOO_HIGH
-        digits = 1 if problem.sign > 0 else 3
-        scores = {label: with_error(bench.scores(name, *run, seeds), digits) for label, run in runs.items()}
-        rows[name] = {"metric": problem.metric, "cosine's lr": tuned["Adam, cosine"], **scores}
+    for start in ((-1.2, 1.0), (0.0, 0.0), (2.0, 2.0), (-3.0, -4.0)):
+        w = torch.nn.Parameter(torch.tensor(start))
+        optimizer, losses = methods.build("auto", [w], TOO_HIGH, 1500), []
+        for _ in range(1500):
+            optimizer.zero_grad()
+            (loss := (1 - w[0]) ** 2 + 100 * (w[1] - w[0] ** 2) ** 2).backward()
+            optimizer.step()
+            losses.append(loss.item())
+        rows[str(start)] = {"last": f"{losses[-1]:.0e}", "worst of the last 300": f"{max(losses[-300:]):.0e}"}
     show(rows)
 
 
@@ -80,11 +91,11 @@ def steps(bench: Bench) -> None:
                 row |= {f"steps to {name}": count, f"seconds to {name}": np.append(times, np.inf)[first].round(2)}
             if method == "preconditioned":
                 row |= dict(runs[["deflated %", "floor"]].mean().round(1))
-                needed[problem] = row["steps to Adam"]
+                needed |= {(problem, name): row[f"steps to {name}"] for name in ("Adam", "cosine")}
     show(rows)
-    for problem, count in needed.items():
+    for (problem, name), count in needed.items():
         half = PROBLEMS[problem].steps // 2
-        judge(f"preconditioned reaches tuned Adam in {half} steps, {problem}", f"{count} steps", count <= half)
+        judge(f"preconditioned reaches tuned {name} in {half} steps, {problem}", f"{count} steps", count <= half)
 
 
 def rates(bench: Bench) -> None:
@@ -138,7 +149,16 @@ def costs(bench: Bench) -> None:
         judge(f"a step in 1.1 times Adam's time, {model}", f"{ratio:.2f}", ratio <= 1.1)
 
 
-PARTS = {part.__name__: part for part in (problems, steps, rules, costs, held_out, rates)}
+def gpu_costs(bench: Bench) -> None:
+    """Never cached."""
+    if not torch.cuda.is_available():
+        print("There is no GPU.")
+        return
+    print(torch.cuda.get_device_name(), "with torch", torch.__version__)
+    show({(name, method): gpu.trial(name, method) for name in gpu.WORKLOADS for method in gpu.OPTIMIZERS})
+
+
+PARTS = {part.__name__: part for part in (problems, steps, rules, costs, gpu_costs, held_out, noise_free, rates)}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Problems on which no constant of the optimizer was chosen. Their text comes with Python, so it needs no download."""
+"""Problems beyond the ten. Their text comes with Python, and the pretrained models come from Hugging Face's hub."""
 
 import ast
 import importlib.util
@@ -12,11 +12,12 @@ from pydoc_data.topics import topics
 
 import torch
 import torch.nn.functional as F
-from benchmarks.optimizer.problems import Batch, Problem, accuracy
+from benchmarks.optimizer.problems import Batch, Problem, accuracy, images
 from torch import Tensor, nn
 
 CONTEXT = 32
 PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
+RESNET = "timm/resnet18.a1_in1k"
 PACKAGES = ("asyncio", "email", "http", "importlib", "logging", "tkinter", "unittest", "xml")
 TOKENS = 16
 
@@ -76,19 +77,33 @@ def _friedman(count: int, seed: int, noise: float) -> Batch:
     return x, (y + noise * torch.randn(count, generator=generator))[:, None]
 
 
-def regressor() -> nn.Module:
-    return nn.Sequential(nn.Linear(10, 64), nn.GELU(), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 1))
+def _arm(count: int, seed: int, noise: float) -> Batch:
+    """How far a planar arm reaches, from four lengths and four angles, not standardised."""
+    generator = torch.Generator().manual_seed(seed)
+    lengths, angles = torch.rand(2, count, 4, generator=generator)
+    lengths, angles = 10 * lengths, math.pi * angles
+    y = torch.polar(lengths, angles.cumsum(dim=1)).sum(dim=1).abs()
+    return torch.cat([lengths, angles], dim=1), (y + noise * torch.randn(count, generator=generator))[:, None]
+
+
+def regressor(inputs: int = 10, bend: type[nn.Module] = nn.GELU) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, 64), bend(), nn.Linear(64, 64), bend(), nn.Linear(64, 1))
 
 
 class Regression(Problem):
     metric, sign = "rms error", -1
+    sample = staticmethod(_friedman)
 
     def batches(self, root: Path, seed: int) -> Iterator[Batch]:
-        return _samples(*_friedman(20_000, 0, 1.0), self.batch, seed)
+        return _samples(*self.sample(20_000, 0, 1.0), self.batch, seed)
 
     def score(self, root: Path, network: nn.Module) -> float:
-        x, y = _friedman(5000, 1, 0.0)
+        x, y = self.sample(5000, 1, 0.0)
         return F.mse_loss(network(x), y).sqrt().item()
+
+
+class Arm(Regression):
+    sample = staticmethod(_arm)
 
 
 @cache
@@ -142,9 +157,45 @@ class FineTuning(Problem):
         return accuracy(network, *_docstrings()[1])
 
 
+def resnet() -> nn.Module:
+    """ResNet-18 as trained on ImageNet, with a new head."""
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+    from torchvision.models import resnet18
+
+    network = resnet18()
+    network.load_state_dict(load_file(hf_hub_download(RESNET, "model.safetensors")))
+    network.fc = nn.Linear(512, 10)
+    return network
+
+
+@cache
+def _clothes(root: Path, train: bool) -> Batch:
+    """The first thousand of Fashion-MNIST's training or test images, in three channels."""
+    x, y = images(root, "FashionMNIST", train)
+    return x[:1000].view(-1, 1, 28, 28).expand(-1, 3, -1, -1), y[:1000]
+
+
+@dataclass(frozen=True)
+class Clothes(FineTuning):
+    batch: int = 16
+
+    def batches(self, root: Path, seed: int) -> Iterator[Batch]:
+        return _samples(*_clothes(root, True), self.batch, seed)
+
+    def score(self, root: Path, network: nn.Module) -> float:
+        return accuracy(network, *_clothes(root, False))
+
+
 HELD_OUT = {
     "characters": Characters(CharacterModel, batch=16, usual=4.0),
-    "regression": Regression(regressor, loss=F.mse_loss, usual=8.0),
-    "fine-tuning": FineTuning(Pretrained, usual=1 / 16),
+    "robot arm": Arm(lambda: regressor(8, nn.ReLU), loss=F.mse_loss, usual=4.0),
     "LoRA": FineTuning(lambda: Pretrained(lora=True), usual=2.0),
+    "ResNet-18": Clothes(resnet, usual=1 / 2),
 }
+"""No constant of the optimizer was chosen on these."""
+SEEN = {
+    "Friedman": Regression(regressor, loss=F.mse_loss, usual=8.0),
+    "MiniLM": FineTuning(Pretrained, usual=1 / 16),
+}
+"""Some were chosen on these."""

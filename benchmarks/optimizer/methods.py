@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from benchmarks.optimizer.held_out import HELD_OUT
+from benchmarks.optimizer.held_out import HELD_OUT, SEEN
 from benchmarks.optimizer.problems import PROBLEMS, train
 from benchmarks.optimizer.variants import VARIANTS
 from torch.optim.optimizer import ParamsT
@@ -16,7 +16,7 @@ from lyapswitch.optim import SwitchedOptimizer
 
 START = {"Adam": 2e-3, "Adam, cosine": 4e-3, "Schedule-Free": 8e-3}
 """The baselines, and the rate at which each one's tuning starts."""
-EVERY = PROBLEMS | HELD_OUT
+EVERY = PROBLEMS | HELD_OUT | SEEN
 
 
 def build(method: str, parameters: ParamsT, lr: float, steps: int) -> torch.optim.Optimizer:

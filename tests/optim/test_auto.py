@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from lyapswitch.optim import SwitchedOptimizer, auto, averaged, rules
+from lyapswitch.optim import SwitchedOptimizer, auto, averaged, rules, tensors
 
 
 @pytest.fixture(params=["auto", "preconditioned"])
@@ -68,13 +68,14 @@ def test_the_weights_lie_between_a_fast_iterate_and_its_running_average(monkeypa
     torch.manual_seed(0)
     w = nn.Parameter(torch.randn(50, dtype=torch.float64))
     optimizer = SwitchedOptimizer([w], 1e9)
-    fast, average, second = w.detach().clone(), w.detach().clone(), 0
+    fast, average, first, second = w.detach().clone(), w.detach().clone(), 0, 0
     for count in range(1, 100):
         w.grad = w.detach() - 1 + torch.randn_like(w)
         optimizer.step()
-        second = 0.999 * second + 0.001 * w.grad**2
-        direction = w.grad / ((second / (1 - 0.999**count)).sqrt() + 1e-8)
-        fast -= min(plans[-1].rate, plans[-1].longest / direction.norm()) * direction
+        first, second = 0.9 * first + 0.1 * w.grad, 0.999 * second + 0.001 * w.grad**2
+        root = (second / (1 - 0.999**count)).sqrt() + 1e-8
+        direction = w.grad.lerp(first / (1 - 0.9**count), plans[-1].momentum) / root
+        fast -= min(plans[-1].rate, plans[-1].longest / (w.grad / root).norm()) * direction
         average.lerp_(fast, plans[-1].release)
         torch.testing.assert_close(w.detach(), average.lerp(fast, averaged.SHARE))
     assert plans[0].release == 1 and plans[-1].release < 0.05
@@ -161,9 +162,21 @@ def test_layers_of_very_different_scale(task):
     assert task.accuracy(network) > 0.95
 
 
-def test_a_converged_run_stays_converged():
-    w = nn.Parameter(torch.tensor([-1.2, 1.0]))
-    assert minimise(lambda: (1 - w[0]) ** 2 + 100 * (w[1] - w[0] ** 2) ** 2, [w], 1e3, 1500) < 1e-3
+@pytest.mark.parametrize("start", [[-1.2, 1.0], [-3.0, -4.0]])
+def test_a_converged_run_stays_converged(start):
+    w = nn.Parameter(torch.tensor(start))
+    assert minimise(lambda: (1 - w[0]) ** 2 + 100 * (w[1] - w[0] ** 2) ** 2, [w], 1e3, 1500) < 1e-4
+
+
+def test_the_average_leaves_the_long_steps_of_an_early_boost_behind():
+    torch.manual_seed(0)
+    w = nn.Parameter(0.05 * torch.randn(16))
+    optimizer = SwitchedOptimizer([w], 1e6)
+    for step in range(500):
+        w.grad = w.detach() - (20 if step < 200 else 21) + 0.3 * torch.randn(16)
+        optimizer.step()
+    (state,) = optimizer.state.values()
+    assert (w + state["lead"] * -averaged.SHARE / (1 - averaged.SHARE) - 21).abs().mean() < 0.2
 
 
 def test_gradients_of_zero_move_nothing_and_harm_nothing(task, preset):
@@ -191,6 +204,7 @@ def test_the_path_that_never_waits_matches_the_compiled_one(task, preset, lr, mo
 
     expected = run()
     monkeypatch.setattr(averaged, "step", averaged.step_on_device)
+    monkeypatch.setattr(tensors, "BUNDLE", 520)
     history, weights = run()
     assert list(history["mode"]) == list(expected[0]["mode"])
     assert list(np.flatnonzero(history.skipped)) == [40]

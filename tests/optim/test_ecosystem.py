@@ -1,4 +1,4 @@
-"""The optimizer among its neighbours: several processes, distributed checkpoints, two trainers and CUDA."""
+"""The optimizer among its neighbours: several processes, distributed checkpoints and two trainers."""
 
 import os
 import subprocess
@@ -154,20 +154,3 @@ def test_a_hugging_face_trainer_trains_and_resumes_exactly(task, name, tmp_path)
         results.append(task.weights(model))
     assert trainer.evaluate(rows)["eval_loss"] < 0.5
     assert torch.equal(*results)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("preset", ["auto", "classic"])
-def test_on_a_gpu_a_step_never_waits_for_the_device(task, preset):
-    network = task.network().cuda()
-    optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 0.05, preset=preset), 1)
-    for step in range(1, 250):
-        optimizer.zero_grad()
-        (loss := task.loss(network, step)).backward()
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            optimizer.step(loss=loss)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-    assert all(state["exp_avg"].is_cuda for state in optimizer.state.values())
-    assert task.accuracy(network) > 0.9

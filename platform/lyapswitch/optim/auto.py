@@ -40,12 +40,14 @@ ROCK = 0.05
 SMOOTH = 0.2
 """The newest step's weight in the state's running means."""
 
-STEP, CAP = 0.3, 1.4
-WARM_UP, HORIZON = 20, 500
+STEP, CAP = 0.27, 1.4
+WARM_UP, HORIZON = 20, 100
 """The first steps move every weight in concert, so the target takes `WARM_UP` steps to reach its length."""
 NOISE = 1.3
-RECENCY = 2.0
-"""The newest iterate counts this many times, so the average weighs each step in proportion to its number."""
+MOMENTUM = 0.7
+"""It damps oscillation along sharp directions. It comes in over `HORIZON` steps, or the first gradients overshoot."""
+RECENCY = 2.5
+"""The newest iterate counts this many times, so the average weighs step k in proportion to k^(RECENCY − 1)."""
 BLEND_FROM, BLEND_TO = 0.07, 0.25
 """Under the first share of the wanted rate, a ceiling gives AdamW's step. Over the second it gives the averaged one."""
 STEADY = 0.1
@@ -55,6 +57,8 @@ QUIET = 0.6
 
 A surge also makes n small, by swelling Adam's second moment for a thousand steps. `QUIET` is reduced to match.
 """
+HASTE_RATE, HASTE_ABOVE, MAX_HASTE = 0.05, 0.5, 10.0
+"""`QUIET` is also divided by exp(haste), which grows while the alignment is over `HASTE_ABOVE` and falls under it."""
 STRETCHED = 0.2
 """The share of its target that a tensor must use before its reach is boosted."""
 ALARM, CAUTION = 0.5, 6.0
@@ -102,6 +106,8 @@ class _Memory:
     energy: float = 0.0
     calm_energy: float = 0.0
     """Running means of ‖g‖² as long as Adam's: as it was, and with surges cut off."""
+    haste: float = 0.0
+    """It lets the rate rise where steps keep falling short, as they do once a gradient with no noise has shrunk."""
     power: float = 1.0
     """The running mean square of the direction."""
     progress: float = 0.0
@@ -153,7 +159,7 @@ class Auto(Preset):
         """A tensor that release 0.1.0 has trained joins as if its weights were the average of the steps so far."""
         state = slot.state
         dtype = torch.promote_types(slot.gradient.dtype, torch.float32)
-        total = state["step"].item() * (self._step() * reach.reach(state)) ** 2
+        total = state["step"].item() * self._step() ** 2
         state.update(lead=torch.zeros_like(slot.gradient, dtype=dtype), age=0, averaged=total)
         rules.start_deflation(slot)
 
@@ -162,16 +168,20 @@ class Auto(Preset):
         return STEP * math.exp(self._memory.anneal) / math.hypot(1, NOISE * self._memory.jitter)
 
     def _plan(self, slot: Slot, step: float, gain: float) -> _Stepped:
-        """Steps count in the average by their squared target, so it forgets a warm-up and rests while annealed."""
+        """A step counts in the average by its squared share of the reach, so a warm-up is forgotten.
+
+        The reach itself does not count, or the average would stay for ever among the long steps of an early boost.
+        """
         state, group = slot.state, slot.group
         own_reach, root, ceiling = reach.reach(state), math.sqrt(slot.gradient.numel()), float(group["lr"])
-        full = step * own_reach * min(1.0, (state["age"] + 1) / WARM_UP)
-        target, weight = full / math.sqrt(1 + state["age"] / HORIZON), full * full
+        full = step * min(1.0, (state["age"] + 1) / WARM_UP)
+        target, weight = full * own_reach / math.sqrt(1 + state["age"] / HORIZON), full * full
         rate = gain * target
         blend = (ceiling / rate - BLEND_FROM) / (BLEND_TO - BLEND_FROM) if rate else 1.0
         blend = 1.0 if blend > 1 else max(0.0, blend)
         release = RECENCY * weight / (state["averaged"] + RECENCY * weight)
-        plan = averaged.Plan(rate, CAP * target * root, ceiling, blend, release)
+        momentum = MOMENTUM * min(1.0, state["age"] / HORIZON)
+        plan = averaged.Plan(rate, CAP * target * root, ceiling, blend, release, momentum)
         return _Stepped(state, root, float(group["betas"][0]), own_reach, target, weight, plan)
 
     def read(self, report: list[float], mode: int) -> tuple[list[float], float] | None:
@@ -209,6 +219,8 @@ class Auto(Preset):
         self._follow_gradient(square)
         surge = memory.fast - memory.slow
         quiet = QUIET * math.sqrt(memory.calm_energy / memory.energy) if memory.calm_energy else QUIET
+        memory.haste = min(MAX_HASTE, max(0.0, memory.haste + HASTE_RATE * (memory.alignment - HASTE_ABOVE)))
+        quiet *= math.exp(-memory.haste)
         alarm = CAUTION * max(0.0, surge - ALARM - 2 * memory.jitter)
         change = min(RECOVERY, ANNEAL_RATE * (memory.alignment - ANNEAL_UNDER))
         if alarm and memory.alignment < 0:

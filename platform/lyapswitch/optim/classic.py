@@ -14,7 +14,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.optim.affine import Array
 from lyapswitch.optim.model import SwitchedModel, fit_model
 from lyapswitch.optim.preset import Preset
-from lyapswitch.optim.tensors import Slot, adam_directions, gather, not_finite
+from lyapswitch.optim.tensors import Slot, adam_directions, bundles, gather, not_finite
 
 RUN_LENGTH = 25
 """Given no model, the preset runs each mode alone for this many steps, twice, and fits one."""
@@ -79,7 +79,8 @@ class Classic(Preset):
         skip = not_finite(measured[0] + loss)
         chosen = self.modes[mode]
         lengths = []
-        for slot, direction in zip(slots, adam_directions(slots, skip), strict=True):
+        directions = (direction for run in bundles(slots) for direction in adam_directions(slots[run], skip))
+        for slot, direction in zip(slots, directions, strict=True):
             lr, unusable = float(slot.group["lr"]) * chosen.factor, skip.to(direction.device)
             previous = slot.state["previous_gradient"]
             torch.where(unusable, previous, slot.gradient, out=previous)

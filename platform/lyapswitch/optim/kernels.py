@@ -48,19 +48,24 @@ def products(g: Flat, m: Flat) -> tuple[float, float]:
 
 @_compiled
 def advance(
-    g: Flat, m: Flat, v: Flat, step: Flat, direction: Flat, beta1: float, beta2: float, eps: float
+    g: Flat, m: Flat, v: Flat, step: Flat, direction: Flat, beta1: float, beta2: float, eps: float, mix: float
 ) -> tuple[float, float]:
-    """Advance Adam's moments and write −g / (√v + eps) to `direction`. Returns its norm, and the step's number."""
+    """Advance Adam's moments, and return the norm of n = −g / (√v + eps) and the step's number.
+
+    `direction` gets the share `mix` of Adam's step, and the rest of n.
+    """
     real = g.dtype.type
     step[0] += 1
     count = np.float64(step[0])
     new1, new2, unbias, least = real(1 - beta1), real(1 - beta2), real((1 - beta2**count) ** -0.5), real(eps)
+    latest, past = real(1 - mix), real(mix / (1 - beta1**count))
     square = real(0)
     for i in range(len(g)):
-        m[i] += new1 * (g[i] - m[i])
+        first = m[i] + new1 * (g[i] - m[i])
         second = v[i] + new2 * (g[i] * g[i] - v[i])
-        scaled = -g[i] / (np.sqrt(second) * unbias + least)
-        v[i], direction[i] = second, scaled
+        factor = real(-1) / (np.sqrt(second) * unbias + least)
+        scaled = g[i] * factor
+        m[i], v[i], direction[i] = first, second, latest * scaled + past * first * factor
         square += scaled * scaled
     return np.sqrt(square), count
 
@@ -127,7 +132,7 @@ def cut_sharpest(direction: Flat, basis: Flat, cuts: Flat) -> None:
 
 @_compiled
 def move(w: Flat, lead: Flat, direction: Flat, m: Flat, v: Flat, numbers: tuple[float, ...]) -> None:
-    """`averaged.move`, with Adam's step worked out from the moments."""
+    """`averaged._move`, with Adam's step worked out from the moments."""
     real = w.dtype.type
     count, beta1, beta2, eps, decay, rate, ceiling, blend, share, release = numbers
     unbias1, unbias2, least = real(-1 / (1 - beta1**count)), real((1 - beta2**count) ** -0.5), real(eps)

@@ -3,8 +3,9 @@
     reach = max(scale · exp(boost), FOLLOW · (how much the weights have grown)) · exp(trim)
 
 `scale` is the root mean square of the first weights. That says little about a tensor that starts at zero, is tiny, or
-lies far from its optimum, so `boost` rises while the tensor keeps moving one way. `trim` shifts reach from the
-tensors that overshoot to those that fall short. All live on the host, as plain floats in the parameter's state.
+lies far from its optimum, so `boost` rises while the tensor keeps moving one way. As far as the weights have grown
+into it, it passes to the scale and fades no more. `trim` shifts reach from the tensors that overshoot to those that
+fall short. All live on the host, as plain numbers in the parameter's state.
 """
 
 import math
@@ -12,6 +13,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from lyapswitch.optim.pretrained import pretrained
 from lyapswitch.optim.tensors import Slot, gather, weight_norm
 
 State = dict[str, Any]
@@ -21,6 +23,8 @@ LEAST_SCALE, FIRST_REACH = 1e-6, 0.02
 FOLLOW = 0.1
 LIFT = 4.0
 """A tensor that is smaller than the median one has its scale raised towards that, by at most this factor."""
+GENTLE = 0.015
+"""The share of their size that is the scale of pretrained weights, which hold what a longer step would erase."""
 BOOST_RATE, BOOST_ABOVE, FADE_UNDER, MAX_BOOST = 0.2, 0.5, -0.15, 30.0
 """The boost grows while the alignment is above `BOOST_ABOVE`, and fades while it is under `FADE_UNDER`."""
 SMALL, SMALL_RATE = 0.03, 0.1
@@ -38,7 +42,7 @@ def clip(value: float, limit: float) -> float:
 
 
 def start(slots: Sequence[Slot]) -> None:
-    """Give new tensors a scale. This waits for the device, once.
+    """Give new tensors a scale. Only this waits for the device.
 
     Zeros borrow the median of the other scales. A constant, such as a norm layer's gain, takes at most that.
     """
@@ -50,7 +54,8 @@ def start(slots: Sequence[Slot]) -> None:
     sizes = [norm / math.sqrt(slot.weights.numel()) for slot, norm in zip(new, norms, strict=True)]
     known = [scale for scale in (*sizes, *(slot.state.get("scale", 0.0) for slot in slots)) if scale > 0]
     median = statistics.median(known) if known else 0.0
-    for slot, size, varies in zip(new, sizes, ranges, strict=True):
+    trained = pretrained([slot.weights for slot in new])
+    for slot, size, varies, gentle in zip(new, sizes, ranges, trained, strict=True):
         state = slot.state
         state.update(dict.fromkeys(("boost", "trim", "drive", "power", "alignment", "mass", "mean_square"), 0.0))
         state.update(size=size, origin=0.0 if varies else size, bend=4 * SPRINT_UNDER)
@@ -58,6 +63,8 @@ def start(slots: Sequence[Slot]) -> None:
             state["scale"] = max(size, min(median, LIFT * size)) if varies and size else min(size, median) or median
         else:
             state.update(scale=LEAST_SCALE, boost=math.log(FIRST_REACH / LEAST_SCALE))
+        if gentle:
+            state.update(scale=GENTLE * state["scale"], origin=size, pretrained=True)
 
 
 def reach(state: State) -> float:
@@ -95,12 +102,15 @@ def adapt(state: State, latest: float, overall: float, present: float, at_ceilin
     """
     mean = state["alignment"]
     change = BOOST_RATE * (max(0.0, min(1.0, mean, latest + 0.2) - BOOST_ABOVE) + min(0.0, mean - FADE_UNDER))
-    if present < SMALL:
+    if present < SMALL and not state.get("pretrained"):
         change = max(change, SMALL_RATE * min(MODERATE, mean))
     if state["bend"] < SPRINT_UNDER:
         change = SPRINT_RATE
     if change < 0 or (stretched and not at_ceiling):
         state["boost"] = min(MAX_BOOST, max(0.0, state["boost"] + change))
+    if state["boost"] and (grown := state["size"] - state["origin"]) > state["scale"]:
+        kept = min(state["boost"], math.log(grown / state["scale"]))
+        state.update(scale=state["scale"] * math.exp(kept), boost=state["boost"] - kept)
     lead = clip(mean, MODERATE) - clip(overall, MODERATE)
     change = 0.0 if at_ceiling and lead > 0 else TRIM_RATE * lead
     state["trim"] = clip((1 - TRIM_LEAK) * state["trim"] + change, MAX_TRIM)

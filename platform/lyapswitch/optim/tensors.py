@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+BUNDLE = 2**25
+
 
 class Slot(NamedTuple):
     """A parameter that has a gradient in this step."""
@@ -77,24 +79,40 @@ def weight_norm(slot: Slot) -> Tensor:
     return torch.linalg.vector_norm(slot.weights, dtype=slot.gradient.dtype)
 
 
-def adam_directions(slots: Sequence[Slot], skip: Tensor) -> list[Tensor]:
+def norms(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The norm of each of a bundle's tensors, in at least single precision."""
+    return list(torch._foreach_norm(list(tensors), 2, dtype=torch.promote_types(tensors[0].dtype, torch.float32)))
+
+
+def bundles(slots: Sequence[Slot]) -> Iterator[slice]:
+    """Runs of slots with one group, device and dtype, which share kernels. `BUNDLE` limits their temporary memory."""
+    kinds = [(id(slot.group), slot.weights.device, slot.weights.dtype) for slot in slots]
+    start = size = 0
+    for index, slot in enumerate(slots):
+        size += slot.gradient.numel()
+        if index + 1 == len(slots) or kinds[index + 1] != kinds[start] or size >= BUNDLE:
+            yield slice(start, index + 1)
+            start, size = index + 1, 0
+
+
+def adam_directions(bundle: Sequence[Slot], skip: Tensor) -> list[Tensor]:
     """Advance Adam's moments, and return the step that it would take at a rate of 1.
 
     Where the scalar `skip` is true, the moments stay as they are and the steps are zero. Only CUDA's kernel is told
     so. Other devices share the host's memory, and the host asks.
     """
-    directions = [torch.zeros_like(slot.gradient) for slot in slots]
-    if not skip.is_cuda and skip.item():
-        return directions
-    for start, stop in _same_group(slots):
-        group, members = slots[start].group, slots[start:stop]
+    group, gradients = bundle[0].group, [slot.gradient for slot in bundle]
+    directions = [torch.empty_like(gradient) for gradient in gradients]
+    torch._foreach_zero_(directions)
+    skip = skip.to(gradients[0].device)
+    if skip.is_cuda or not skip.item():
         adam(
-            directions[start:stop],
-            [slot.gradient for slot in members],
-            [slot.state["exp_avg"] for slot in members],
-            [slot.state["exp_avg_sq"] for slot in members],
+            directions,
+            gradients,
+            [slot.state["exp_avg"] for slot in bundle],
+            [slot.state["exp_avg_sq"] for slot in bundle],
             [],
-            [slot.state["step"] for slot in members],
+            [slot.state["step"] for slot in bundle],
             fused=True,
             found_inf=skip.float() if skip.is_cuda else None,
             amsgrad=False,
@@ -106,14 +124,6 @@ def adam_directions(slots: Sequence[Slot], skip: Tensor) -> list[Tensor]:
             maximize=False,
         )
     return directions
-
-
-def _same_group(slots: Sequence[Slot]) -> Iterator[tuple[int, int]]:
-    start = 0
-    for stop in range(1, len(slots) + 1):
-        if stop == len(slots) or slots[stop].group is not slots[start].group:
-            yield start, stop
-            start = stop
 
 
 class Parcel:
