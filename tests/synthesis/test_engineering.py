@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 
 import lyapswitch as ls
 from lyapswitch.cli import main
-from lyapswitch.core.expressions.graph import ZERO, variable
+from lyapswitch.core.expressions.graph import ONE, ZERO, variable
 from lyapswitch.core.functions.symbolic import Symbolic
 from lyapswitch.core.proof.assignment import FunctionAssignment, Location
 from lyapswitch.core.proof.family import Family
@@ -275,6 +275,14 @@ def test_a_sampler_may_fire_again_at_once(proved, reloaded):
     certificate = proved(sampler(0.5))  # even intervals are unstable from 2/3
     assert certificate.bound == 0 and certify(sampler(0.68)).verdict == "refuted"
     assert reloaded(certificate, problem=sampler(0.68).source).check(workers=0).verdict == "refuted"
+
+
+def test_a_level_spares_a_sample_only_where_the_sampled_state_is_above_it():
+    system = sampler(0.5).question.system
+    assignment = FunctionAssignment(system, ZERO, {Location("hold"): 0}, clocked=True, relaxed=True)
+    early, late = (c.under(ONE) for c in decay(assignment, ZERO) if c.name == "switch" and c.strict)
+    assert not early.premises
+    assert [-term for term in late.premises[0].terms] == [late.terms[-1]]
 
 
 @pytest.mark.parametrize(("dip", "holds"), [(0, True), (1, False)])

@@ -77,7 +77,8 @@ class Condition:
     """Σ terms + offset < 0, or ≤ 0 if it is not `strict`, at the points of `where` at which the premises hold.
 
     `present` is V at the state from which the condition looks ahead. `name`, `mode` and, for a switch, `target` only
-    label it: conditions that differ in nothing else are equal.
+    label it: conditions that differ in nothing else are equal. One that is needed at `any_level` is about states other
+    than the motion's own.
     """
 
     name: str = field(compare=False)
@@ -89,10 +90,11 @@ class Condition:
     target: str | None = field(default=None, compare=False)
     premises: tuple[Premise, ...] = ()
     strict: bool = True
+    any_level: bool = False
 
     def under(self, level: Expr) -> Condition:
         """The condition, asked only where V is at most that level."""
-        return replace(self, premises=(*self.premises, Premise((self.present,), -level)))
+        return self if self.any_level else replace(self, premises=(*self.premises, Premise((self.present,), -level)))
 
     def obligation(self, functions: Sequence[Function]) -> Obligation:
         """The condition for these functions."""

@@ -126,10 +126,11 @@ def _resampling(system: System, move: Move, shell: list[ClosedSet]) -> list[Cond
     """V does not rise at a sample: with the clock at 0, up to `EARLY` by the mean value theorem, and from there on."""
     start, late = (move.present._replace(point=(*system.y, s)) for s in (ZERO, EARLY + (1 - EARLY) * system.clock))
     growth = move.present._replace(direction=(*[ZERO] * system.n, EARLY))
+    early = conditions_at("switch", move, shell, [move.landing, -start, -growth])
     return [
         *(replace(c, strict=False) for c in conditions_at("switch", move, shell, [move.landing, -start])),
-        *conditions_at("switch", move, shell, [move.landing, -start, -growth]),
-        *conditions_at("switch", move, shell, [move.landing, -late]),
+        *(replace(c, any_level=True) for c in early),  # the mean value is at another reading, where V may be higher
+        *conditions_at("switch", move._replace(present=late), shell, [move.landing, -late]),
     ]
 
 
