@@ -117,3 +117,9 @@ def test_a_witness_crosses_the_surface_of_a_sign(gain, grows, tmp_path):
         witness.save(tmp_path / "witness.json")
         assert ls.Witness.load(tmp_path / "witness.json").replay()
         assert set(witness.trajectory.modes) == {"m"}
+
+
+@pytest.mark.parametrize("divisor", ["1 - sign(x + 1)", "1 + sign(x + 1)", "sign(x) + sign(x - 2)"])
+def test_a_divisor_that_a_sign_makes_zero_is_refused(divisor):
+    with pytest.raises(ls.InputError, match="divides by zero for one value of `sign`"):
+        ls.Problem(states=["x"], domain={"ball": 0.5}, modes={"only": {"dynamics": [f"1/({divisor}) - x"]}})

@@ -13,7 +13,7 @@ from lyapswitch.core.expressions.parser import NAME, Parser, Requirement, normal
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, close_loop, input_limits
 from lyapswitch.core.model.homogeneity import inhomogeneity
-from lyapswitch.core.model.signs import SignReader
+from lyapswitch.core.model.signs import SignReader, refuse_poles
 from lyapswitch.core.model.subsystems import read_split
 from lyapswitch.core.model.system import Limits, Mode, Switch, System
 from lyapswitch.core.model.timing import TimingReader
@@ -101,6 +101,7 @@ class Reader:
         closed = close_loop(self.system, keys, self._parser, self._signs.arguments)
         self.system = replace(closed, signs=self._signs.finished())
         self._parser.sign = None
+        refuse_poles(self.system)
         self.system = TimingReader(self.discrete, self.names, self.constant, self.require_size).timed(self.system, keys)
         for name in inputs:  # a question cannot read an input
             del self.names[name]

@@ -1,11 +1,13 @@
 """Reading `sign`. Each sign is a variable with the range [−1, 1], which `System.pieces` ties to its argument."""
 
+import itertools
 from collections.abc import Iterator
 
 from lyapswitch.core.documents import Node
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import ONE, Expr, linear_form, number, variable
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, linear_form, number, substitute, variable
 from lyapswitch.core.expressions.parser import calls
+from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import sign_of
 
 MAX_SIGNS = 8
@@ -46,6 +48,15 @@ class SignReader:
     def finished(self) -> dict[str, Expr]:
         """The argument of each sign. One whose variable was never needed gets a constant."""
         return self.arguments | {name: ONE for name in self.variables if name not in self.arguments}
+
+
+def refuse_poles(system: System) -> None:
+    """Raise InputError for a divisor that is zero for some values ±1 of its signs, since each is put in."""
+    for need in (need for part in (*system.modes.values(), *system.switches) for need in part.requirements):
+        signs = [system.names[name].data for name in system.signs_in((need.expr,))] if need.kind == "nonzero" else []
+        for sides in itertools.product((ONE, -ONE), repeat=len(signs)) if signs else ():
+            if substitute([need.expr], dict(zip(signs, sides, strict=True)))[0] is ZERO:
+                need.node.fail(f"`{need.text}` divides by zero for one value of `sign`; write it another way")
 
 
 def _names(node: Node) -> Iterator[str]:
