@@ -99,7 +99,7 @@ def _absorb_cubic(model: Lanes, n: int, cubic: Lanes, trusted: Lanes) -> Lanes:
                 rest = (1.0 - share) * abs(term)
                 total += rest
                 for side in (i, j, k):
-                    blame[side] += rest * (1 / 3)
+                    blame[side] += 0.8 * rest
     for row in range(n * m):
         cubic[row] = spread(0.0)
     return total
@@ -148,7 +148,7 @@ def refine(code: np.ndarray, sources: np.ndarray, weights: np.ndarray, last: int
                 argument = advance(memory, sources[k])
                 share = error / (code[step, COUNT] * argument[m + LINEAR] + TINY)
                 for i in range(n):
-                    blame[i] += share * abs(argument[1 + i]) + (0.3 / code[step, COUNT]) * own * abs(adjoint[1 + i])
+                    blame[i] += share * abs(argument[1 + i])
         if reached and code[step, OP] == Op.SUM.value:
             _through_sums(code, step, n, memory, sources, weights)
         for member in range(step, step + code[step, TOGETHER] * reached):

@@ -120,10 +120,10 @@ def negative(model: Lanes, n: int, scratch: Lanes) -> Lanes:
 
 
 @compiled
-def tighten(out: Lanes, model: Lanes, constraint: Lanes, equality: bool, n: int) -> None:
+def tighten(out: Lanes, model: Lanes, constraint: Lanes, equality: bool, n: int) -> bool:
     """out = model − λ · constraint, which is at least the model where constraint ≤ 0 (λ ≥ 0) or is 0 (any λ).
 
-    λ is the best of the values that cancel one slope.
+    λ is the best of the values that cancel one slope. Returns whether it is other than zero for any box.
     """
     m = terms(n)
     multiplier, best = spread(0.0), model[m + LINEAR]
@@ -146,3 +146,4 @@ def tighten(out: Lanes, model: Lanes, constraint: Lanes, equality: bool, n: int)
         out[m + LINEAR + part] = norm
     for row in range(m + BLAME, m + BLAME + n):
         out[row] = model[row] + abs(multiplier) * constraint[row]
+    return bits(abs(multiplier) > 0.0) > 0

@@ -19,7 +19,7 @@ from lyapswitch.core.arithmetic.simd import (
 from lyapswitch.core.taylor import models
 from lyapswitch.core.taylor.adjoints import refine
 from lyapswitch.core.taylor.closing import ALL, NOTES, holds_throughout, judge, scratch, trim
-from lyapswitch.core.taylor.cutting import CUT, side_to_cut, weigh_sides
+from lyapswitch.core.taylor.cutting import CUT, WORTH_A_LOOK, side_to_cut, weigh_sides
 from lyapswitch.core.taylor.models import BLAME, ROOT, TARGET, magnitude, rows, slack, terms
 
 CELL_DEPTH = 6  # boxes with the same first splits form a cell, and each cell reports one finding
@@ -116,7 +116,11 @@ def explore(digest: int) -> Callable[..., Any]:
                             offset = notes[(n + i) * WIDTH + lane] if sure else 0.0
                             finding[i] = 0.5 * (box[i] + box[n + i]) + 0.5 * offset * (box[n + i] - box[i])
                     continue
-                trim(box, memory, lane, n)
+                if trim(box, memory, lane, n) < WORTH_A_LOOK:
+                    for column in range(2 * n + 2):
+                        stack[top, column] = box[column]
+                    top += 1
+                    continue
                 cut = box[side] + CUT * (box[n + side] - box[side])
                 for half in range(2):
                     for column in range(2 * n):

@@ -28,14 +28,19 @@ def holds_throughout(constraint: Lanes, n: int) -> Lanes:
 
 
 @inlined
-def trim(box: np.ndarray, memory: Lanes, lane: int, n: int) -> None:
-    """After `judge`: take the proved slices off the box, rounding so that too little goes and never too much."""
-    trims = doubles(scratch(memory, n, TRIMS))
+def trim(box: np.ndarray, memory: Lanes, lane: int, n: int) -> float:
+    """After `judge`: take the proved slices off the box, rounding so that too little goes and never too much.
+
+    Returns the share of its volume that is left.
+    """
+    trims, left = doubles(scratch(memory, n, TRIMS)), 1.0
     for i in range(n):
         low, high = box[i], box[n + i]
         radius, rounding = 0.5 * (high - low), 8 * UNIT * (abs(low) + abs(high)) + TINY
         box[i] = min(max(low, low + trims[i * WIDTH + lane] * radius - rounding), high)
         box[n + i] = max(min(high, high - trims[(n + i) * WIDTH + lane] * radius + rounding), box[i])
+        left *= (box[n + i] - box[i] + TINY) / (high - low + TINY)
+    return left
 
 
 @compiled
@@ -80,7 +85,8 @@ def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) ->
             if bits(holds | proved) == ALL:
                 continue
             proved = proved | (trimming(constraint, -1.0, n, workspace, trims) < 0.0)
-        tighten(trial, tightest, constraint, equalities[k], n)
+        if not tighten(trial, tightest, constraint, equalities[k], n):
+            continue
         tighter = trimming(trial, 1.0, n, workspace, trims)
         better = tighter < bound
         bound = where(better, tighter, bound)

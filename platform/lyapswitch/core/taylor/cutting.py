@@ -7,6 +7,7 @@ from lyapswitch.core.taylor.closing import NOTES, TIGHTEST, TRIMS, holds_through
 from lyapswitch.core.taylor.models import BLAME, TINY, magnitude, terms
 
 CUT = 0.4921875  # off centre, so that a surface such as x == 0 passes through boxes and not only between them
+WORTH_A_LOOK = 0.4  # a box that is trimmed to under this share of its volume is judged again, uncut
 FINEST = 2.0**-48  # of a side's first width
 
 
@@ -26,18 +27,19 @@ def weigh_sides(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: i
             square += n - i
     blamed = spread(0.0)
     for i in range(n):
-        gains[i] = 0.25 * gains[i] * at_least(bound, 0.0) + tightest[m + BLAME + i] + 0.05 * abs(tightest[1 + i])
+        gains[i] = 0.1 * gains[i] * at_least(bound, 0.0) + tightest[m + BLAME + i] + 0.02 * abs(tightest[1 + i])
         blamed += tightest[m + BLAME + i]
     row = 1 + n
     for i in range(n):
         for j in range(i, n):
-            gains[i] += 0.15 * abs(tightest[row])
-            gains[j] += 0.15 * abs(tightest[row])
+            gain = (0.02 if i == j else 0.08) * abs(tightest[row])
+            gains[i] += gain
+            gains[j] += gain
             row += 1
     trims = scratch(memory, n, TRIMS)
     for i in range(n):
         gains[i] *= 1.0 - 0.5 * (trims[i] + trims[n + i])
-    gains[2 * n] = 0.1 * tightest[m] + at_least(tightest[m] - 2.0 * blamed, 0.0)  # shared out by width
+    gains[2 * n] = 0.03 * tightest[m] + at_least(tightest[m] - 2.0 * blamed, 0.0)  # shared out by width
 
 
 @compiled
