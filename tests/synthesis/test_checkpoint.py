@@ -122,15 +122,21 @@ def test_a_search_whose_account_is_wrong_is_not_taken_up(tmp_path, fault):
 
 
 def test_the_digest_sees_every_part_of_a_query_and_survives_transport():
-    def query(weight=0.5, op=Op.TANH, constant=1, relation="<=", high=1.0, polar=False):
+    def query(weight=0.5, op=Op.TANH, constant=1, relation="<=", high=1.0, polar=False, axes=None):
         neuron = apply(op, affine(np.array([weight, 1.0]), [variable(0), variable(1)]))
-        return Query(neuron - constant, (Atom(neuron, relation),), np.array([[[0.0, 0.0], [1.0, high]]]), polar)
+        return Query(neuron - constant, (Atom(neuron, relation),), np.array([[[0.0, 0.0], [1.0, high]]]), polar, axes)
 
     changes = {"weight": np.nextafter(0.5, 1), "op": Op.SECH2, "constant": 1 + Fraction(1, 10**30), "relation": "=="}
-    changes |= {"high": np.nextafter(1, 2), "polar": True}
-    assert len({digest(query()), *(digest(query(**{key: value})) for key, value in changes.items())}) == 7
-    assert digest(query()) == digest(unpack(pack(query())))
-    assert list(Query.__dataclass_fields__) == ["quantity", "atoms", "boxes", "polar"]  # a new one must join both
+    changes |= {"high": np.nextafter(1, 2), "polar": True, "axes": np.eye(2)}
+    assert len({digest(query()), *(digest(query(**{key: value})) for key, value in changes.items())}) == 8
+    assert digest(query(**changes)) == digest(unpack(pack(query(**changes))))
+    assert list(Query.__dataclass_fields__) == [
+        "quantity",
+        "atoms",
+        "boxes",
+        "polar",
+        "axes",
+    ]  # a new one must join both
 
 
 def test_a_folder_that_cannot_be_written_does_not_stop_the_run(tmp_path, capsys):

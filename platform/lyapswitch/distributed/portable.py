@@ -28,13 +28,13 @@ def _flatten(query: Query) -> tuple[list[FlatNode], list[int]]:
 
 def pack(query: Query) -> bytes:
     relations = [atom.relation for atom in query.atoms]
-    return pickle.dumps((*_flatten(query), relations, query.boxes, query.polar, query.variables))
+    return pickle.dumps((*_flatten(query), relations, query.boxes, query.polar, query.axes, query.variables))
 
 
 def unpack(data: bytes) -> Query:
-    rows, roots, relations, boxes, polar, variables = pickle.loads(data)
+    rows, roots, relations, boxes, polar, axes, variables = pickle.loads(data)
     quantity, *sides = unflatten(rows, roots)
-    query = Query(quantity, tuple(map(Atom, sides, relations, strict=True)), boxes, polar)
+    query = Query(quantity, tuple(map(Atom, sides, relations, strict=True)), boxes, polar, axes)
     if query.variables != variables:  # the columns of the boxes would be misread
         raise RuntimeError("a query lost a variable on its way to an actor")
     return query
@@ -45,6 +45,7 @@ def digest(query: Query) -> str:
     rows, roots = _flatten(query)
     relations = [atom.relation for atom in query.atoms]
     content = hashlib.sha256(repr((len(rows), roots, relations, query.polar, query.boxes.tolist())).encode())
+    content.update(b"" if query.axes is None else query.axes.astype("<f8").tobytes())
     for op, args, data in rows:
         if op is Op.AFFINE:
             data = float(data[0]).hex(), np.asarray(data[1], "<f8").tobytes()

@@ -18,8 +18,8 @@ from lyapswitch.core.arithmetic.simd import (
 )
 from lyapswitch.core.taylor import models
 from lyapswitch.core.taylor.adjoints import refine
-from lyapswitch.core.taylor.closing import ALL, NOTES, holds_throughout, judge, scratch, trim
-from lyapswitch.core.taylor.cutting import CUT, WORTH_A_LOOK, side_to_cut, weigh_sides
+from lyapswitch.core.taylor.closing import ALL, NOTES, WORKSPACE, holds_throughout, judge, scratch, trim
+from lyapswitch.core.taylor.cutting import CUT, WORTH_A_LOOK, lean, side_to_cut, weigh_sides
 from lyapswitch.core.taylor.models import BLAME, ROOT, TARGET, magnitude, rows, slack, terms
 
 CELL_DEPTH = 6  # boxes with the same first splits form a cell, and each cell reports one finding
@@ -71,7 +71,7 @@ def explore(digest: int) -> Callable[..., Any]:
         """
         memory, n = vectors(buffer), len(span) + 0 * digest
         size, depth, cell = rows(n), 2 * n, 2 * n + 1
-        notes = doubles(scratch(memory, n, NOTES))
+        notes, pulls = doubles(scratch(memory, n, NOTES)), doubles(scratch(memory, n, WORKSPACE))
         batch = stack[len(stack) - WIDTH :]
         seen = 0
         while top and seen < budget and top + 2 * WIDTH < len(stack):
@@ -101,6 +101,7 @@ def explore(digest: int) -> Callable[..., Any]:
             proved, violated, bound = judge(memory, outputs, equalities, n)
             if proved != ALL:
                 weigh_sides(memory, outputs, equalities, n, bound)
+                lean(memory, outputs, equalities, n)
             for lane in range(count - 1, -1, -1):
                 box = batch[lane]
                 if proved >> lane & 1:
@@ -122,7 +123,7 @@ def explore(digest: int) -> Callable[..., Any]:
                     top += 1
                     continue
                 cut = box[side] + CUT * (box[n + side] - box[side])
-                for half in range(2):
+                for half in (1, 0) if pulls[side * WIDTH + lane] > 0.0 else (0, 1):
                     for column in range(2 * n):
                         stack[top, column] = box[column]
                     stack[top, side + n * half] = cut

@@ -3,11 +3,12 @@
 import numpy as np
 
 from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, at_least, compiled, spread, where
-from lyapswitch.core.taylor.closing import NOTES, TIGHTEST, TRIMS, holds_throughout, scratch
-from lyapswitch.core.taylor.models import BLAME, TINY, magnitude, terms
+from lyapswitch.core.taylor.closing import NOTES, TIGHTEST, TRIMS, WORKSPACE, holds_throughout, scratch
+from lyapswitch.core.taylor.models import BLAME, LINEAR, QUADRATIC, TINY, magnitude, terms
 
 CUT = 0.4921875  # off centre, so that a surface such as x == 0 passes through boxes and not only between them
 WORTH_A_LOOK = 0.4  # a box that is trimmed to under this share of its volume is judged again, uncut
+ROOM = 0.3  # of an inequality's range over the box, by which it should hold at a violation
 FINEST = 2.0**-48  # of a side's first width
 
 
@@ -40,6 +41,28 @@ def weigh_sides(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: i
     for i in range(n):
         gains[i] *= 1.0 - 0.5 * (trims[i] + trims[n + i])
     gains[2 * n] = 0.03 * tightest[m] + at_least(tightest[m] - 2.0 * blamed, 0.0)  # shared out by width
+
+
+@compiled
+def lean(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) -> None:
+    """After `judge`: row i of WORKSPACE is positive if a violation seems likelier in the upper half of side i.
+
+    That half is searched first. In a fixed order, a search would end in a corner of the violating set, where nothing
+    is sure. Here each inequality pulls by what it lacks in the middle of the trimmed box.
+    """
+    m, pulls, trims = terms(n), scratch(memory, n, WORKSPACE), scratch(memory, n, TRIMS)
+    for i in range(n):
+        pulls[i] = spread(0.0)
+    for k in range(len(outputs)):
+        if not equalities[k]:
+            model = advance(memory, outputs[k])
+            scale = (-1.0 if k else 1.0) / (model[m] + model[m + LINEAR] + model[m + QUADRATIC] + TINY)
+            middle = model[0]
+            for i in range(n):
+                middle += 0.5 * (trims[i] - trims[n + i]) * model[1 + i]
+            lack = at_least(ROOM - scale * middle, 0.0)
+            for i in range(n):
+                pulls[i] += lack * lack * scale * model[1 + i]
 
 
 @compiled
