@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -11,6 +12,9 @@ from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.equilibrium import sides_at_origin
 from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.simulation.jacobians import linearised
+
+BALANCING_STEPS = 60
+SHEARED = 4.0  # the factor by which balancing must lower the Jacobians' squares
 
 
 class Linearisation:
@@ -42,19 +46,38 @@ class Linearisation:
             and self._decay(matrix) < 1e-9
         ]
 
-    def basis(self, modes: Iterable[str] = (), flattest: float = 1e-4) -> np.ndarray:
+    def basis(self, modes: Iterable[str] = (), flattest: float = 1e-4, frame: np.ndarray | None = None) -> np.ndarray:
         """Coordinates z = basis · y in which the stable modes' Lyapunov functions are round, on average."""
-        n, scale = self.system.n, self.system.domain.scale
+        n, frame = self.system.n, np.diag(1 / self.system.domain.scale) if frame is None else frame
+        inverse = np.linalg.inv(frame)
         identity, mean = np.eye(n), 1e-9 * np.eye(n)
         solve = linalg.solve_discrete_lyapunov if self.system.discrete else linalg.solve_continuous_lyapunov
         for matrix in map(self.jacobians.__getitem__, modes or self.jacobians):
-            if self._decay(a := matrix * scale / scale[:, None]) > 1e-9:
+            if self._decay(a := frame @ matrix @ inverse) > 1e-9:
                 with warnings.catch_warnings(action="ignore"):  # of a mode that is all but neutral
                     solution = solve(a.T, identity if self.system.discrete else -identity)
                 if 0 < np.trace(solution) < np.inf:
                     mean += (solution + solution.T) / (2 * np.trace(solution))
         values, vectors = np.linalg.eigh(mean)
-        return (vectors * np.sqrt((values / values.max()).clip(flattest**2))) @ vectors.T / scale
+        return (vectors * np.sqrt((values / values.max()).clip(flattest**2))) @ vectors.T @ frame
+
+    def unsheared_basis(self, modes: Iterable[str] = ()) -> np.ndarray:
+        """As `basis`, but from coordinates that balance all the modes together, if the domain's are far from them."""
+        return self.basis(modes, frame=self._balanced)
+
+    @cached_property
+    def _balanced(self) -> np.ndarray | None:
+        """Coordinates in which the Jacobians are least in size, by gradient descent; None if they gain little."""
+        frame, matrices = np.diag(1 / self.system.domain.scale), np.array(list(self.jacobians.values()))
+        speeds, first = np.abs(np.linalg.eigvals(matrices)).max(axis=1), None
+        for _ in range(BALANCING_STEPS if len(matrices) > 1 and speeds.min() > 0 else 0):
+            a = frame @ matrices @ np.linalg.inv(frame) / speeds[:, None, None]
+            size = (a**2).sum()
+            slope, first = (a @ a.mT - a.mT @ a).sum(axis=0) / size, first or size
+            if np.abs(slope).max() < 1e-3:
+                return frame if first > SHEARED * size else None
+            frame = linalg.expm(-slope / 4) @ frame
+        return None
 
     def flow(self, mode: str, basis: np.ndarray, duration: float) -> np.ndarray:
         """The mode's Jacobian in z times the duration, with fast decay slowed so that its exponential is regular."""

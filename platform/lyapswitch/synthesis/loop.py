@@ -56,13 +56,16 @@ class Loop:
         self.solver_errors: dict[str, str] = {}
         self._proposals = (self.checkpoint and self.checkpoint.load()) or {}
         self._resumed = dict(self._proposals)
+        self._hard: dict[object, dict[int, np.ndarray]] = {}  # kept from one dwell time to the next
 
     @cached_property
     def linearisation(self) -> Linearisation:
         return Linearisation(self.session.system)
 
     def task(self, plan: Plan, goal: Goal) -> Task:
-        return Task(plan.assignment, goal.conditions, goal.boundary, self.linearisation, self.random, goal.hints)
+        like = (plan.shape, goal.stage, len(goal.conditions))
+        hard = self._hard.setdefault(like, {}) if plan.assignment.clocked else None
+        return Task(plan.assignment, goal.conditions, goal.boundary, self.linearisation, self.random, goal.hints, hard)
 
     def margin(self, plan: Plan, goal: Goal) -> float:
         """By how much the plan's functions seem able to meet the conditions, on samples; 0 if they do not."""

@@ -45,7 +45,7 @@ class Features:
         self, assignment: FunctionAssignment, degrees: Sequence[int], linearisation: Linearisation, outer: Expr | None
     ) -> None:
         self.assignment, self.degrees, self.n = assignment, tuple(degrees), assignment.system.n
-        basis = linearisation.basis()
+        basis = linearisation.unsheared_basis() if assignment.clocked else linearisation.basis()
         zoom = 1.0 if outer is None else 1 / (np.linalg.norm(basis, 2) * approximate(outer))
         self.basis, powers = zoom * basis, np.array(list(_powers(assignment, degrees)))
         self.size, self.unknowns = len(powers), len(powers) * assignment.count
@@ -57,7 +57,7 @@ class Features:
         squares = np.hstack([2 * np.eye(self.n, dtype=int), np.tile([0, CARRIED], (self.n, 1))])
         for function in range(assignment.count) if assignment.clocked else ():
             modes = [location.mode for location, index in assignment.serves.items() if index == function]
-            own, clock = zoom * linearisation.basis(modes), assignment.clocks.get(modes[0])
+            own, clock = zoom * linearisation.unsheared_basis(modes), assignment.clocks.get(modes[0])
             span = approximate(clock.span) if clock else 0.0
             flow = linearisation.flow(modes[0], own, span)
             if clock and clock.cost:  # V is an exponential of the switches in hand, times a function of the state

@@ -28,6 +28,7 @@ class Task(NamedTuple):
     linearisation: Linearisation
     random: np.random.Generator
     hints: Any = None  # whatever else the question's solver and its learners share
+    hard: dict[int, np.ndarray] | None = None  # for each condition, points that were hard in like tasks
 
 
 def ahead_and_present(condition: Condition) -> tuple[Term | None, Term | None]:

@@ -18,6 +18,7 @@ MARGIN_KEPT = 0.3  # of the best margin, while the rest is traded for a larger r
 MOST_ENTRIES = 10_000_000  # in the first samples' matrix
 LARGEST_WEIGHT = 1e3
 ROWS_A_WEIGHT = 6
+MOST_HARD = 1500  # points kept for each condition
 
 
 class PolynomialLearner(Learner):
@@ -38,9 +39,13 @@ class PolynomialLearner(Learner):
         self.count = min(
             4000, 60 * features.size + 40 * system.n, 20 + MOST_ENTRIES // (len(conditions) * features.unknowns)
         )
-        self.pool = self.features.matrix(join([examples.draw(self.count) for examples in self.examples.values()]))
+        self.hard, drawn = {} if task.hard is None else task.hard, []
+        for index, examples in enumerate(self.examples.values()):
+            points, inside = examples.sampler.settle(self.hard.setdefault(index, np.zeros((0, system.width))))
+            drawn.append(examples.rows(np.vstack([examples.sampler.draw(self.count), points[inside]])))
+        self.pool = self.features.matrix(join(drawn))
         self.walls = self.pool[:0]
-        if boundary := task.boundary():
+        if not system.is_global and (boundary := task.boundary()):
             self.walls = features.matrix(on_boundary(assignment, boundary, features.basis, self.count, random))
         self.attacks = 12 if features.size * system.n > 20 or assignment.clocked else 0
         sizes = []  # V where a trajectory starts, which the region wants small, and a little of V at other times
@@ -131,8 +136,9 @@ class PolynomialLearner(Learner):
         return self.features.functions(self.weights)
 
     def learn(self, condition: Condition, points: np.ndarray) -> None:
-        examples = self.examples[condition]
-        worst = examples.worst(
-            lambda rows: self.features.matrix(rows) @ self.weights, points, 24, 2 + 2 * self.features.n
+        examples, index = self.examples[condition], list(self.examples).index(condition)
+        worst, _ = examples.sampler.climb(
+            lambda trial: self.features.matrix(examples.rows(trial)) @ self.weights, points, 24, 2 + 2 * self.features.n
         )
-        self.pool = np.vstack([self.pool, self.features.matrix(join([worst, examples.rows(points[:128])]))])
+        self.hard[index] = np.vstack([self.hard[index], worst])[-MOST_HARD:]
+        self.pool = np.vstack([self.pool, self.features.matrix(examples.rows(np.vstack([worst, points[:128]])))])

@@ -230,6 +230,8 @@ class SemidefiniteLearner(Learner):
         if not (self.hopeful and self.feasible()):
             return None
         safe, self.hopeful = self.solution, False
+        if self.features.assignment.system.is_global:  # every region is the whole space
+            return self.attempt()
         with suppress(SolverError):  # a larger region is not worth losing the functions that have a margin
             if self._withstands(self.margin * MARGIN_KEPT, ROUNDS // 2):
                 return self.attempt()
