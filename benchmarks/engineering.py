@@ -1,4 +1,4 @@
-"""Engineers' models against their targets, then the textbook models: python -m benchmarks.engineering [NAME...]"""
+"""Engineers' models against their targets: python -m benchmarks.engineering [NAME or FOLDER...]"""
 
 import sys
 import time
@@ -44,6 +44,7 @@ TARGETS: dict[str, Target] = {
     "cartpole": converges(0.33),
     "quadrotor": converges(0.015),
 }
+NOT_CONVERGENT = ("brusselator", "exothermic", "slow_sampler", "stepper", "stick_slip")
 
 
 def answer(result: ls.Result) -> str:
@@ -58,14 +59,18 @@ def answer(result: ls.Result) -> str:
 def main() -> None:
     ls.certify(ls.load("pendulum"), workers=0)  # loads the libraries
     print("| Model | States | Answer | Wall s | CPU s | Target | Met |\n|---|---|---|---|---|---|---|")
-    files = [EXAMPLES / f"engineering/{name}.yaml" for name in TARGETS] + sorted((EXAMPLES / "textbook").iterdir())
-    for file in (file for file in files if file.stem in sys.argv[1:] or len(sys.argv) == 1):
+    files = [EXAMPLES / f"engineering/{name}.yaml" for name in TARGETS]
+    files += [file for folder in ("textbook", "applications") for file in sorted((EXAMPLES / folder).iterdir())]
+    for file in (file for file in files if {file.stem, file.parent.name} & {*sys.argv[1:]} or len(sys.argv) == 1):
         problem, wall, cpu = ls.load(file), time.perf_counter(), time.process_time()
         result = ls.certify(problem, workers=0)
         wall, cpu, states = time.perf_counter() - wall, time.process_time() - cpu, len(problem.source["states"])
         words, holds = TARGETS.get(file.stem, ("a certificate", lambda proof: True))
         seconds = 10 if states <= 3 else 60
-        met = "yes" if result.certificate and holds(result.certificate) and cpu <= seconds else "no"
+        right = result.certificate and holds(result.certificate)
+        if file.stem in NOT_CONVERGENT:
+            words, right = "refuted", result.verdict == "refuted"
+        met = "yes" if right and cpu <= seconds else "no"
         figures = f"{states} | {answer(result)} | {wall:.1f} | {cpu:.1f}"
         print(f"| `{file.stem}` | {figures} | {words} in {seconds} s | {met} |", flush=True)
 

@@ -30,6 +30,7 @@ DISTANT: tuple[Search, ...] = (fixed_points, closed_orbits.single, closed_orbits
 
 class Depth(Enum):
     LINEARISATIONS = auto()
+    NO_ORBITS = auto()
     THOROUGH = auto()
     EXHAUSTIVE = auto()
 
@@ -57,7 +58,8 @@ def find_witness(
         rates = single_modes.rates(linearised(problem.question.system, settings), problem.system.discrete).max(axis=1)
         worst = np.argsort(-rates).tolist()
         if depth is not Depth.LINEARISATIONS:
-            searches = LOCAL if fixed(worst[0])[1].question.regional else LOCAL + DISTANT
+            distant = DISTANT[:1] if depth is Depth.NO_ORBITS else DISTANT
+            searches = LOCAL if fixed(worst[0])[1].question.regional else LOCAL + distant
             searches = searches if problem.system.n <= MANY_STATES else (single_modes.linearisations, products.cycles)
             rows = list(dict.fromkeys([worst[0], *range(len(settings))]))[: 9 if exhaustive else 3]
         else:

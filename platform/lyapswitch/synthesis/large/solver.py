@@ -33,7 +33,7 @@ from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import weaker_question
-from lyapswitch.synthesis.stability.solver import StabilitySolver
+from lyapswitch.synthesis.stability.solver import REGION_ALONE, StabilitySolver
 
 FEWEST = 4  # states for which structure is tried
 FEW = 8  # states up to which boxes come first
@@ -133,7 +133,7 @@ class LargeSolver(StabilitySolver):
     def _caveat(self) -> str:
         if self.question.regional or self._linear or self.system.is_global or self.certificate is not self._structured:
             return ""
-        return "The conditions are proved in the region alone, as with `goal: region`."
+        return REGION_ALONE
 
     @contextmanager
     def _limited(self, seconds: float) -> Iterator[None]:

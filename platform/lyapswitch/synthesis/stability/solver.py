@@ -37,6 +37,7 @@ from lyapswitch.synthesis.stability.shortfall import falls_short
 
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
 WHOLE_DOMAIN_SECONDS = (3.0, 20.0)  # for few states and for more, after which a region will do if no `goal` is stated
+REGION_ALONE = "The conditions are proved in the region alone, as with `goal: region`."
 BOUND_ATTEMPTS = 2  # candidates tried for an ultimate bound after a witness against convergence is found
 
 
@@ -53,7 +54,7 @@ class StabilitySolver(Solver):
         self._may_bound = self.system.dwell is not None and options.candidate != "neural" and options.learner != "adam"
         automatic = (options.candidate, options.learner) == ("auto", "fast") and self.system.dwell is not None
         self._may_grow = self._may_fall_back = automatic and question.may_grow
-        self._caveat_of_goal, self._begun = "", time.thread_time()
+        self._sought_region, self._begun = False, time.thread_time()
         self._bound_attempts = 0 if self._rests else BOUND_ATTEMPTS
 
     @classmethod
@@ -96,7 +97,8 @@ class StabilitySolver(Solver):
                 self._enlarge(dwell)
             if not self.witness and self._may_bound:
                 synthesis.narrow()
-            notes = [self._caveat_of_goal, synthesis.shortfall if best.bound else "", idle_guards(session)]
+            alone = REGION_ALONE if self._sought_region and best.question.regional else ""
+            notes = [alone, synthesis.shortfall if best.bound else "", idle_guards(session)]
             return " ".join(filter(None, notes))
         if self.certificate:  # another kind of proof has answered
             return ""
@@ -154,7 +156,7 @@ class StabilitySolver(Solver):
         if self.witness and (self._rests or self.witness.kind in UNSTABLE or not self.witness.claim.point):
             return False
         self._turn_to(replace(self.question, regional=True))
-        self._caveat_of_goal = "The conditions are proved in the region alone, as with `goal: region`."
+        self._sought_region = True
         if not self.witness:
             self._learn(dwell)
         elif synthesis.bounded(dwell) and synthesis.best:
@@ -162,7 +164,6 @@ class StabilitySolver(Solver):
             synthesis.best = synthesis.best if (low <= 0).all() and (high >= 0).all() else None
         if not synthesis.best:
             self._turn_to(self.question)
-            self._caveat_of_goal = ""
         return synthesis.best is not None
 
     def _turn_to(self, question: Stability) -> None:
@@ -192,7 +193,9 @@ class StabilitySolver(Solver):
         """Try to certify with the plan. Says whether there is no need to try another."""
         costly = plan.shape != (2,) or time.monotonic() > self.session.start + PATIENCE
         converges = self.synthesis.best is not None and not self.synthesis.best.bound
-        if self.session.rounds and costly and not converges and self._refuted(Depth.THOROUGH):
+        first = plan.learner.neural and self.system.n <= 2 and not self._searched - {Depth.LINEARISATIONS}
+        depth = Depth.NO_ORBITS if first else Depth.THOROUGH  # a small network is quicker than a search for orbits
+        if self.session.rounds and costly and not converges and self._refuted(depth):
             if not self._bound_attempts:
                 return True
             self._bound_attempts -= 1  # if f(x*) ≠ 0, prefer an ultimate bound to a refutation
@@ -223,11 +226,12 @@ class StabilitySolver(Solver):
         if (last := synthesis.loop.last_attempt) and not synthesis.shortfall:
             obligations = last.obligations(decay(last.assignment, number(synthesis.largest_hole)))
             session.prove("the conditions", last, obligations, 100_000)
+        tried = replace(self.question, regional=True) if self._sought_region else self.question
         sentences = [
             "No candidate met every condition, and no witness of instability was found.",
             *synthesis.loop.solver_errors.values(),
             "" if session.resisted else synthesis.shortfall,
-            explain(self.question, session, session.resisted),
+            explain(tried, session, session.resisted),
             "" if self.options.candidate == "auto" else "Or try the candidate `auto`.",
         ]
         return " ".join(filter(None, sentences))
