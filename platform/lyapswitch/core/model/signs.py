@@ -52,7 +52,8 @@ class SignReader:
 
 def refuse_poles(system: System) -> None:
     """Raise InputError for a divisor that is zero for some values ±1 of its signs, since each is put in."""
-    for need in (need for part in (*system.modes.values(), *system.switches) for need in part.requirements):
+    owned = [mode.requirements for mode in system.modes.values()] + [switch.requirements for switch in system.switches]
+    for need in itertools.chain(*owned):
         signs = [system.names[name].data for name in system.signs_in((need.expr,))] if need.kind == "nonzero" else []
         for sides in itertools.product((ONE, -ONE), repeat=len(signs)) if signs else ():
             if substitute([need.expr], dict(zip(signs, sides, strict=True)))[0] is ZERO:
