@@ -251,7 +251,7 @@ OTHERS = {
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_kinds_of_system(name, tmp_path):
     problem = OTHERS[name]
-    result = certify(problem)
+    result = certify(problem.replace(goal=problem.source.get("goal", "domain")))
     if problem.question.system.n == 1:  # it converges too slowly for a simulation to show
         assert result.certificate.bound == 0
     else:

@@ -12,6 +12,7 @@ from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.simulation.trajectory import End
 from lyapswitch.synthesis.linearisation import Linearisation
+from lyapswitch.synthesis.schedule import scale_free
 
 SAMPLES, RUNS = 400, 16
 SMALL = 0.6  # of the domain
@@ -24,12 +25,14 @@ TIME_CONSTANTS = 8
 def falls_short(certificate: StabilityCertificate, linearisation: Linearisation) -> bool:
     """Whether the region is small, and half as much again of the domain seems to converge.
 
-    Only a region of convergence with plain conditions and no timer counts, since growth serves no other.
+    Only a region of convergence with plain conditions and no timer counts, since growth serves no other. Nor does one
+    of a system that is linear on cones, which networks fit slowly.
     """
     system, assignment = certificate.system, certificate.family.assignment
     if certificate.bound or certificate.question.regional or system.n > MOST_STATES or system.projection:
         return False
-    if assignment.relaxed or system.timed or system.dwell is not ZERO:
+    conic = any(mode.where != ALWAYS for mode in system.modes.values()) and scale_free(system)
+    if conic or assignment.relaxed or system.timed or system.dwell is not ZERO:
         return False
     starts = system.domain.sample(SAMPLES, np.random.default_rng(0)) + system.centre
     outside = starts[~np.any([certificate.contains(mode, starts) for mode in system.modes], axis=0)]
