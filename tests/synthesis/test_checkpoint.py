@@ -130,13 +130,8 @@ def test_the_digest_sees_every_part_of_a_query_and_survives_transport():
     changes |= {"high": np.nextafter(1, 2), "polar": True, "axes": np.eye(2)}
     assert len({digest(query()), *(digest(query(**{key: value})) for key, value in changes.items())}) == 8
     assert digest(query(**changes)) == digest(unpack(pack(query(**changes))))
-    assert list(Query.__dataclass_fields__) == [
-        "quantity",
-        "atoms",
-        "boxes",
-        "polar",
-        "axes",
-    ]  # a new one must join both
+    # A new field must join both.
+    assert list(Query.__dataclass_fields__) == ["quantity", "atoms", "boxes", "polar", "axes"]
 
 
 def test_a_folder_that_cannot_be_written_does_not_stop_the_run(tmp_path, capsys):

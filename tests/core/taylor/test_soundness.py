@@ -12,10 +12,11 @@ import lyapswitch as ls
 from lyapswitch.core.arithmetic.simd import ALIGNMENT, WIDTH, advance, bits, vectors
 from lyapswitch.core.documents import wrap
 from lyapswitch.core.expressions.formulas import Atom
-from lyapswitch.core.expressions.graph import ONE, ZERO, Op, apply, number, substitute, total
+from lyapswitch.core.expressions.graph import ONE, ZERO, Op, affine, apply, number, substitute, total, variable
 from lyapswitch.core.expressions.parser import Parser
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.coverage import Query, Search
 from lyapswitch.core.proof.prover import Prover, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.taylor.bounds import highest, negative, tighten, trimming
@@ -207,6 +208,17 @@ def test_a_proof_is_not_reused_for_another_set():
     for place in (ClosedSet(outer=parse("0.6")), ClosedSet(face=(0, 1)), ClosedSet(), ClosedSet(inner=parse("0.4"))):
         for _ in range(2):
             assert shared.failures([Obligation("test", "", quantity, small), Obligation("test", "", quantity, place)])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_violating_set_with_sharp_corners_gives_a_sure_point(seed):
+    rng, y = np.random.default_rng(seed), list(map(variable, range(6)))
+    normals, centre = rng.standard_normal((14, 6)), rng.uniform(-0.5, 0.5, 6)
+    quantity, *walls = (affine(normal, y, -0.1 - normal @ centre) for normal in normals)
+    search = Search(Query(-quantity, tuple(map(Atom, walls)), np.array([[[-1.0] * 6, [1.0] * 6]])))
+    LocalSearcher().advance(search, 100_000)
+    points = np.array([values for values, sure in search.findings if sure])
+    assert len(points) and ((points - centre) @ normals.T <= 0.1).all()
 
 
 def test_reported_points_violate():
