@@ -329,7 +329,7 @@ def test_bad_input_names_its_cause(keys, message):
         ("s^2 + v^2 <= 1 or s^2 + v^2 <= -1", False),
         ("abs(s) <= 0.1", False),
         ("v >= s^2", False),
-        ("v == s", False),
+        ("v == s^3/7", False),
         ("cos(s) >= 0.9 and abs(v) <= 0.1", False),
     ],
 )
@@ -337,6 +337,12 @@ def test_an_initial_set_is_refused_only_if_its_own_bounds_pass_the_domain(domain
     problem = ls.Problem(**PENDULUM | {"domain": domain, "initial": initial, "unsafe": "s <= 3"})
     with pytest.raises(ls.InputError, match="reaches outside the domain") if refused else contextlib.nullcontext():
         assert ls.certify(problem, workers=0).verdict == "refuted"
+
+
+def test_a_witness_may_start_on_a_curve(tmp_path):
+    result = answer(SPRING | {"initial": "3*x == v^2 + 1/7 and 0.9 <= v <= 1", "unsafe": "x >= 0.9"})
+    x, v = map(Fraction, reopened(result, tmp_path).course.point)
+    assert 3 * x == v**2 + Fraction(1, 7)
 
 
 def test_the_commands_and_the_tables(tmp_path, capsys):

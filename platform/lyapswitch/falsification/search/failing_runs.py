@@ -3,11 +3,15 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
 
+from lyapswitch.core.expressions.formulas import Conjunction
+from lyapswitch.core.expressions.graph import Expr, substitute
 from lyapswitch.core.model.sets import satisfied
+from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.falsification.confirm.boundaries import exactly
@@ -83,17 +87,18 @@ class Evolution:
                 yield motion
 
     def exact_starts(self, mode: str, y: np.ndarray) -> Iterator[tuple[tuple[str, ...], np.ndarray]]:
-        """Decimals near y that are surely initial, the shortest first, each also as a state."""
+        """Numbers near y that are surely initial, the shortest first, each also as a state."""
         system, allowed, seen = self.system, starts(self.question, mode), set()
         order = np.floor(np.log10(system.domain.scale)).astype(int).tolist()
         nudged = [y + share * (self._seed(mode) - y) for share in (1e-5, 1e-5, 1e-3, 1e-3, 1e-3, 3e-2)]
         for digits, point in [(3, y), (6, y), *((9, point) for point in nudged)]:
-            texts = tuple(
+            rounded = tuple(
                 repr(round(x, digits - k) + 0.0) for x, k in zip((point + system.centre).tolist(), order, strict=True)
             )
-            if texts not in seen and exactly(allowed, Course("", mode, texts, ()).start(system)):
-                seen.add(texts)
-                yield texts, np.array(texts, float) - system.centre
+            for texts in [rounded, *(_solved(system, case, rounded) for case in allowed)]:
+                if texts not in seen and exactly(allowed, Course("", mode, texts, ()).start(system)):
+                    seen.add(texts)
+                    yield texts, np.array(list(map(Fraction, texts)), float) - system.centre
 
     def courses(self, motion: Motion, events: int) -> Iterator[Course]:
         """The motion again, from exact starts and more precisely, up to its first failure."""
@@ -105,6 +110,27 @@ class Evolution:
             for row, margin, name in sorted(found):
                 stretches = _stretches(self.explorer, again, name, row, margin > -TOUCH)
                 yield Course(KINDS[name], motion.script.mode, point, stretches)
+
+
+def _solved(system: System, case: Conjunction, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """The point, with each equality of the case solved exactly for a state in which it is linear, if any."""
+    point, fixed = list(texts), 0
+
+    def gap(expr: Expr, state: int, text: str) -> Fraction | None:
+        y = Course("", "", (*point[:state], text, *point[state + 1 :]), ()).start(system)
+        return substitute([expr], dict(enumerate(y)))[0].rational
+
+    for expr in sorted((expr for expr, relation in case if relation == "=="), key=lambda expr: expr.free.bit_count()):
+        for state in (k for k in range(system.n) if (expr.free & ~fixed) >> k & 1):
+            with suppress(ZeroDivisionError):
+                at_one, at_two = gap(expr, state, "1"), gap(expr, state, "2")
+                if at_one is None or at_two is None:
+                    continue
+                if gap(expr, state, root := str(1 + at_one / (at_one - at_two))) == 0:
+                    point[state] = point[state] if Fraction(point[state]) == Fraction(root) else root
+                    break
+        fixed |= expr.free
+    return tuple(point)
 
 
 def held_values(explorer: Explorer, values: Sequence[float], y: np.ndarray) -> tuple[str, ...]:
