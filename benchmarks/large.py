@@ -1,11 +1,17 @@
-"""Systems of many states against their targets: `python benchmarks/large.py [WORD]` for rows with that word."""
+"""Systems of many states against their targets: `python benchmarks/large.py [WORD]` for rows with that word.
+
+`python benchmarks/large.py --actors` times networks on one actor and on two, which needs two idle cores.
+"""
 
 import functools
+import itertools
 import resource
 import sys
 import time
 
 import numpy as np
+from loopback import loopback_only
+from networks import building, grid, linear, pipe, platoon, rod
 
 import lyapswitch as ls
 from lyapswitch.core.questions.problem import EXAMPLES
@@ -13,11 +19,6 @@ from lyapswitch.core.questions.problem import EXAMPLES
 
 def example(name):
     return ls.load(EXAMPLES / "large" / f"{name}.yaml")
-
-
-def linear(matrices, **keys):
-    states, modes = [f"x{i}" for i in range(len(matrices[0]))], {f"m{k}": {"A": A} for k, A in enumerate(matrices)}
-    return ls.Problem(states=states, domain={"ball": 1}, modes=modes, switching="arbitrary", **keys)
 
 
 def dense_modes(n, count):
@@ -89,6 +90,12 @@ ROWS = [
         (f"{2 * k} states of oscillators", functools.partial(oscillators, k), 600, least_slice, 0)
         for k in (10, 25, 50, 100)
     ),
+    ("untuned: a grid of ten machines", functools.partial(grid, 10), 60, share, 0),
+    ("untuned: a grid of twenty machines", functools.partial(grid, 20), 60, share, 0),
+    ("untuned: a platoon of four", functools.partial(platoon, 4), 60, share, 0),
+    ("untuned: a building of 25 rooms", functools.partial(building, 25), 60, share, 0),
+    ("untuned: a rod of 200 cells", functools.partial(rod, 200), 60, share, 0),
+    ("untuned: two modes of 1,000 states", functools.partial(pipe, 1000), 60, None, 0),
 ]
 
 
@@ -115,5 +122,19 @@ def main(word=""):
         print("| " + " | ".join(cells) + " |", flush=True)
 
 
+def actors():
+    ls.certify(ls.load("pendulum"), workers=0)
+    print("| States | Actors | Verdict | Wall s | Of which verifying |\n|---|---|---|---|---|")
+    for count, workers in itertools.product((10, 100), (0, 1, 2)):
+        wall = time.perf_counter()
+        result = ls.certify(oscillators(count), workers=workers)
+        wall, verifying = time.perf_counter() - wall, sum(each.verify_seconds for each in result.rounds)
+        print(f"| {2 * count} | {workers} | {result.verdict} | {wall:.1f} | {verifying:.1f} |", flush=True)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    if sys.argv[1:] == ["--actors"]:
+        with loopback_only():
+            actors()
+    else:
+        main(*sys.argv[1:2])

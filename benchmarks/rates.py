@@ -4,6 +4,7 @@ import argparse
 import time
 
 import numpy as np
+from networks import building, masses, platoon, rod
 
 import lyapswitch as ls
 from lyapswitch.core.questions.problem import EXAMPLES
@@ -14,6 +15,12 @@ TARGETS = {  # the widest gap, and the most seconds
     "long_product": (1e-6, 3),
     "finiteness": (1.5e-4, 30),
     "guglielmi_protasov": (1.39e-3, 30),
+}
+LARGE = {
+    "15 masses, with a dwell time": lambda: masses(15, 3),
+    "a platoon of four": lambda: platoon(4),
+    "a building of ten rooms": lambda: building(10),
+    "a rod of 50 cells": lambda: rod(50),
 }
 SIZES, FAMILIES = (2, 4, 6, 8, 10), 5
 
@@ -39,6 +46,9 @@ def main() -> None:
         met = "yes" if high - low <= gap and cpu <= seconds else "no"
         figures = f"{low:.10f} | {high:.10f} | {high - low:.1e} | {wall:.2f} | {cpu:.2f}"
         print(f"| `{name}` | {figures} | {gap:g} in {seconds} s | {met} |", flush=True)
+    for name, make in LARGE.items():
+        low, high, wall, cpu = timed(make(), timeout, 1e-3)
+        print(f"| {name} | {low:.5f} | {high:.5f} | {high - low:.1e} | {wall:.2f} | {cpu:.2f} | | |", flush=True)
     print("\n| States | Gaps under 1e-6 | Widest gap | Median CPU s | Most CPU s |\n|---|---|---|---|---|")
     for n in SIZES:
         runs = []

@@ -265,3 +265,9 @@ def test_a_first_stay_of_no_steps_may_end_in_a_reset(least, safe):
     switching = [{"from": "a", "to": "b", "reset": {x: f"10*{x}" for x in NAMES}}]
     certificate = certify(linear(time="discrete", modes=modes, switching=switching)).certificate
     assert certificate.contains("a", np.outer([0.05, 0.2], np.eye(N)[0])).tolist() == [True, safe]
+
+
+def test_a_diffusion_fills_its_box():
+    """Its neighbours use up 99% of each cell's own rate of decay."""
+    rows = [f"50*(x{i - 1 + N * (not i)} - 2*x{i} + x{(i + 1) % N}) - x{i} - x{i}^3" for i in range(N)]
+    assert certify(ring("-me").replace(modes={"m": {"dynamics": rows}})).certificate.share > 0.9

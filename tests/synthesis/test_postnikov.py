@@ -19,6 +19,7 @@ from lyapswitch.core.expressions.graph import number, substitute
 from lyapswitch.core.questions.large.postnikov import joint_form
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.reporting.measure import measure_star
 from lyapswitch.synthesis.large.bilinear import symmetric
 from lyapswitch.synthesis.large.matrices import MatrixSearch
 from lyapswitch.synthesis.large.postnikov import PostnikovSearch
@@ -135,3 +136,10 @@ def test_five_machines(tmp_path):
     run = solve_ivp(lambda _, flat: field(flat.reshape(-1, 10)).ravel(), (0, 1), y[:200].ravel(), max_step=0.005)
     values = certificate.value("post", run.y.T.reshape(-1, 10) + system.centre).reshape(-1, 200)
     assert (np.diff(values, axis=0) < 0).all()
+
+
+def test_the_volume_of_a_skewed_cube_in_many_states():
+    frame = np.eye(24) + np.random.default_rng(0).normal(size=(24, 24)) / 20
+    found = measure_star(lambda y: np.square(y @ frame).max(axis=1), np.eye(24))
+    assert found.log_volume == pytest.approx(24 * np.log(2) - np.linalg.slogdet(frame)[1], abs=0.3)
+    assert np.abs(found.points @ frame).max() <= 1

@@ -21,7 +21,7 @@ from lyapswitch.core.errors import InputError
 
 MAX_BYTES = 50_000_000
 MAX_VALUES = 200_000
-MAX_ENTRIES = 2_000_000  # in long rows of single values, as in a matrix; they are counted apart
+MAX_ENTRIES = 2_100_000  # in long rows of single values, as in a matrix; they are counted apart
 LONG_ROW = 32
 MAX_NESTING = 20
 MAX_NAME = 255

@@ -17,7 +17,7 @@ from lyapswitch.core.questions.large.finite_steps import FiniteStepProof
 from lyapswitch.core.questions.large.postnikov import PostnikovProof, wall_rows
 from lyapswitch.core.questions.large.structured import StructuredProof
 from lyapswitch.core.taylor.tape import Tape, bounds
-from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of, measure
+from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of, measure_star
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.stability import destination
 
@@ -179,18 +179,16 @@ class Intersection(StructuredRegion, PostnikovProof):
     def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
         return self._heights(y)
 
-    def _over(self, y: np.ndarray) -> np.ndarray:
-        return self._heights(y) - self.level
-
     @cached_property
     def _measured(self) -> Measure:
-        return measure(self._over, self.system.domain, self._uniform)
+        spread = np.linalg.inv(self.floor(self.supports.mean(axis=0)).middle / self.level)
+        return measure_star(lambda y: self._heights(y) / self.level, spread)
 
     def _log_volume(self, *modes: str) -> float:
         return self._measured.log_volume
 
     def _reaches(self) -> np.ndarray:
-        return extent(self._over, self._measured.points)
+        return extent(lambda y: self._heights(y) - self.level, self._measured.points)
 
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
         return self._measured.points

@@ -19,6 +19,8 @@ from lyapswitch.core.rates.graph import Graph
 from lyapswitch.core.rates.matrices import identity
 from lyapswitch.falsification.confirm.worst_cycle import Phase
 from lyapswitch.falsification.rate_witness import CycleWitness
+from lyapswitch.synthesis.rates import ellipsoids
+from lyapswitch.synthesis.rates.polytopes import Map
 
 SPIRALS = [[[-0.1, -1], [2, -0.1]], [[-0.1, -2], [1, -0.1]]]
 SHEAR = np.array([[1, 2, 0], [0, 1, 1], [1, 0, -1]])
@@ -268,3 +270,39 @@ def test_an_equilibrium_on_a_side_of_the_box_is_refused():
     )
     with pytest.raises(ls.InputError, match="strictly inside"):
         ls.growth_rate(saddle)
+
+
+def ring(row, n=12, **keys):
+    rows = {f"x{i}": row.replace("me", f"x{i}").replace("next", f"x{(i + 1) % n}") for i in range(n)}
+    domain = {"box": {x: [-1, 1] for x in rows}}
+    return ls.Problem(states=list(rows), domain=domain, modes={"m": {"dynamics": rows}}, **keys)
+
+
+@pytest.mark.parametrize(
+    ("row", "time", "exact"),
+    [("-me + 0.5*next + 0.2*me^3", "continuous", -0.5), ("0.3*me + 0.4*sin(next)", "discrete", 0.7)],
+)
+def test_many_nonlinear_states_decay_by_matrix_inequalities(row, time, exact, tmp_path):
+    problem, discrete = ring(row, time=time), time == "discrete"
+    rate = ls.growth_rate(problem, workers=0, timeout=60)
+    assert rate.lower <= exact <= rate.upper < discrete and "settles" in rate.summary() and rate.to_dict()["share"] > 0
+    rate.certificate.save(tmp_path / "certificate.json")
+    certificate = ls.Certificate.load(tmp_path)
+    assert certificate.check(workers=0).verdict == "certified"
+    for ray in (np.ones(12), np.eye(12)[0]):
+        start = 0.999 * ray * np.sqrt(certificate.level / certificate.value("m", ray))
+        assert certificate.contains("m", [start, 1.01 * start]).tolist() == [True, False]
+        run = ls.simulate(problem, start, duration=10)
+        envelope = rate.upper**run.times if discrete else np.exp(rate.upper * run.times)
+        assert (np.linalg.norm(run.states, axis=1) <= rate.overshoot * envelope * np.linalg.norm(start)).all()
+    for wrong in ({"rate": exact - 1e-3}, {"overshoot": 0.999}):
+        assert dataclasses.replace(certificate, **wrong).check(workers=0).verdict != "certified"
+
+
+def test_ellipsoids_of_many_states_find_a_hidden_norm():
+    """Both modes are rotations in one skewed basis, so the radius is 1."""
+    basis, *others = np.random.default_rng(0).standard_normal((3, 16, 16))
+    matrices = [basis @ np.linalg.qr(other)[0] @ np.linalg.inv(basis) for other in others]
+    fitted = [ellipsoids.fit([Map(0, 0, M / rate, 0.0, 0.0) for M in matrices], 1, 16) for rate in (1.001, 0.999)]
+    factor = fitted[0].factors[0]
+    assert max(np.linalg.norm(factor @ M @ np.linalg.inv(factor), 2) for M in matrices) < 1.001 and fitted[1] is None

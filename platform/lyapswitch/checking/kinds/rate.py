@@ -1,6 +1,7 @@
 """A certificate of an upper bound on the growth rate, as users hold it."""
 
 import math
+import pkgutil
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -84,18 +85,52 @@ class NormCertificate(RateCertificate, NormProof):
         raise InputError("this certificate is a norm, given by its unit ball in `norms`, and has no formula")
 
 
-class LyapunovCertificate(RateCertificate, LyapunovProof):
-    """For any system. It also bounds the `overshoot`."""
+class OvershootCertificate(RateCertificate):
+    """It also bounds the `overshoot`."""
+
+    overshoot: float
+
+    @property
+    @abstractmethod
+    def _confined(self) -> bool:
+        """Whether motions from the region are proved to stay in the domain."""
 
     def claim(self) -> str:
         bound = f"|x − x*| ≤ {upward(self.overshoot)} · {self._envelope()} · |x(0) − x*|"
-        if self.level is not None:
+        if self._confined:
             return f"Every trajectory that starts in the region stays in the domain, and has {bound}."
         if self.question.scales:
             return f"Every trajectory has {bound}."
         if self.system.is_global:
             return f"Every trajectory has {bound} while |x − x*| ≤ {downward(bounds(self.system.domain.inradius)[0])}."
         return f"Every trajectory has {bound} until it leaves the domain."
+
+    def columns(self) -> dict[str, Any]:
+        return super().columns() | {"overshoot": self.overshoot}
+
+    def settling_time(self, fraction: float = 0.02) -> float:
+        """A time, or a number of steps, from which |x − x*| is at most that fraction of what it was at the start.
+
+        It holds for every motion from the region. It is infinite if decay is not proved.
+
+        Raises:
+            InputError: unless the fraction is between 0 and 1.
+        """
+        if not 0 < fraction < 1:
+            raise InputError(f"the fraction must be between 0 and 1, not {fraction!r}")
+        exponent = math.log(self.rate) if self.system.discrete else self.rate
+        if exponent >= 0 or not (self._confined or self.question.scales):
+            return math.inf
+        time = (math.log(self.overshoot) - math.log(fraction)) / -exponent * (1 + 1e-12)
+        return math.ceil(time) if self.system.discrete else time
+
+
+class LyapunovCertificate(OvershootCertificate, LyapunovProof):
+    """For any system of few states."""
+
+    @property
+    def _confined(self) -> bool:
+        return self.level is not None
 
     @property
     def unbounded(self) -> bool:
@@ -105,9 +140,6 @@ class LyapunovCertificate(RateCertificate, LyapunovProof):
         if self.level is None:
             return [self.claim(), *self.assumptions(), f"Lyapunov functions: {self.candidate}."]
         return super().describe()
-
-    def columns(self) -> dict[str, Any]:
-        return super().columns() | {"overshoot": self.overshoot}
 
     def _under_level(self, value: Expr, y: np.ndarray) -> np.ndarray:
         if self.level is None:
@@ -121,23 +153,9 @@ class LyapunovCertificate(RateCertificate, LyapunovProof):
         excess = super()._excess(modes)
         return lambda y: np.where(np.linalg.norm(y, axis=1) < (self.radius or math.inf), excess(y), np.inf)
 
-    def settling_time(self, fraction: float = 0.02) -> float:
-        """A time, or a number of steps, from which |x − x*| is at most that fraction of what it was at the start.
-
-        It holds for every motion from the region. It is infinite if decay is not proved.
-
-        Raises:
-            InputError: unless the fraction is between 0 and 1.
-        """
-        if not 0 < fraction < 1:
-            raise InputError(f"the fraction must be between 0 and 1, not {fraction!r}")
-        exponent = math.log(self.rate) if self.system.discrete else self.rate
-        if exponent >= 0 or (self.level is None and not self.question.scales):
-            return math.inf
-        time = (math.log(self.overshoot) - math.log(fraction)) / -exponent * (1 + 1e-12)
-        return math.ceil(time) if self.system.discrete else time
-
 
 def decode(question: GrowthRate, data: dict[str, Any]) -> RateCertificate:
     """The certificate from the values of its file. Raises InputError if they are malformed; it proves nothing."""
+    if "stability" in data:
+        return pkgutil.resolve_name("lyapswitch.checking.kinds.decay:DecayCertificate").decode(question, data)
     return NormCertificate.decode(question, data) if "norms" in data else LyapunovCertificate.decode(question, data)

@@ -23,6 +23,7 @@ REACHES = (1.0, 0.7, 0.5, 0.35, 0.25, 0.17, 0.12, 0.08, 0.05, 0.03, 0.01, 3e-3, 
 PADDINGS = (1.02, 1.2, 2.0)  # by which sampled sectors are widened, until the verifier proves them
 BUDGET = 300_000  # boxes for one sector
 QUICK_FAILURE = 40  # states, up to which reaches are tried from the widest down
+RATE_SHARES = (0.95, 0.8, 0.5, 0.2, 0.02)  # of the linearisation's rate; nonlinear terms need at least half of it
 DWELL_PRECISION = 0.01
 CLEAR_MARGIN = 1e-5
 
@@ -43,7 +44,7 @@ class MatrixSearch:
 
     def proofs(self) -> Iterator[MatrixProof]:
         """Ever larger regions, each with its sectors and its matrix inequalities proved."""
-        if any(not np.isfinite(sectors.spreads).all() for sectors in self._near.values()):
+        if not self._defined:
             return
         ranged = any(self.system.stay(name).most for name in self.lures)
         for first in self._plans():
@@ -59,15 +60,32 @@ class MatrixSearch:
                     return
             self.session.record("matrix inequalities", f"{first.count} × quadratic", "no candidate")
 
+    def decaying(self) -> Iterator[MatrixProof]:
+        """As `proofs`, for one function that falls at a share of the slowest linearisation's rate."""
+        plan = Quadratics(self.system, dict.fromkeys(self.system.modes, 0), self.system.dwell or ZERO, self._near)
+        if not self._defined or not (slowest := self._exponent(plan)) > 0:
+            return
+        for share in RATE_SHARES[0 if self.linear else 2 :]:
+            self.session.say("solving matrix inequalities")
+            proof, slowed = None, replace(plan, rate=share * slowest)
+            for proof in self._grown(slowed, solution) if (solution := slowed.solve()) else ():
+                yield proof
+            if proof:
+                return
+
+    @property
+    def _defined(self) -> bool:
+        return all(np.isfinite(sectors.spreads).all() for sectors in self._near.values())
+
     def _plans(self) -> Iterator[Quadratics]:
         """One function for all modes, and then one each, at the problem's dwell time or the least that seems to do."""
         system, wait = self.system, self.system.dwell or ZERO
         each = Quadratics(system, {name: k for k, name in enumerate(system.modes)}, wait, self._near)
         yield replace(each, serves=dict.fromkeys(system.modes, 0))
         if system.average:
-            slowest = self._slowest(each)
+            slowest = self._exponent(each)
             for share in (0.8, 0.5, 0.95, 0.25) if slowest > 0 else ():
-                yield replace(each, rate=share * (-math.log1p(-min(slowest, 0.99)) if system.discrete else slowest))
+                yield replace(each, rate=share * slowest)
         elif each.count > 1 and (system.timed or system.discrete or wait is not ZERO or not system.arbitrary):
             yield each
         if system.dwell is None and self.jumps and (least := self._least_dwell(each)):
@@ -78,6 +96,11 @@ class MatrixSearch:
         """The least rate of decay among the modes that have no `dwell` of their own."""
         fields = [field for name, field in plan.fields.items() if not self.system.modes[name].stay]
         return min((decay_rate(field, self.system.discrete) for field in fields), default=0.0)
+
+    def _exponent(self, plan: Quadratics) -> float:
+        """That rate, as an exponent in discrete time too."""
+        slowest = self._slowest(plan)
+        return -math.log1p(-min(slowest, 0.99)) if self.system.discrete else slowest
 
     def _rounded(self, time: float) -> Expr:
         return number(min(math.ceil(time), MAX_DWELL_STEPS) if self.system.discrete else Fraction(f"{time:.4g}"))

@@ -7,8 +7,9 @@ the sum of the logarithms of the volumes, with sparse constraints, so a step cos
 import time
 from collections.abc import Callable
 
+import clarabel
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import check_time
@@ -18,6 +19,7 @@ from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.large.composition import CompositeProof, subsystems_of
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.large.shapes import LEVELS, Shape
+from lyapswitch.synthesis.large.splits import decay_rate
 
 FIRST_MOVES = [0.15] * 20 + [0.15 * 0.8**k for k in range(18)]  # the most that an edge may move in each step
 REPAIRS = [0.03, 0.03, 0.015, 0.008, 0.004, 0.002]  # the same, after counterexamples
@@ -27,12 +29,32 @@ ROUNDS = 15
 BUDGET = 500_000  # boxes for one obligation
 
 
+def _minimiser(
+    matrix: sparse.sparray, limits: np.ndarray, costs: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray | None:
+    """Of costs · x, with matrix · x ≤ limits and x in its range, in about as many steps at any size."""
+    one, limits = sparse.eye_array(len(costs)), np.concatenate([limits, -low, high])
+    rows, limits = sparse.vstack([matrix, -one, one], format="csr")[limits < np.inf].tocsc(), limits[limits < np.inf]
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.time_limit, settings.direct_solve_method = False, check_time(), "qdldl"
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-6
+    settings.iterative_refinement_enable = False
+    cones = [clarabel.NonnegativeConeT(len(limits))]
+    x = np.array(clarabel.DefaultSolver(0 * one.tocsc(), costs, rows, limits, cones, settings).solve().x)
+    return x.clip(low, high) if np.isfinite(x).all() else None
+
+
 class Network:
     """`reaches` has a bound on each state over its subsystem's region, which its neighbours assume."""
 
     def __init__(self, question: Stability, split: Split, jacobians: np.ndarray, random: np.random.Generator) -> None:
         self.question, self.split, system = question, split, question.system
         self.shapes = [Shape(system, part, jacobians, random) for part in subsystems_of(system, split)]
+        slowest = min(decay_rate(matrix, system.discrete) for matrix in jacobians)
+        for shape in (
+            self.shapes if slowest > 0 else ()
+        ):  # in a diffusion, neighbours use up most of a subsystem's own rate
+            shape.ask(slowest / 4)
         self.walls = np.abs(system.domain.inner_box).min(axis=0) * (1 - 1e-9)
         if system.domain.radius is not None:
             self.walls = np.full(system.n, self.walls.min() / np.sqrt(system.n))
@@ -99,9 +121,7 @@ class Network:
             highs.append(np.append(np.full(len(directions), move), np.inf))
             bases.append((directions, growth))
         matrix = sparse.hstack([sparse.vstack(shared), sparse.block_diag(blocks)])
-        ends = np.column_stack([np.concatenate(lows), np.concatenate(highs)])
-        options = {"time_limit": min(check_time(), 1e6), "presolve": False}
-        x = optimize.linprog(np.concatenate(costs), matrix, np.concatenate(limits), bounds=ends, options=options).x
+        x = _minimiser(matrix, *map(np.concatenate, (limits, costs, lows, highs)))
         if x is None:
             return np.inf
         logs, *steps = np.split(x, np.cumsum([len(part) for part in lows[:count]]))

@@ -20,12 +20,19 @@ from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof
 from lyapswitch.core.questions.large.postnikov import PostnikovProof, joint_form, wall_rows
 from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.reporting.measure import respread
 from lyapswitch.synthesis.large.bilinear import STRETCHES, Bilinear, Unknowns, symmetric
 from lyapswitch.synthesis.large.matrices import BUDGET
 
 MOST_STATES = 48
-WORK = 2_000_000  # the most that the cubes of the orders of the `decrease` forms may add up to
-ROUNDS = (6, 12, 15, 18)  # of the multipliers, after which a proof is tried; the last ones only if there is none
+WORK = 21_000_000  # the most that the cubes of the orders of the `decrease` forms may add up to
+ROUNDS = (
+    4,
+    7,
+    12,
+    15,
+    18,
+)  # of the multipliers, after which a proof is tried; the last two only if the one before fails
 STEPS = 60  # of L-BFGS in a round
 FIRST_PENALTY, GROWTH = 4.0, 1.35
 MARGINS = (0.006, 0.003)  # of `decrease`, as a share of the ellipsoid's own; and of the walls
@@ -36,7 +43,7 @@ PADDINGS = (1.01, 1.02, 1.1)  # by which sampled bounds are widened, until the v
 
 
 class Boundary(NamedTuple):
-    """For points of the region's boundary, a column each: the products of their states, and their integrals.
+    """For points of the region's boundary, a column each: their monomials of degree two, and their integrals.
 
     `shares` are their parts of the volume. Single precision is enough.
     """
@@ -49,13 +56,14 @@ class Boundary(NamedTuple):
 
         The logarithm of the volume rises by n/2 times what that falls.
         """
-        values = np.hstack([x.matrices.reshape(len(x.matrices), -1), x.weights], dtype=np.float32) @ self.features
+        upper, matrices = np.triu_indices(x.matrices.shape[1]), np.zeros_like(x.matrices)
+        values = np.hstack([x.matrices[:, *upper], x.weights], dtype=np.float32) @ self.features
         highest = values.max(axis=0)
         parts = np.exp(np.maximum(SHARPNESS * (values - highest), -30.0))
         total = parts.sum(axis=0)
-        matrices, weights = np.hsplit(parts * (self.shares / total) @ self.features.T, [x.matrices[0].size])
+        matrices[:, *upper], weights = np.hsplit(parts * (self.shares / total) @ self.features.T, [len(upper[0])])
         mean = (highest + np.log(total) / SHARPNESS).astype(float) @ self.shares
-        return mean, matrices.reshape(x.matrices.shape), weights
+        return mean, symmetric(matrices), weights
 
 
 class Coordinates:
@@ -96,7 +104,7 @@ class PostnikovSearch:
     """Starts from a proof by one ellipsoid. Raises InputError for a system that is not covered, or is too large."""
 
     def __init__(self, start: MatrixProof, session: Session, random: np.random.Generator) -> None:
-        self.start, self.system, self.session, self.random = start, start.system, session, random
+        self.start, self.system, self.session = start, start.system, session
         lure, modes, terms = joint_form(self.system)
         most = WORK // (len(modes) * (self.system.n + len(lure.channels)) ** 3)
         if not most or self.system.n > MOST_STATES:
@@ -104,7 +112,7 @@ class PostnikovSearch:
         self.bilinear = Bilinear(self.system, start.matrices[0] / start.level)
         z, tangents = lure.arguments(self.system.y), self.bilinear.tangents
         self._integrals = Tape([ZERO, *(term.less(tangents[term.port], z[term.port])[1] for term in terms)])
-        self._spread = np.eye(self.system.n)
+        self._rays, self._spread = _unit(random.standard_normal((RAYS, self.system.n))), np.eye(self.system.n)
         self.coordinates = Coordinates(self.bilinear, self._first(most))
 
     def proofs(self, make: Callable[..., PostnikovProof]) -> Iterator[PostnikovProof]:
@@ -116,7 +124,7 @@ class PostnikovSearch:
             x, duals = self._round(x, duals, FIRST_PENALTY * GROWTH ** (count - 1))
             if count in ROUNDS and (proof := self._proof(x, make)):
                 yield proof
-                if count > ROUNDS[0]:
+                if count >= ROUNDS[-3]:
                     return
 
     def _first(self, most: int) -> Unknowns:
@@ -141,17 +149,16 @@ class PostnikovSearch:
     def _boundary(self, x: Unknowns) -> Boundary:
         """Along random rays, which are spread as the region last was."""
         bilinear, n = self.bilinear, self.system.n
-        rays = _unit(self.random.standard_normal((RAYS, n))) @ np.linalg.cholesky(self._spread).T
-        products = (rays.T[:, None] * rays.T).reshape(n * n, -1)
-        quadratics = x.matrices.reshape(-1, n * n) @ products
-        walls = heights = (bilinear.walls_at(x.stretches).reshape(-1, n * n) @ products).max(axis=0)
+        rays = self._rays @ np.linalg.cholesky(self._spread).T
+        i, j = np.triu_indices(n)
+        products = (rays[:, i] * rays[:, j] * np.where(i == j, 1.0, 2.0)).T
+        quadratics = x.matrices[:, i, j] @ products
+        walls = heights = (bilinear.walls_at(x.stretches)[:, i, j] @ products).max(axis=0)
         for _ in range(5):
             radii = heights**-0.5
             integrals = np.nan_to_num(self._integrals(rays * radii[:, None] @ bilinear.basis.T)[:, 1:].T)
             heights = np.maximum(walls, (quadratics + x.weights @ integrals * heights).max(axis=0))
-        shares = (radii / radii.max()) ** n
-        shares /= shares.sum()
-        self._spread = 0.9 * n * (rays.T * shares * radii**2) @ rays + 0.1 * self._spread
+        shares, self._spread = respread(rays, radii, self._spread)
         return Boundary(np.vstack([products * radii**2, integrals], dtype=np.float32), shares.astype(np.float32))
 
     def _round(self, x: Unknowns, duals: list[np.ndarray], penalty: float) -> tuple[Unknowns, list[np.ndarray]]:
@@ -203,4 +210,5 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 def _positive_part(forms: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(forms)
-    return (vectors * values.clip(0)[..., None, :]) @ vectors.mT
+    first = min(np.sum(values <= 0, axis=-1).min(), forms.shape[-1] - 1)  # few are positive
+    return (vectors[..., first:] * values[..., None, first:].clip(0)) @ vectors[..., first:].mT

@@ -47,7 +47,7 @@ def lyapunov(matrix: np.ndarray, discrete: bool) -> np.ndarray | None:
 class Quadratics:
     """The search for one function for each number in `serves`. `grid` lengths stand for a range of stays.
 
-    Under an average dwell time, √V is to fall at that `rate`, and may rise at a switch by what that pays for.
+    √V is to fall at that `rate`. Under an average dwell time it may rise at a switch by what that pays for.
     """
 
     system: System
@@ -111,6 +111,8 @@ class Quadratics:
     def _guesses(self) -> Iterator[np.ndarray]:
         """Matrices Q from Lyapunov equations, in units of the domain and in units that balance the mean mode."""
         discrete, fields = self.system.discrete, [self.fields[name] for name in self._decaying]
+        shift = self.rate * np.eye(self.system.n)
+        fields = [field * math.exp(self.rate) if discrete else field + shift for field in fields]
         fields = [field / (1.0 if discrete else np.linalg.norm(field)) for field in fields]
         mean = np.mean(fields, axis=0) if fields else np.eye(self.system.n)
         balanced = linalg.matrix_balance(mean, permute=False, separate=True)[1][0]

@@ -73,6 +73,11 @@ class Shape:
         self._resample()
         self.weights = np.linalg.lstsq(self.monomials, np.ones(self.even))[0]
 
+    def ask(self, rate: float) -> None:
+        """Ask for no faster decay than that, and leave room in proportion."""
+        self.decay = min(DECAY, rate / self.speed)
+        self.room = ROOM * self.decay / DECAY
+
     def _resample(self) -> None:
         k, none = len(self.states), np.zeros(0, int)
         self.rays, self.monomials = np.zeros((0, k)), np.zeros((0, len(self.powers)))

@@ -42,6 +42,7 @@ BOTH_STRUCTURES = 40  # states, past which subsystems are tried as soon as matri
 QUICK = 2.0  # seconds within which a proof of convergence by boxes is returned as it is
 RIVAL_SECONDS = 15.0  # given to the second way, when the first has a certificate or has used up the rest
 SECONDS_A_STATE = 1.0  # more for subsystems, when matrices have given a certificate
+SHAPING_SECONDS = 3.0  # more for each state, for an intersection
 CHEAP_DEGREE = 4
 GAIN = 0.5  # for each state: the most by which several functions are expected to raise an ellipsoid's log volume
 MOST_SPLITS = 3  # that are tried while there is no certificate; otherwise one
@@ -176,12 +177,12 @@ class LargeSolver(StabilitySolver):
         if not isinstance(self._structured, CompositeCertificate):
             self._within_reason(by_matrices)
         if self.question.regional and self.options.candidate == "auto" and not given:
-            self._within_reason(self._by_intersection())
+            self._within_reason(self._by_intersection(), SHAPING_SECONDS)
 
-    def _within_reason(self, proofs: Iterator[StructuredProof]) -> None:
-        """Keep the best of them. If there is a certificate already, they get only so much time."""
+    def _within_reason(self, proofs: Iterator[StructuredProof], each: float = SECONDS_A_STATE) -> None:
+        """Keep the best of them. If there is a certificate already, they get only so much time for `each` state."""
         roundest = log_ball(self.system.n) - self.system.n * math.log(2)  # the largest ellipsoid's share of a box
-        seconds = RIVAL_SECONDS + SECONDS_A_STATE * self.system.n if self._structured else math.inf
+        seconds = RIVAL_SECONDS + each * self.system.n if self._structured else math.inf
         with suppress(OutOfTimeError), until(min(self.session.deadline, time.monotonic() + seconds)):
             for found in proofs:
                 assert isinstance(found, MatrixCertificate | PostnikovCertificate | CompositeCertificate)

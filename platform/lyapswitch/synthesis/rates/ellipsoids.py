@@ -6,10 +6,12 @@ import numpy as np
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.rates.norms import Ellipsoids
+from lyapswitch.synthesis.large.lmi import FACTORISED, Inequality, Programme, Term
 from lyapswitch.synthesis.rates.polytopes import Map
 
-MOST_ENTRIES = 400_000  # in the semidefinite programme
+MOST_ENTRIES = 20_000  # in the semidefinite programme, past which a general solver is the slower
 JOINS = 150
+SANDWICH = ((1.0, 0.0), (-1.0, 1.0))  # 0 ≺ P ≺ I
 Link = tuple[int, int, np.ndarray]
 
 
@@ -23,6 +25,8 @@ def fit(maps: Sequence[Map], count: int, n: int) -> Ellipsoids | None:
             forms = [_series(links[0][2])]
         elif len(links) * (n * (n + 1) // 2) ** 2 <= MOST_ENTRIES:
             forms = _programme(links, count, n)
+        elif count * n * (n + 1) // 2 < FACTORISED:
+            forms = _structured(links, count, n)
         else:
             forms = _joins(links, count, n)
         factors = [np.linalg.cholesky(form).T for form in forms]
@@ -54,12 +58,12 @@ def _programme(links: list[Link], count: int, n: int) -> list[np.ndarray]:
 
     i, j = np.tril_indices(n)
     size, diagonal = len(i), (i == j) * 1.0
-    units = np.zeros((size, n, n))
+    units, nodes = np.zeros((size, n, n)), sparse.eye_array(count, format="csr")
     units[np.arange(size), i, j] = units[np.arange(size), j, i] = np.where(i == j, 1.0, 0.5**0.5)
     rows = [sparse.csc_array(np.append(np.tile(diagonal, count), 0.0)[None])]
     for source, target, matrix in [*links, *((node, node, np.zeros((n, n))) for node in range(count))]:
         image = (matrix.T @ units @ matrix).reshape(size, -1) @ units.reshape(size, -1).T
-        parts = sparse.kron(np.eye(count)[[target]], image.T) - sparse.kron(np.eye(count)[[source]], sparse.eye(size))
+        parts = sparse.kron(nodes[[target]], image.T) - sparse.kron(nodes[[source]], sparse.eye_array(size))
         rows.append(sparse.hstack([parts, diagonal[:, None]]))
     settings, whole = clarabel.DefaultSettings(), sparse.vstack(rows, format="csc")
     settings.verbose, settings.time_limit, settings.max_threads = False, check_time(), 1
@@ -68,6 +72,22 @@ def _programme(links: list[Link], count: int, n: int) -> list[np.ndarray]:
     cost, limits = np.append(np.zeros(count * size), -1.0), np.append(count * n, np.zeros(whole.shape[0] - 1))
     solution = clarabel.DefaultSolver(sparse.csc_matrix((len(cost),) * 2), cost, whole, limits, cones, settings).solve()
     return list(np.tensordot(np.reshape(solution.x[:-1], (count, size)), units, 1))
+
+
+def _structured(links: list[Link], count: int, n: int) -> list[np.ndarray]:
+    """The same inequalities, by the method that uses their Kronecker structure. The forms are zero if it finds none."""
+    one = np.eye(n)
+    inequalities = [Inequality.of([Term(k, sign * one / 2, one)], top) for k in range(count) for sign, top in SANDWICH]
+    for source, target, matrix in links:
+        size = (
+            np.clip(np.linalg.norm(matrix - one, 2), 1e-6, 1.0) if source == target else 1.0
+        )  # a short step changes a form little
+        terms = [Term(source, one / 2 / size, one), Term(target, -matrix.T / 2 / size, matrix.T)]
+        inequalities.append(Inequality.of(terms))
+    programme = Programme(inequalities, n, count, 0)
+    start = programme.point([one / 2] * count, np.zeros(0))
+    found = programme.feasible(start, 1e-7)
+    return list(programme.unpack(0 * start if found is None else found)[0])
 
 
 def _joins(links: list[Link], count: int, n: int) -> list[np.ndarray]:

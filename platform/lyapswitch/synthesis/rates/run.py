@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import threadpoolctl
 
+from lyapswitch.checking.kinds.rate import RateCertificate
 from lyapswitch.checking.session import Progress, Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.errors import InputError
@@ -24,6 +25,9 @@ from lyapswitch.reporting.rate import Rate
 from lyapswitch.synthesis.line_search import bisect
 from lyapswitch.synthesis.rates.bracket import Bracket
 from lyapswitch.synthesis.rates.linear import LinearSearch
+
+FEWEST, FEW = 4, 8  # states, from which matrix inequalities are tried, and up to which boxes may still do better
+MOST_BOXED = 32
 
 
 def growth_rate(
@@ -91,6 +95,30 @@ def _narrow(bracket: Bracket, overshoot: bool, seed: int) -> None:
             linear.tighten(2)
     if bracket.tight:
         return
+    spare = _by_matrices(bracket) if system.n >= FEWEST else None
+    try:
+        if system.n <= (FEW if spare else MOST_BOXED):
+            _by_boxes(bracket, seed, guarded)
+    finally:
+        if spare and (bracket.exponents[1] >= 0 or (system.n > FEW and spare.rate < bracket.upper)):
+            bracket.certificate = spare
+
+
+def _by_matrices(bracket: Bracket) -> RateCertificate | None:
+    """The proof of decay with the largest region. It leaves half the time to boxes, if they are to follow."""
+    from lyapswitch.synthesis.rates.matrices import decays
+
+    best = None
+    with (
+        suppress(OutOfTimeError),
+        until(time.monotonic() + check_time() / (2 if bracket.question.system.n <= FEW else 1)),
+    ):
+        for found in decays(bracket.question, bracket.session):
+            best = found
+    return best
+
+
+def _by_boxes(bracket: Bracket, seed: int, guarded: bool) -> None:
     from lyapswitch.synthesis.rates.lyapunov import LyapunovSearch
 
     search = LyapunovSearch(bracket, seed)

@@ -78,7 +78,7 @@ class MatrixProof(StructuredProof):
         ]
         if facts:
             return facts, {}
-        stays = self._stays(forms)
+        stays = self.stays(forms)
         for name, stay in stays.items():
             holds = stay.peak < math.inf
             facts.append(computed("decrease", name, holds, violated=not holds and stay.fall.surely_not_positive()))
@@ -94,7 +94,7 @@ class MatrixProof(StructuredProof):
                 highest["reach", name] = float(levels.min()) / peak
         return facts, highest
 
-    def _stays(self, forms: list[Enclosure]) -> dict[str, Stay]:
+    def stays(self, forms: list[Enclosure]) -> dict[str, Stay]:
         system, lures = self.system, matrices_of(self.system)[0]
         return {
             name: Stay(lures[name], self.sectors[name], forms[k], system.discrete, *window(system, name, self.wait))
@@ -130,7 +130,7 @@ class MatrixProof(StructuredProof):
     def exported(self) -> list[Obligation]:
         """The conditions of the first theorem in docs/proofs.md, which the matrix inequalities imply."""
         system, assignment, level = self.system, self.family.assignment, number(self.level)
-        stays = self._stays(list(map(Enclosure.exact, self.matrices))).values()
+        stays = self.stays(list(map(Enclosure.exact, self.matrices))).values()
         plain = len(self.matrices) == 1 and not any(switch.reset for switch in system.switches)
         if (system.timed or self.wait is not ZERO) and not (plain and all(stay.decays for stay in stays)):
             raise InputError("this proof follows each mode for its dwell time, which SMT-LIB has no term for")
