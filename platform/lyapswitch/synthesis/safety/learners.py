@@ -40,6 +40,7 @@ class BarrierLearner(Fit):
         self.sweeps = int(self.model.growth > 2)
         if self.model.growth in (1, 2) and self.system.n <= 2:  # these soon show whether they fit
             self.rounds = FEW_ROUNDS * self.model.growth
+        self._sizes = self._measured(0)
         self.grows = bool(self.hints.wanted)
         self.convex_rates = [] if self.grows else [factor / self.slowest for factor in CONVEX_RATES]
         self.pull = PULL / np.sqrt((self.owners == WANTED).sum() + 1)
@@ -49,19 +50,26 @@ class BarrierLearner(Fit):
             if not condition.terms or ahead_and_present(condition)[0] is None:
                 self.signs[k] = approximate(condition.terms[0].weight) if condition.terms else -1.0
 
+    def _measured(self, first: int) -> np.ndarray:
+        """For each row from that one on: the length of its move, its speed, and what offsets the functions' growth."""
+        rows = self.table.rows
+        point, function = rows.point[first:], rows.function[first:]
+        leap = np.minimum(norms(point[:, 0] - point[:, 1]) + (function[:, 0] != function[:, 1]), 1.0)
+        tame = np.abs(point[:, 1]).max(axis=1, initial=1.0) ** -self.model.growth
+        return np.column_stack([leap, norms(rows.direction[first:, 0]), tame])
+
     def _weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row has two forms, for a state inside the region and outside, and either implies its condition."""
         rows, (ahead, present), sign = self.table.rows, self.table.slots(), self.signs[self.owners]
         moves, rate = rows.weight[:, 0] > 0, self.rate
         slack = rate * (1.0 if self.system.discrete else self.slowest)
-        leap = norms(rows.point[:, 0] - rows.point[:, 1]) + (rows.function[:, 0] != rows.function[:, 1])
-        share = (
-            1 + np.where(moves, np.minimum(leap, 1.0) / slack, norms(rows.direction[:, 0]) / rate)
-        ) ** -self.evenness
+        if len(self._sizes) < len(self.owners):
+            self._sizes = np.vstack([self._sizes, self._measured(len(self._sizes))])
+        leap, speed, tame = self._sizes.T
+        share = (1 + np.where(moves, leap / slack, speed / rate)) ** -self.evenness
         inner = (present + np.where(moves, ahead, 0.0) <= 0) | bool(self.convex_rates)
         on_ahead = np.where(moves, inner + 1 / slack, 1 / rate) * share
         on_present = np.where(moves, inner - 1 - 1 / slack, 2 * inner - 1) * share
-        tame = np.abs(rows.point[:, 1]).max(axis=1, initial=1.0) ** -self.model.growth
         # A wanted state that the functions cannot reach must not drag them far: its loss grows slowly.
         offset = np.where(self.owners == WANTED, self.pull * np.maximum(present + 1, 1.0) ** -0.75, 1.0)
         return np.where(sign, 0.0, on_ahead) * tame, np.where(sign, sign, on_present) * tame * offset, offset
