@@ -141,7 +141,7 @@ def plainly(problem: Problem, family: Family) -> Row:
     import sympy
 
     def text(expr: Expr) -> str:
-        return str(interpret(expr, sympy, sympy.Float, lambda node: sympy.Symbol(f"x{node.data}")))
+        return str(interpret(expr, sympy, sympy.Rational, lambda node: sympy.Symbol(f"x{node.data}")))
 
     def side(term: Term) -> list[object]:
         point, direction = (list(map(text, vector[:-1])) for vector in (term.point, term.direction or ()))
