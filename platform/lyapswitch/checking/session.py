@@ -113,14 +113,19 @@ class Session(Checker):
             self.progress(f"{self._doing}: {self.prover.working_on}, {search.seen:,} boxes, {done:.0%} of the tree")
 
     def prove(
-        self, stage: str, candidate: object, obligations: Iterable[Obligation], budget: int = UNLIMITED
+        self,
+        stage: str,
+        candidate: object,
+        obligations: Iterable[Obligation],
+        budget: int = UNLIMITED,
+        every: bool = False,
     ) -> list[Outcome]:
         """The failures among the obligations, recorded as a round."""
         self.say(f"verifying {stage} ({candidate})")
         begun, boxes = time.monotonic(), self.prover.boxes
         outcome, found = "out of time", []
         try:
-            failures = self.prover.failures(obligations, budget)
+            failures = self.prover.failures(obligations, budget, every)
             number = len(self.rounds) + 1
             found = [self.counterexample(failure, point, number) for failure in failures for point in failure.points]
             violated = [failure for failure in failures if failure.status is Status.VIOLATED]

@@ -9,6 +9,7 @@ import numpy as np
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, flatten, rebuild, substitute
 from lyapswitch.core.functions.function import Function
+from lyapswitch.core.functions.maximum import Maximum
 from lyapswitch.core.functions.network import Network
 from lyapswitch.core.functions.offset import Offset
 from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
@@ -17,6 +18,7 @@ from lyapswitch.core.functions.symbolic import Symbolic
 MAX_DEGREE = 64
 MAX_MONOMIALS = 10_000
 MAX_EXPRESSION_DEGREE = 400
+MAX_PIECES = 128
 MAX_LAYERS = 32
 MAX_WEIGHTS = 250_000
 
@@ -34,6 +36,8 @@ def encode(function: Function) -> dict[str, Any]:
         case Network(shift=None):
             parts = {name: [layer.tolist() for layer in getattr(function, name)] for name in ("weights", "biases")}
             return {"kind": "network", **parts}
+        case Maximum():
+            return {"kind": "maximum", "weights": function.weights.tolist()}
         case Symbolic():
             return {"kind": "expression", "nodes": [_encode_node(*row) for row in flatten([function.expr])[0]]}
     raise TypeError("a network's shift must be folded into its biases before it is stored")
@@ -120,6 +124,11 @@ def decode(data: Any, n: int, offsets: bool = False) -> Function:
             return Network(
                 layers, [stored_array(b, "biases", size) for b, size in zip(biases, outputs, strict=True)], n
             )
+        case {"kind": "maximum", "weights": weights} if not offsets:
+            weights = stored_array(weights, "weights", None, (n + 1) * (n + 2) // 2)
+            if len(weights) > MAX_PIECES or weights[:, -1].max() != 0:
+                raise InputError(f"a maximum has at most {MAX_PIECES} pieces, and is zero at the equilibrium")
+            return Maximum(weights)
         case {"kind": "expression", "nodes": list(rows)} if 0 < len(rows) <= MAX_WEIGHTS:
             try:
                 expr = _decode_expression(rows, n)

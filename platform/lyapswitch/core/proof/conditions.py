@@ -1,13 +1,15 @@
 """Conditions on unknown functions, and the obligations that they become once the functions are chosen."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.formulas import Atom, Relation
+from lyapswitch.core.expressions.formulas import Atom, Conjunction, Relation
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Rational, Vector, total
 from lyapswitch.core.functions.function import Function
+from lyapswitch.core.functions.maximum import Maximum
 from lyapswitch.core.model.sets import ClosedSet
 
 
@@ -63,6 +65,26 @@ class Term(NamedTuple):
             function.rate(self.point, self.direction) if self.direction else function.value(self.point)
         )
 
+    def pieces(self, functions: Sequence[Function]) -> list[Expr]:
+        """The term for each piece of a `Maximum`. Any other function is its own one piece."""
+        function = functions[self.function]
+        pieces = function.pieces if isinstance(function, Maximum) else [function]
+        return [self._replace(function=0).value([piece]) for piece in pieces]
+
+    def cases(self, functions: Sequence[Function]) -> list[tuple[list[Expr], Conjunction]]:
+        """At each point, the atoms of some case hold and the term is the least of that case's values.
+
+        Along a motion, a maximum changes at almost every time at the rate of a piece that attains it.
+        """
+        values = self.pieces(functions)
+        if self.direction or self.weight.rational is None:
+            heights = Term(self.function, self.point).pieces(functions)
+            return [
+                ([value], tuple(Atom(other - own) for other in heights if other is not own))
+                for value, own in zip(values, heights, strict=True)
+            ]
+        return [([value], ()) for value in values] if self.weight.rational > 0 else [(values, ())]
+
 
 class Premise(NamedTuple):
     """Σ terms + offset, `relation` 0."""
@@ -106,3 +128,24 @@ class Condition:
         (where,) = self.where.cases((tuple(Atom(value(premise), premise.relation) for premise in self.premises),))
         opaque = any(functions[term.function].opaque for term in self.terms)
         return Obligation(self.name, self.mode, value(self), where, self.target, opaque, self.strict)
+
+    def obligations(self, functions: Sequence[Function]) -> list[Obligation]:
+        """The same, by cases for a `Maximum`. In each case the condition fails only where all its sums are ≥ 0."""
+        on_a_wall = self.name in ("edge", "stay")  # many pieces meet there, and V as one expression is proved sooner
+        if on_a_wall or not any(isinstance(functions[term.function], Maximum) for term in self.terms):
+            return [self.obligation(functions)]
+        check_time()
+        obligations = []
+        for number, case in enumerate(itertools.product(*(term.cases(functions) for term in self.terms))):
+            sums = [total([self.offset, *values]) for values in itertools.product(*(values for values, _ in case))]
+            quantity = sums.pop(number % len(sums))  # any will do, and a piece's own change is the quickest to prove
+            atoms = (*(atom for _, atoms in case for atom in atoms), *(Atom(-value) for value in sums))
+            for terms, offset, relation in self.premises:
+                if relation == "<=" and len(terms) == 1 and terms[0].weight is ONE and not terms[0].direction:
+                    pieces = terms[0].pieces(functions)  # each is under the level; two are enough, and quicker
+                    atoms += (Atom(pieces[number % len(pieces)] + offset), Atom(pieces[0] + offset))
+                else:
+                    atoms += (Atom(total([offset, *(term.value(functions) for term in terms)]), relation),)
+            (where,) = self.where.cases((atoms,))
+            obligations.append(Obligation(self.name, self.mode, quantity, where, self.target, True, self.strict))
+        return obligations

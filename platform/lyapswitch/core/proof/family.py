@@ -23,7 +23,7 @@ class Family(NamedTuple):
     functions: Sequence[Function]
 
     def obligations(self, conditions: Iterable[Condition]) -> list[Obligation]:
-        return [condition.obligation(self.functions) for condition in conditions]
+        return [part for condition in conditions for part in condition.obligations(self.functions)]
 
     def __str__(self) -> str:
         if len(self.functions) > 1:

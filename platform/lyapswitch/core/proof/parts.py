@@ -64,7 +64,9 @@ def small_system(low: Vector, high: Vector, ranges: tuple[tuple[Expr, Expr], ...
 class PartsProver(Prover):
     """A prover that also decides `Computed` and `Local` obligations. Their failures name no point."""
 
-    def failures(self, obligations: Iterable[Obligation], budget: int = UNLIMITED) -> list[Outcome]:
+    def failures(
+        self, obligations: Iterable[Obligation], budget: int = UNLIMITED, every: bool = False
+    ) -> list[Outcome]:
         plain, nowhere = [], np.zeros((0, self.system.width))
         failed = []
         for item in obligations:
@@ -79,7 +81,7 @@ class PartsProver(Prover):
             boxed = replace(self.system, domain=Domain(domain.low, domain.high))
             if all(item.where == ClosedSet(item.where.atoms) for item in plain) and not self._in(boxed, plain, 10_000):
                 return failed
-        return failed + super().failures(plain, budget)
+        return failed + super().failures(plain, budget, every)
 
     def within(self, item: Local, budget: int = UNLIMITED) -> list[Outcome]:
         """The failures among its parts, with points of its own system."""

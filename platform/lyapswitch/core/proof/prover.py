@@ -67,10 +67,12 @@ class Prover:
         self._proved: set[Obligation] = set()
         self.working_on: Obligation | None = None
 
-    def failures(self, obligations: Iterable[Obligation], budget: int = UNLIMITED) -> list[Outcome]:
+    def failures(
+        self, obligations: Iterable[Obligation], budget: int = UNLIMITED, every: bool = False
+    ) -> list[Outcome]:
         """The obligations that fail; an empty list means that every one is proved.
 
-        Once one is violated, the others get only a short look and are not reported unless they fail too. An obligation
+        Unless `every` failure is wanted, once one is violated the others get only a short look. An obligation
         that takes more than `budget` boxes is undecided. Raises OutOfTimeError at the time limit.
         """
         start = time.perf_counter()
@@ -80,11 +82,11 @@ class Prover:
             ]
             searches = {item: self._search(self.translator.direct(item)) for item in pending}
             for self.working_on, search in searches.items():
-                self._advance(search, FIRST_LOOK)
+                self._advance(search, 1 if every else FIRST_LOOK)
             unproved = {item: search for item, search in searches.items() if not search.proved}
             self._proved |= searches.keys() - unproved.keys()
             for self.working_on, search in list(unproved.items()):
-                if any(finding.sure for other in unproved.values() for finding in other.findings):
+                if not every and any(finding.sure for other in unproved.values() for finding in other.findings):
                     unproved = {item: other for item, other in unproved.items() if other.findings}
                     break
                 if self._by_lemma(self.working_on, search) or self._by_boxes(self.working_on, unproved, budget):

@@ -20,6 +20,7 @@ from lyapswitch.synthesis.learners.feedback import Feedback, Law
 from lyapswitch.synthesis.learners.growth import Proposal, RegionLearner
 from lyapswitch.synthesis.learners.guess import LinearGuess
 from lyapswitch.synthesis.learners.learner import Shape, Task
+from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
 from lyapswitch.synthesis.loop import Loop
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
@@ -29,6 +30,7 @@ from lyapswitch.synthesis.stability.region import (
     QUADRATIC_ROUNDS,
     ellipsoid,
     first_region,
+    learner_for,
     start_from,
 )
 
@@ -68,7 +70,9 @@ class Design(Growth):
     def family_of(self, learner: RegionLearner, proposal: Proposal) -> Family:
         return Family(self._adopt(proposal.feedback or self.feedback, learner.assignment), proposal.functions)
 
-    def rows_of(self, points: np.ndarray) -> np.ndarray:
+    def rows_of(self, learner: RegionLearner, points: np.ndarray) -> np.ndarray:
+        if not learner.feedback:
+            return points
         return np.insert(points, [self.plant.columns.start] * len(self.plant.names), 0.0, axis=1)
 
     def proved(self, proposal: Proposal, family: Family) -> None:
@@ -85,7 +89,7 @@ class Design(Growth):
         family, hole = self.family_of(learner, proposal), self.hole
         failures = self._prove(family, family.obligations(decay(family.assignment, number(hole))))
         for failure in failures:
-            learner.learn(self.rows_of(failure.points))
+            learner.learn(self.rows_of(learner, failure.points))
         if not failures and self.synthesis.complete(lambda hole, last: family, hole):
             self.proved(proposal, family)
         return not failures
@@ -99,7 +103,10 @@ class Design(Growth):
             resumed = self._resume([choices[0], *([general.assignment] if general else [])])
             neural = general is not None and candidate != "quadratic"
             learner = None if resumed else self._train(None, choices[0], (), QUADRATIC_ROUNDS if neural else np.inf)
-            if general and neural:
+            if candidate == "auto" and self.regional and PieceLearner.suits(choices[0]):
+                self._hold(regulator(self.plant), choices[0], (), 0 if resumed else QUADRATIC_ROUNDS)
+                self._hold(self.loops.feedback or self.feedback, choices[0], None)
+            elif general and neural:
                 for shape in self.widenings(general.shape):
                     learner = self._train(learner, general.assignment, shape)
         if not self.best or self.best.bound or self.out_of_reach:  # the ordinary solver knows more kinds of proof
@@ -134,6 +141,14 @@ class Design(Growth):
         family = Family(self._adopt(feedback, choices[-1 if functions[0].opaque else 0]), functions)
         self.synthesis.complete(lambda hole, last: family, self.hole, saved["level"] if self.regional else None)
         return self.loops.offer(self.synthesis.best, feedback) and functions[0].opaque
+
+    def _hold(
+        self, feedback: Feedback, assignment: FunctionAssignment, hidden: Shape | None, rounds: float = np.inf
+    ) -> None:
+        """Grow the region of that feedback as it is. In many states, training it too often ends in high gains."""
+        if rounds and not self.finished:
+            learner = learner_for(self, self._adopt(feedback, assignment), hidden)
+            self.grow(learner, f"{feedback}, {'maximum of quadratics' if hidden is None else 'quadratic'}", rounds)
 
     def _train(
         self, last: RegionLearner | None, assignment: FunctionAssignment, hidden: Shape, rounds: float = np.inf

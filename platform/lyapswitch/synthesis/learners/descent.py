@@ -60,7 +60,7 @@ class Descent:
 
     def __init__(self, model: Model, theta: np.ndarray, slack: float = 0.0) -> None:
         self.model, self.theta, self.slack = model, theta, slack
-        self.damping = 1.0
+        self.damping, self.least_damping = 1.0, 1e-9
 
     def values(self, rows: Rows) -> np.ndarray:
         return self.model.evaluator(rows)(self.theta)
@@ -75,7 +75,7 @@ class Descent:
 
         values, loss = measure(self.theta)
         losses = [loss]
-        self.damping = min(self.damping, 1.0)
+        self.damping = max(min(self.damping, 1.0), self.least_damping)
         for _ in range(steps):
             active = np.flatnonzero(values + offset > -self.slack)
             residuals = np.maximum(values + offset, 0)[active]
@@ -87,7 +87,7 @@ class Descent:
                 trial_values, trial_loss = measure(trial)
                 if trial_loss < loss:
                     self.theta, values, loss = trial, trial_values, trial_loss
-                    self.damping = max(self.damping / 2, 1e-9)
+                    self.damping = max(self.damping / 2, self.least_damping)
                     break
                 self.damping *= 4
             losses.append(loss)

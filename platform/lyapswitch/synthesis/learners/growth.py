@@ -17,12 +17,11 @@ from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.descent import Descent
 from lyapswitch.synthesis.learners.examples import Examples, Rows, join
 from lyapswitch.synthesis.learners.feedback import Feedback
-from lyapswitch.synthesis.learners.joint import Batch, Joint, Networks, Quadratics, present_slot
+from lyapswitch.synthesis.learners.joint import Batch, Form, Joint, Networks, Quadratics, present_slot
 from lyapswitch.synthesis.learners.learner import Shape, Task, is_static
 from lyapswitch.synthesis.learners.sampling import norms
 from lyapswitch.synthesis.linearisation import Linearisation
 
-CLEARANCE = 0.02  # by which V is above 1 on a wall
 DISTANT = 2.0  # a wall on which V is above this is looked at less often
 FLOOR = 0.05  # V is at least this many times |z|²
 TARGET = 0.3  # V is drawn down to this
@@ -102,18 +101,21 @@ class RegionLearner:
         ease: the share of the usual margins that is asked for. More gives a smaller set and a shorter proof.
     """
 
+    clearance = 0.02  # by which V is above 1 on a wall
+    relative = True  # whether a violation is taken as a share of V
+
     def __init__(self, task: Task, hidden: Shape, start: Start, cloud: Cloud, feedback: Feedback | None = None) -> None:
         assignment, self.random, self.cloud = task.assignment, task.random, cloud
         self.system, self.n, self.basis = assignment.system, assignment.system.n, cloud.basis
         self.assignment, self._surveys, self._climbing, self._distant = assignment, 0, 0, set[Condition]()
-        self.form = Networks(self.basis, assignment.clocked, hidden) if hidden else Quadratics(self.basis)
+        self.form: Form = Networks(self.basis, assignment.clocked, hidden) if hidden else Quadratics(self.basis)
         self.walls = list(task.boundary())
         degrees = dict.fromkeys(task.conditions, 2) | dict.fromkeys(self.walls, 0)
         self.examples = {c: Examples(assignment, c, self.basis, degree, self.random) for c, degree in degrees.items()}
         self.sites = [Examples(assignment, c, self.basis, 0, self.random) for c in task.conditions if is_static(c)]
         self.hard = {condition: np.zeros((0, self.system.width)) for condition in self.examples}
         self.count = int(np.clip(2 * self.form.size, 100 * self.n, 2000))
-        self._aim = 1 + CLEARANCE
+        self._aim = 1 + self.clearance
         self.units = feedback.units if feedback else np.zeros(0)
         self.model = Joint(self.form, assignment.count, None)
         self.tuning = TUNINGS[int(np.clip(self.n - 2, 0, 2))]
@@ -198,7 +200,7 @@ class RegionLearner:
         rows = batch.rows
         values = self.model.values(self.model.split(self.descent.theta)[0], rows)
         if condition in self.walls:
-            offset = np.full(len(points), 1 + CLEARANCE)
+            offset = np.full(len(points), 1 + self.clearance)
             return Assessment(points, batch, offset, values + offset, -values, np.ones(len(points)))
         if is_static(condition):
             offset = FLOOR / np.maximum(rows.scale, 1)
@@ -208,7 +210,7 @@ class RegionLearner:
         omega = np.where((present > 1) & (values + margin > 0), self.outside, self.tuning.inside * self.ease)
         excess = values + margin + omega * (1 - present)
         # Lowering V would lessen a violation in the set without mending it, so that is taken as a share of V.
-        share = np.where((present > 0) & (present <= 1), np.maximum(values, 0), 0)
+        share = np.where((present > 0) & (present <= 1) & self.relative, np.maximum(values, 0), 0)
         weight = rows.weight - (omega + share / present.clip(1e-300))[:, None] * present_slot(rows)
         batch = batch._replace(rows=rows._replace(weight=weight))
         return Assessment(points, batch, omega + margin + share, excess, present, values)
@@ -333,7 +335,9 @@ class RegionLearner:
                 break
             self._train(survey, first * COOLING**progress, self.tuning.damping * progress)
         self.descent.theta, self.basis[:] = theta, basis
-        level = self.level()
+        return self.proposal(self.level())
+
+    def proposal(self, level: float) -> Proposal:
         functions = self.model.split(self.descent.theta)[0]
         return Proposal(list(map(self.form.function, functions)), level, self.cloud.volume(level), self.feedback)
 
@@ -342,7 +346,7 @@ class RegionLearner:
         usual, self._climbing = self._climbing, 4 * self._climbing
         for _ in range(2 + self.n):
             self._aim = min(self._aim, self._survey().level)
-        level, self._aim, self._climbing = self._aim, 1 + CLEARANCE, usual
+        level, self._aim, self._climbing = self._aim, 1 + self.clearance, usual
         return level
 
     @property

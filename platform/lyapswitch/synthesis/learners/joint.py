@@ -1,7 +1,7 @@
 """Lyapunov functions and a feedback as one model, so that `Descent` trains them together."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,20 @@ from lyapswitch.synthesis.learners.feedback import Feedback
 from lyapswitch.synthesis.learners.perceptron import Blocks, Perceptrons
 
 LEAK = 0.05  # an input that is saturated at the wrong end counts as this much worse, so that it has a gradient
+
+
+class Form(Protocol):
+    """A kind of function of z, with `size` parameters."""
+
+    size: int
+
+    def centred(
+        self, parameters: np.ndarray, weight: np.ndarray, point: np.ndarray, direction: np.ndarray, jacobian: bool
+    ) -> np.ndarray: ...
+
+    def rebased(self, parameters: np.ndarray, change: np.ndarray) -> np.ndarray: ...
+
+    def function(self, parameters: np.ndarray) -> Function: ...
 
 
 class Quadratics:
@@ -95,7 +109,7 @@ class Batch(NamedTuple):
 class Joint:
     """`count` functions of one form, and perhaps a feedback from z to inputs of unit size. theta is a single row."""
 
-    def __init__(self, form: Quadratics | Networks, count: int, feedback: Feedback | None) -> None:
+    def __init__(self, form: Form, count: int, feedback: Feedback | None) -> None:
         self.form, self.count, self.feedback = form, count, feedback
 
     def split(self, theta: np.ndarray) -> tuple[np.ndarray, Feedback | None]:

@@ -26,13 +26,13 @@ SHRINK = 0.25
 LOCAL_BUDGET = 20_000_000
 
 
-def decay_goal(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None) -> Goal:
+def decay_goal(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None, grown: bool = False) -> Goal:
     """The Lyapunov conditions between those radii."""
     key = tuple(part and approximate(part) for part in (assignment.dwell, inner, outer))
     goal = Goal("convergence" if inner is ZERO else "the conditions", key, decay(assignment, inner, outer))
     if outer:
         return goal._replace(budget=LOCAL_BUDGET)
-    return goal._replace(boundary=partial(confinement, assignment, ZERO, may_touch(assignment.system)))
+    return goal._replace(boundary=partial(confinement, assignment, ZERO, may_touch(assignment.system, grown)))
 
 
 class Synthesis:
@@ -94,7 +94,7 @@ class Synthesis:
             inner = levels.inner(hole) if level is not None else None
             if level is not None and inner is not None and inner < level and (radius := levels.radius(hole, inner)):
                 certificate = StabilityCertificate(
-                    self.question, family, hole, level, inner, radius, touching=may_touch(self.system)
+                    self.question, family, hole, level, inner, radius, touching=may_touch(self.system, bool(known))
                 )
                 if self._closes_itself(certificate):
                     return self._accept(replace(certificate, local=family)) or certified

@@ -24,6 +24,6 @@ def in_its_own_shape(question: Stability) -> Stability:
     return question.measured(Norm(matrix / sizes.min()))
 
 
-def may_touch(system: System) -> bool:
-    """Whether the region may touch the walls that no motion crosses."""
-    return system.domain.origin_on_a_side or (system.n <= MOST_SAMPLED and not system.is_global)
+def may_touch(system: System, grown: bool = False) -> bool:
+    """Whether the region may touch the walls that no motion crosses. A `grown` one brings its level."""
+    return system.domain.origin_on_a_side or ((grown or system.n <= MOST_SAMPLED) and not system.is_global)

@@ -19,6 +19,7 @@ from lyapswitch.core.questions.stability import confinement, decay
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.learners.growth import Proposal, RegionLearner
 from lyapswitch.synthesis.learners.learner import Shape
+from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis
 from lyapswitch.synthesis.stability.frame import may_touch
 
@@ -26,11 +27,13 @@ ENOUGH = 0.97  # of the domain
 WORTH_PROVING, WORTH_GOING_ON = 1.003, 1.02  # factors by which a region must grow
 PROMISING = 1.15  # the same for a region that is not proved yet
 FIRST_BATCHES, LENGTHENING = 12, 1.6  # of a round's two halves, and from one round to the next
+VERIFIED_MENDINGS = 25  # the same where the verifier finds all the last violations
 LEVELS_TRIED, MENDINGS = 4, 2  # for one proposal; and proposals that a round makes after counterexamples
 SLACKS = (0.001, 0.005, 0.04)  # under the learner's level: for up to two states, for three, and for more
 LOWER = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2)
 LONG_PROOFS, LEAP = 5, 4.0  # from so many states, a lower level is proved first if it gains that factor
-FIRST_BOXES = 300_000
+FIRST_BOXES, FIRST_GLANCE = 300_000, 10_000  # for each obligation; the second if all are searched for violations
+LAST_PROOF = 2.0  # times the time that is left, which a proof may reach if it doubles its boxes once more
 SPARE = 0.85  # the share of the time that is planned for
 
 
@@ -104,7 +107,7 @@ class Growth:
         """The proposal's functions, for the system of `synthesis`."""
         return Family(learner.assignment, proposal.functions)
 
-    def rows_of(self, points: np.ndarray) -> np.ndarray:
+    def rows_of(self, learner: RegionLearner, points: np.ndarray) -> np.ndarray:
         """The verifier's points, as rows of the learner's system."""
         return points
 
@@ -125,19 +128,42 @@ class Growth:
             learner.spread(batches)
             proposal = learner.settle(batches)
             pace = (self.allowance.spent - begun) / batches
-            for _ in range(MENDINGS if learner.n > 3 else 0):  # a proof costs more than mending what is known
-                if 0.2 < proposal.level < 0.95 and self.allowance.left > pace * 2 * FIRST_BATCHES:
-                    proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
-            for mendings in range(MENDINGS, -1, -1):
-                if self.certify(learner, proposal) or not mendings or self.allowance.left < pace * FIRST_BATCHES:
-                    break
-                proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
+            if isinstance(learner, PieceLearner):
+                proposal = self._mend_by_verifier(learner, proposal)
+            else:
+                proposal = self._mend_by_samples(learner, proposal, pace)
             if proposal.level < 0.5:
                 learner.ease /= 2  # the margins cannot be met
             gained = self.share > self.worth * before or proposal.volume > PROMISING * reached
             reached = max(reached, proposal.volume)
             idle = 0 if gained else idle + (1 if proposal.level > 0.95 else 0.5)
             batches, rounds = int(batches * LENGTHENING), rounds - 1
+
+    def _mend_by_samples(self, learner: RegionLearner, proposal: Proposal, pace: float) -> Proposal:
+        """Prove the proposal, or one that is mended. A batch takes `pace` seconds."""
+        for _ in range(MENDINGS if learner.n > 3 else 0):  # a proof costs more than mending what is known
+            if 0.2 < proposal.level < 0.95 and self.allowance.left > pace * 2 * FIRST_BATCHES:
+                proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
+        for mendings in range(MENDINGS, -1, -1):
+            if self.certify(learner, proposal) or not mendings or self.allowance.left < pace * FIRST_BATCHES:
+                break
+            proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
+        return proposal
+
+    def _mend_by_verifier(self, learner: PieceLearner, proposal: Proposal) -> Proposal:
+        """The same where proofs are quick: the level stays, and each round learns from every counterexample."""
+        begun = self.allowance.spent
+        for _ in range(VERIFIED_MENDINGS):
+            family = self.family_of(learner, proposal)
+            if self._share_at(family, proposal.level) <= WORTH_PROVING * self.share:
+                break
+            if (level := self._at_level(learner, proposal, family, LAST_PROOF)) is None or level == math.inf:
+                break
+            if self.allowance.left < 0:
+                break
+            proposal = learner.settle(0, mending=True)
+        self._proof_seconds = self.allowance.spent - begun
+        return proposal
 
     def certify(self, learner: RegionLearner, proposal: Proposal) -> bool:
         """Prove the proposal at as high a level as holds. Says False if mending it may give a larger region."""
@@ -169,11 +195,12 @@ class Growth:
     def _at_level(self, learner: RegionLearner, proposal: Proposal, family: Family, part: float = 0.5) -> float | None:
         """The least V at a counterexample: infinite if the region is proved, and None if the proof is too long."""
         assignment, hole, level = family.assignment, self.hole, float(f"{proposal.level:.5g}")
-        conditions = confinement(assignment, number(level), may_touch(assignment.system))
-        conditions += [condition.under(number(level)) for condition in decay(assignment, number(hole))]
-        present = dict(zip(family.obligations(conditions), (c.present for c in conditions), strict=True))
-        begun, least = self.allowance.spent, level
-        if not (failures := self._prove(family, list(present), part)):
+        walls = confinement(assignment, number(level), may_touch(assignment.system, True))
+        inside = [condition.under(number(level)) for condition in decay(assignment, number(hole))]
+        present = {each: c.present for c in walls + inside for each in family.obligations([c])}
+        begun, least, every = self.allowance.spent, level, isinstance(learner, PieceLearner)
+        failures = self._prove(family, family.obligations(inside), part, every) if every else []
+        if not (failures := failures or self._prove(family, list(present), part, every)):
             with self.allowance.proving():
                 self.synthesis.complete(lambda hole, last: family, hole, level)
             self._proof_seconds = self.allowance.spent - begun
@@ -182,8 +209,8 @@ class Growth:
         if not (failures := [failure for failure in failures if len(failure.points)]):
             learner.ease *= 2  # a wider margin shortens it
             return None
+        learner.learn(self.rows_of(learner, np.vstack([failure.points for failure in failures])))
         for failure in failures:
-            learner.learn(self.rows_of(failure.points))
             values = Tape([present[failure.obligation].value(family.functions)])(failure.points)
             least = min(least, np.nan_to_num(values).min())
         return least
@@ -192,12 +219,14 @@ class Growth:
         if self.best and self.best.family is family:
             self.loop.remember("region", self.state_of(proposal))
 
-    def _prove(self, family: Family, obligations: list[Obligation], part: float = 0.5) -> list[Outcome]:
+    def _prove(
+        self, family: Family, obligations: list[Obligation], part: float = 0.5, every: bool = False
+    ) -> list[Outcome]:
         """The failures. A proof that would take over that part of the time left is given up."""
-        budget, begun, limit = FIRST_BOXES, self.allowance.spent, part * self.allowance.left
+        budget, begun, limit = FIRST_GLANCE if every else FIRST_BOXES, self.allowance.spent, part * self.allowance.left
         while True:
             with self.allowance.proving():
-                failures = self.session.prove("the region", family, obligations, budget)
+                failures = self.session.prove("the region", family, obligations, budget, every)
             unfinished = failures and not any(len(failure.points) for failure in failures)
             if not unfinished or 2 * (self.allowance.spent - begun) > limit or budget > 1 << 40:
                 return failures

@@ -12,7 +12,7 @@ from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.functions.polynomial import Polynomial, Quadratic
 from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.proof.conditions import Condition, Obligation, Term
+from lyapswitch.core.proof.conditions import Condition, Term
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import UNLIMITED
 from lyapswitch.core.questions.stability import bounding, confinement, decay, trapping
@@ -95,18 +95,19 @@ class Levels:
         estimate: float,
         allowance: float,
         extrema: Sequence[Extremum],
-        claims: Callable[[float], list[Obligation]],
+        claims: Callable[[float], list[Condition]],
     ) -> float | None:
-        """A number just under the least value at the extrema. `claims(number)` says so, one obligation each."""
+        """A number just under the least value at the extrema. `claims(number)` says so, one condition each."""
         for _ in range(ATTEMPTS if np.isfinite(estimate) else 0):
             level = _short(estimate - allowance * abs(estimate))
-            obligations = claims(level)
+            pairs = zip(claims(level), extrema, strict=True)
+            obligations = {part: extremum for claim, extremum in pairs for part in self.family.obligations([claim])}
             failures = self.session.prove(stage, self.family, obligations, self.budget)
             if not failures:
                 return level
             allowance, estimate = min(allowance * 1.6, 0.5), level
             for failure in failures:
-                tape = Tape([extrema[obligations.index(failure.obligation)].value])
+                tape = Tape([obligations[failure.obligation].value])
                 estimate = min(estimate, np.nan_to_num(tape(failure.points), nan=np.inf).min(initial=np.inf))
         return None
 
@@ -134,11 +135,10 @@ class Levels:
         """The level c."""
         assignment = self.family.assignment
 
-        def claims(level: float) -> list[Obligation]:
+        def claims(level: float) -> list[Condition]:
             inside = self._falling(hole)
             conditions = confinement(assignment, number(level), may_touch(self.system))
-            conditions += [c.under(number(level)) for c in inside]
-            return self.family.obligations(conditions)
+            return conditions + [c.under(number(level)) for c in inside]
 
         extrema = self._region_extrema(hole)
         estimate = self._least(extrema, self.samples)
@@ -150,8 +150,8 @@ class Levels:
         """The highest level in the hole, or one move from it."""
         assignment = self.family.assignment
 
-        def claims(negated_level: float) -> list[Obligation]:
-            return self.family.obligations(trapping(assignment, number(hole), number(-negated_level)))
+        def claims(negated_level: float) -> list[Condition]:
+            return trapping(assignment, number(hole), number(-negated_level))
 
         extrema = self._extrema(trapping(assignment, number(hole)), -1)
         estimate = min(self._least(extrema), -1e-30)

@@ -22,7 +22,8 @@ from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.growth import RegionLearner, Start
 from lyapswitch.synthesis.learners.guess import LinearGuess
-from lyapswitch.synthesis.learners.learner import Shape
+from lyapswitch.synthesis.learners.learner import Shape, Task
+from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
 from lyapswitch.synthesis.learners.whole_domain import DomainLearner
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
@@ -55,8 +56,9 @@ def region_stages(assignments: Sequence[FunctionAssignment], candidate: str) -> 
 class Regions(Growth):
     """The regions of one system."""
 
-    def __init__(self, synthesis: Synthesis) -> None:
+    def __init__(self, synthesis: Synthesis, candidate: str) -> None:
         super().__init__(synthesis, Allowance(synthesis.session, SECONDS[synthesis.system.n > FEW_STATES]))
+        self.candidate = candidate
         if synthesis.system.n <= FEW_STATES and not self.allowance.patient:
             self.worth = WORTH_OF_FEW
 
@@ -66,14 +68,18 @@ class Regions(Growth):
             self._resume(plan.assignment)
             if self._much_more_converges():
                 self._fill_domain(plan)
+            if self.candidate == "auto" and PieceLearner.suits(plan.assignment):
+                if not self.finished:
+                    self.grow(learner_for(self, plan.assignment, None), "maximum of quadratics")
+                return self.best is not None
             for shape in () if self.finished else self.widenings(plan.shape):
-                self.grow(self._learner(plan, shape), str(plan._replace(shape=shape)))
+                self.grow(learner_for(self, plan.assignment, shape), str(plan._replace(shape=shape)))
             return self.best is not None and self.best.family.assignment.dwell is plan.assignment.dwell
         if not first_region(self.synthesis, plan):
             return False
         if plan.shape == (2,) and not (plan.assignment.clocked or self.finished):
             rounds = QUADRATIC_ROUNDS if self.synthesis.system.n <= MOST_NEURAL_STATES else np.inf
-            self.grow(self._learner(plan, ()), str(plan), rounds)
+            self.grow(learner_for(self, plan.assignment, ()), str(plan), rounds)
         return True
 
     def _much_more_converges(self) -> bool:
@@ -111,12 +117,15 @@ class Regions(Growth):
             if self.synthesis.complete(lambda hole, last: family, self.hole, saved["level"]):
                 self.loop.remember("region", saved)
 
-    def _learner(self, plan: Plan, hidden: Shape) -> RegionLearner:
-        """One that begins at the best region so far or, with none, at a small ellipsoid."""
-        assignment, basis = plan.assignment, self.loop.linearisation.basis()
-        start = start_from(self.best, assignment) if self.best else ellipsoid(basis, assignment)
-        task = self.loop.task(plan, decay_goal(assignment, number(self.hole * SHRINK)))
-        return RegionLearner(task, hidden, start, Cloud.following(assignment.system, start, basis, self.loop.random))
+
+def learner_for(growth: Growth, assignment: FunctionAssignment, hidden: Shape | None) -> RegionLearner:
+    """One that begins at the best region so far or, with none, at a small ellipsoid. None asks for a maximum."""
+    loop = growth.synthesis.loop
+    basis, goal = loop.linearisation.basis(), decay_goal(assignment, number(growth.hole * SHRINK), grown=True)
+    start = start_from(growth.best, assignment) if growth.best else ellipsoid(basis, assignment)
+    task = Task(assignment, goal.conditions, goal.boundary, loop.linearisation, growth.loop.random)
+    cloud = Cloud.following(assignment.system, start, basis, task.random)
+    return PieceLearner(task, start, cloud) if hidden is None else RegionLearner(task, hidden, start, cloud)
 
 
 def first_region(synthesis: Synthesis, plan: Plan) -> bool:

@@ -48,7 +48,7 @@ class StabilitySolver(Solver):
         super().__init__(question, session, options)
         self.question, self.system = question, question.system
         self.synthesis = Synthesis(question, Loop(session, options))
-        self._regions = Regions(self.synthesis)
+        self._regions = Regions(self.synthesis, self.options.candidate)
         self._searched: set[Depth] = set()
         self._rests = self.system.rests(self.system.motions)
         self._may_bound = self.system.dwell is not None and options.candidate != "neural" and options.learner != "adam"
@@ -168,7 +168,7 @@ class StabilitySolver(Solver):
 
     def _turn_to(self, question: Stability) -> None:
         self.synthesis.question = question
-        self._regions = Regions(self.synthesis)
+        self._regions = Regions(self.synthesis, self.options.candidate)
 
     def _never_active(self) -> bool:
         if any(map(self.system.active_at_origin, self.system.modes)):

@@ -1,0 +1,57 @@
+"""Regions that are level sets of a maximum of quadrics. Two states stand in for five, to be quick."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import lyapswitch as ls
+from lyapswitch.synthesis.learners import piecewise_growth
+from lyapswitch.synthesis.learners.evolution import ascend
+from lyapswitch.synthesis.stability.growing import Growth
+
+BOX = {"box": {"x": [-3, 3], "v": [-3, 3]}}
+VAN_DER_POL = {"dynamics": {"x": "-v", "v": "x + (x^2 - 1)*v"}}
+PLANT = {"dynamics": {"x": "x + 0.1*v", "v": "v + 0.1*u"}}
+
+
+@pytest.fixture(autouse=True)
+def one_round_in_two_states(monkeypatch):
+    grow = Growth.grow
+    monkeypatch.setattr(piecewise_growth, "FEWEST_STATES", 2)
+    monkeypatch.setattr(Growth, "grow", lambda self, learner, label, rounds=1: grow(self, learner, label, 1))
+
+
+def test_a_maximum_beats_a_quadratic_and_stays_inside_the_limit_cycle(tmp_path):
+    problem = ls.Problem(states=["x", "v"], domain=BOX, goal="region", modes={"only": VAN_DER_POL})
+    quadratic = ls.certify(problem, candidate="quadratic", workers=0).certificate
+    ls.certify(problem, workers=0).certificate.save(tmp_path / "certificate.json")
+    certificate = ls.Certificate.load(tmp_path / "certificate.json")
+    assert "maximum" in str(certificate.family)
+    assert certificate.bound == 0
+    assert 1.2 * quadratic.volume < certificate.volume < 13.8  # the area inside the limit cycle is 13.7
+    assert certificate.check(workers=0).verdict == "certified"
+    assert replace(certificate, level=100 * certificate.level).check(workers=0).verdict == "refuted"
+    symbolic, point = certificate.function("only").to_sympy(), {"x": 1.2, "v": -0.7}
+    value = symbolic.subs({symbol: point[symbol.name] for symbol in symbolic.free_symbols})
+    assert float(value) == pytest.approx(certificate.value("only", [list(point.values())])[0])
+
+
+def test_a_design_grows_the_region_of_a_fixed_feedback():
+    keys = {"states": ["x", "v"], "time": "discrete", "inputs": {"u": [-1, 1]}, "domain": BOX, "goal": "region"}
+    certificate = ls.certify(ls.Problem(**keys, modes={"only": PLANT}), workers=0).certificate
+    assert "maximum" in str(certificate.family)
+    starts = np.random.default_rng(0).uniform(-3, 3, (300, 2))
+    starts = starts[certificate.contains("only", starts)]
+    for start in starts[np.argsort(-certificate.value("only", starts))[:5]]:
+        states = ls.simulate(certificate.problem, start, duration=1000).states
+        assert certificate.contains("only", states).all()
+        assert np.abs(states[-1]).max() < 1e-2
+
+
+def test_the_evolution_strategy_follows_a_narrow_ridge():
+    def score(trials, searches):
+        return trials, -100 * np.abs(trials[:, 0] - trials[:, 1]) - (trials[:, 0] - 1.3) ** 2
+
+    peaks = ascend(score, np.ones((20, 2)), np.eye(2), 40, 24, np.random.default_rng(0))
+    assert np.median(np.abs(peaks - 1.3)) < 0.05
