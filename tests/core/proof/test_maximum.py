@@ -41,7 +41,7 @@ def test_the_square_is_invariant_just_up_to_diagonal_dominance(time, field, limi
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_wherever_a_condition_fails_one_of_its_cases_does(seed):
+def test_a_condition_fails_just_where_one_of_its_cases_does(seed):
     random = np.random.default_rng(seed)
     assignment = assignment_of("discrete", a=["0.9*y + x*y", "-0.8*x"], b=["0.7*x - y^2", "0.6*y + 0.5*x"])
     functions = [Maximum(random.standard_normal((count, 6))) for count in (3, 4)]
@@ -56,7 +56,7 @@ def test_wherever_a_condition_fails_one_of_its_cases_does(seed):
     for condition in decay(assignment, number(0.01)):
         whole = fails([condition.under(number(1.5)).obligation(functions)])
         found += whole.sum()
-        missed += (whole & ~fails(condition.under(number(1.5)).obligations(functions))).sum()
+        missed += (whole != fails(condition.under(number(1.5)).obligations(functions))).sum()
     assert found > 100
     assert missed == 0
 

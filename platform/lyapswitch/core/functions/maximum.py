@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import Expr, Op, Vector, affine, apply
+from lyapswitch.core.expressions.graph import Expr, Vector, affine, greatest
 from lyapswitch.core.functions.function import Function
 
 
@@ -37,17 +37,10 @@ class Maximum(Function):
         return bool(self.weights[:, -1].max() == 0)
 
     def _build(self, inputs: Vector) -> Expr:
-        return _greatest([piece.value(inputs) for piece in self.pieces])
+        return greatest([piece.value(inputs) for piece in self.pieces])
 
     def _build_rate(self, inputs: Vector, direction: Vector) -> Expr:
         raise InputError("a maximum of quadratics can only be a Lyapunov function")
 
     def __str__(self) -> str:
         return f"maximum of {len(self.pieces)} quadratics"
-
-
-def _greatest(values: list[Expr]) -> Expr:
-    if len(values) == 1:
-        return values[0]
-    a, b = _greatest(values[::2]), _greatest(values[1::2])
-    return (a + b + apply(Op.ABS, a - b)) / 2

@@ -142,8 +142,10 @@ class Condition:
             atoms = (*(atom for _, atoms in case for atom in atoms), *(Atom(-value) for value in sums))
             for terms, offset, relation in self.premises:
                 if relation == "<=" and len(terms) == 1 and terms[0].weight is ONE and not terms[0].direction:
-                    pieces = terms[0].pieces(functions)  # each is under the level; two are enough, and quicker
-                    atoms += (Atom(pieces[number % len(pieces)] + offset), Atom(pieces[0] + offset))
+                    pieces = terms[0].pieces(functions)[::-1]  # the first, a quadratic form, gives the boxes' axes
+                    if self.terms[0].direction and [term[:2] for term in self.terms] == [terms[0][:2]]:
+                        pieces = [pieces[-1 - number], pieces[-1]]  # in this case V is that piece
+                    atoms += tuple(Atom(piece + offset) for piece in pieces)
                 else:
                     atoms += (Atom(total([offset, *(term.value(functions) for term in terms)]), relation),)
             (where,) = self.where.cases((atoms,))
