@@ -28,6 +28,7 @@ class ClosedSet:
     outer: Expr | None = None
     face: tuple[int, int] | None = None
     within: Box | None = None
+    near: tuple[int, int] | None = None  # a face that the set lies along; it only guides the choice of boxes
 
     def cases(self, formula: Formula) -> list[ClosedSet]:
         """The parts of the set in which the formula holds."""

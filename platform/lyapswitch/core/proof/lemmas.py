@@ -54,7 +54,8 @@ class Translator:
         """The obligation along the axes of the level set that bounds it, or that it bounds, if those suit it better."""
         system, where = self.system, obligation.where
         if obligation not in self._turned and system.n >= FEWEST_TURNED and where.inner is not ZERO:
-            held, query = where.face[0] if where.face else None, None
+            face, query = where.face or where.near, None
+            held = face[0] if face else None
             for level in (*(atom.expr for atom in where.atoms[-1:]), -obligation.quantity):  # V − c, if either is
                 if (axes := principal_axes(system, level, obligation.quantity, held)) is not None:
                     query = along(self.direct(obligation), system, axes)

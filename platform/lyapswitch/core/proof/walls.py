@@ -38,10 +38,14 @@ def outflow(system: System, field: Vector, allowed: Formula, among: Conjunction 
 
 def outleaps(system: System, image: Vector, allowed: Formula) -> Iterator[ClosedSet]:
     """The parts of the domain from which a move that is allowed may land outside it."""
-    for wall, beyond in zip(system.domain.walls(image), leaves(system, image), strict=True):
+    walls = system.domain.walls
+    for before, wall, beyond, side in zip(
+        walls(system.y), walls(image), leaves(system, image), edge(system), strict=True
+    ):
         if _range(system, wall)[1] > 0:
             cases = [case for case in allowed if not contradictory([*closed(case), Atom(-wall, "<")])]
-            yield from ClosedSet(beyond).cases(tuple(cases))
+            outward = Atom(before - wall)  # this follows, but boxes are slow to see it where the move is short
+            yield from ClosedSet((outward, *beyond), near=side.face).cases(tuple(cases))
 
 
 def keeps_to_its_box(system: System) -> bool:
