@@ -38,6 +38,7 @@ class Outcome(NamedTuple):
     obligation: Obligation
     status: Status
     points: np.ndarray
+    unfinished: np.ndarray | None = None  # the middle of the box at which a search ran out of its budget
 
 
 def _plainly_holds(obligation: Obligation, n: int) -> bool:
@@ -149,4 +150,8 @@ class Prover:
             if (tie := exact_violation(self.system, obligation, near)) is not None:
                 return Outcome(obligation, Status.VIOLATED, tie[None])
         status = Status.VIOLATED if sure else Status.UNDECIDED
-        return Outcome(obligation, status, np.array(points).reshape(len(points), self.system.width))
+        rows = np.array(points).reshape(len(points), self.system.width)
+        if points or not len(search.pending):
+            return Outcome(obligation, status, rows)
+        middle = search.pending[-1, : 2 * len(search.query.variables)].reshape(2, -1).mean(axis=0)
+        return Outcome(obligation, status, rows, self.translator.point(search.query, middle))

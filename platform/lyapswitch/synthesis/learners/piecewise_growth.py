@@ -29,15 +29,15 @@ class Stage(NamedTuple):
 
 TUNING = Tuning(0.01, 0.05, (2.0, 6.0), 0.4, 3.0, 2, 0)
 SPREADING = Stage(0.6, 3.0, 0.1, 0.02)
-COOLING = Stage(0.5, 3.0, 0.7, 0.02), Stage(0.12, 4.0, 15.0, 0.05)
-MENDING = Stage(0.03, 4.0, 15.0, 0.07)
+COOLING = Stage(0.5, 3.0, 0.7, 0.02), Stage(0.12, 4.0, 15.0, 0.12)
+MENDING = Stage(0.03, 4.0, 15.0, 0.15)
 MOST_MENDING, CLEAN = 25, 4  # batches; and so many in a row with no failure end the mending
 CAUTION = 1.1  # the factor on the margin after each counterexample of the verifier's
 LEVEL = 0.97  # just outside the set that is proved, V must still fall
 PATIENCE, STALLED = 3, 1.02  # spreading ends when so many splits gain less than that factor
 
 FEWEST_STATES = 5
-FIRST_PIECES, MOST_WEIGHTS = 3, 1400  # for each state, with one more in each later round; and in all
+FIRST_PIECES, MOST_WEIGHTS = 2, 1400  # for each state, with one more in each later round; and in all
 SPLIT_EVERY, MOST_SPLIT = 6, 4  # batches, and pieces at a time
 RIM, IDLE = 0.75, 0.004  # a piece that is active on a smaller share of the set above that level is dropped
 NUDGE = 0.03  # by which a copy of a piece differs from it
@@ -59,7 +59,7 @@ def _most_pieces(assignment: FunctionAssignment) -> int:
 class PieceLearner(RegionLearner):
     """Begins with quadratics, and splits the busiest pieces."""
 
-    clearance = 0.1
+    clearance = 0.2
     relative = False
     model: Pieces
     form: Maxima

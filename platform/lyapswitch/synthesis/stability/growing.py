@@ -71,7 +71,7 @@ class Growth:
     def __init__(self, synthesis: Synthesis, allowance: Allowance) -> None:
         self.synthesis, self.session, self.allowance = synthesis, synthesis.session, allowance
         self.loop, self._proof_seconds = synthesis.loop, 0.0
-        self.worth = WORTH_GOING_ON
+        self.worth, self._most_boxes = WORTH_GOING_ON, FIRST_BOXES / 2
         self.out_of_reach = False  # whether a proof by boxes takes too long even at a low level
 
     @property
@@ -230,4 +230,7 @@ class Growth:
             unfinished = failures and not any(len(failure.points) for failure in failures)
             if not unfinished or 2 * (self.allowance.spent - begun) > limit or budget > 1 << 40:
                 return failures
+            if every and budget >= self._most_boxes:  # it is quicker to widen the margin where the search has stalled
+                self._most_boxes *= 1.5
+                return [f._replace(points=f.unfinished[None]) for f in failures if f.unfinished is not None] or failures
             budget *= 2
