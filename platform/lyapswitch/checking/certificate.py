@@ -1,5 +1,7 @@
 """A certificate as users hold it: it can be saved, loaded and proved again."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise need the libraries that load late
+
 import json
 import pkgutil
 from collections.abc import Callable, Hashable

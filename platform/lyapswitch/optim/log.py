@@ -1,5 +1,7 @@
 """A record of the latest steps, in bounded memory."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise need the libraries that load late
+
 import base64
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,7 @@
 """Everything that the controller knows: each mode's model, the cycle, and its certificate."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise need the libraries that load late
+
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass

@@ -1,5 +1,7 @@
 """The `torch.optim.Optimizer` that puts a preset and the controller together."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise need the libraries that load late
+
 import copy
 import math
 from collections.abc import Callable, Sequence

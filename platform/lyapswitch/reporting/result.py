@@ -1,5 +1,7 @@
 """What `certify`, `check` and `verify` return."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise need the libraries that load late
+
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
