@@ -16,10 +16,12 @@ PLANT = {"dynamics": {"x": "x + 0.1*v", "v": "v + 0.1*u"}}
 
 
 @pytest.fixture(autouse=True)
-def one_round_in_two_states(monkeypatch):
+def few_rounds_in_two_states(monkeypatch):
     grow = Growth.grow
     monkeypatch.setattr(piecewise_growth, "FEWEST_STATES", 2)
-    monkeypatch.setattr(Growth, "grow", lambda self, learner, label, rounds=1: grow(self, learner, label, 1))
+    monkeypatch.setattr(
+        Growth, "grow", lambda self, learner, label, rounds=2: grow(self, learner, label, min(rounds, 2))
+    )
 
 
 def test_a_maximum_beats_a_quadratic_and_stays_inside_the_limit_cycle(tmp_path):
