@@ -109,7 +109,10 @@ def controller(folder: Path, scale: int) -> Iterator[Feature]:
     def export() -> None:
         certificate = ls.Certificate.load(folder)
         for function in (certificate.function("m0"), certificate.controller("m0")):
-            function.to_latex(), function.to_torch(), function.to_c(), function.to_onnx(folder / "export.onnx")
+            function.to_latex()
+            function.to_torch()
+            function.to_c()
+            function.to_onnx(folder / "export.onnx")
 
     yield Feature(f"export to LaTeX and torch and C and ONNX, {size}", export)
 
@@ -278,7 +281,7 @@ def main() -> None:
         load_libraries()
         for name, call, command, job in features(folder, args.names or [group.__name__ for group in USUAL]):
             shell = partial(run, BIN / "lyapswitch", *spelled(folder, command)) if command else None
-            rows[name] = [work and seconds(work, clock) for work in (call, shell)] + [None]
+            rows[name] = [seconds(work, clock) if work else None for work in (call, shell)] + [None]
             print(line(name, rows[name]), file=sys.stderr)
             if job and not args.no_jobs:
                 jobs[name] = spelled(folder, command)

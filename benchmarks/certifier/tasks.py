@@ -56,11 +56,10 @@ def described(family: Family) -> Row:
 def certify(job: Row, timed: Timed) -> Row:
     problem, options = problem_of(job), job.get("options", {})
     method = {key: options[key] for key in ("candidate", "learner", "verifier") if key in options}
-    warm_up(
-        1 if method else min(problem.question.system.n, 4), **method
-    )  # from four states on, quadratics need Clarabel
+    states = 1 if method else min(problem.question.system.n, 4)  # from four states on, quadratics need Clarabel
+    warm_up(states, **method)
     said = [""]
-    watch = {"progress": lambda line: said.__setitem__(0, line)} if "timeout" in options else {}
+    watch = {"progress": said.append} if "timeout" in options else {}
     with timed():
         result = ls.certify(problem, seed=job["seed"], **{"workers": 0} | options | watch)
     row = summary(result, options.get("verifier", "native"))
@@ -72,7 +71,7 @@ def certify(job: Row, timed: Timed) -> Row:
         row |= described(certificate.family) | {key: getattr(certificate, key) for key in ("bound", "share", "dwell")}
         row |= against_the_cycle(certificate) if job.get("cycle") else {}
     elif result.verdict == "undecided":
-        row["note"] = said[0] or result.reason
+        row["note"] = said[-1] or result.reason
     return row
 
 
@@ -99,19 +98,14 @@ def against_the_cycle(certificate: Certificate) -> Row:
     from matplotlib.path import Path as Polygon
     from scipy.integrate import solve_ivp
 
-    problem = certificate.problem
-    (name,) = problem.modes
+    system = certificate.problem.question.system
+    (name,) = system.modes
     field = Tape(certificate.system.modes[name].field)
     settings = {"rtol": 1e-10, "atol": 1e-12, "events": lambda _, y: y[1], "dense_output": True, "method": "DOP853"}
-    run = solve_ivp(lambda _, y: -field(problem.question.system.points(y[None]))[0], (0, 80), [0.5, 0.5], **settings)
+    run = solve_ivp(lambda _, y: -field(system.points(y[None]))[0], (0, 80), [0.5, 0.5], **settings)
     cycle = run.sol(np.linspace(*run.t_events[0][[-3, -1]], 4000)).T
-    grid = np.stack(np.meshgrid(*np.linspace(*problem.question.system.domain.inner_box, GRID).T), axis=-1).reshape(
-        -1, 2
-    )
-    true, proved = (
-        Polygon(cycle).contains_points(grid),
-        certificate.contains(name, grid + problem.question.system.centre),
-    )
+    grid = np.stack(np.meshgrid(*np.linspace(*system.domain.inner_box, GRID).T), axis=-1).reshape(-1, 2)
+    true, proved = Polygon(cycle).contains_points(grid), certificate.contains(name, grid + system.centre)
     return {"true_share": float((true & proved).sum() / true.sum()), "outside": int((proved & ~true).sum())}
 
 

@@ -179,3 +179,9 @@ def test_a_second_survey_in_the_folder_is_refused_while_the_first_runs(tmp_path)
 
     survey(SPRING, tmp_path, workers=0, progress=second)
     assert len(list(tmp_path.glob("rows/*"))) == len(pd.read_parquet(tmp_path / "survey.parquet")) == 1
+
+
+@pytest.mark.parametrize("values", ["12", 12])
+def test_the_values_of_a_parameter_are_a_list(values, tmp_path):
+    with pytest.raises(ls.InputError, match="must be a list"):
+        survey(ls.load("pendulum"), tmp_path, {"m": values})

@@ -240,7 +240,7 @@ class _Terms:
     def _in_doubles(self, index: int) -> tuple[Row, list[int]]:
         """The row as `Script` has it, and its parts."""
         kind, *data = row = self.rows[index]
-        if kind == "variable" or kind == "range":
+        if kind in ("variable", "range"):
             return row[:3], []
         if kind == "product":
             return row, [base for base, _ in data[0]]

@@ -112,8 +112,10 @@ def trace(tangent: Tangent, claim: Claim) -> Trajectory:
     gentle = claim.kind.endswith("cycle") and tangent.exact and abs(_dominant(tangent, claim)[0]) < 1.2
     slow = gentle or claim.kind in ("centre", "weak instability", "repeller", "ray")
     # Start as far out as the growth still shows. Only a system that is its own tangent keeps to its cones far out.
-    shares = (0.2, 0.02) if slow else (0.02,) if tangent.exact or claim.kind != "conic cycle" else ()
-    for share in (*shares, 1e-3, 1e-5):
+    shares = [1e-3, 1e-5]
+    if slow or tangent.exact or claim.kind != "conic cycle":
+        shares = [0.2, 0.02, *shares] if slow else [0.02, *shares]
+    for share in shares:
         found = _run(tangent, claim, share * y)
         end = found.states[-1] - system.centre
         if claim.kind == "centre" or np.abs(end / scale).max() > share:

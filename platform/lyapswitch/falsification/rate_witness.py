@@ -1,6 +1,5 @@
 """A witness that the growth rate is at least some number."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from lyapswitch.falsification.confirm.kinds import is_defined
 from lyapswitch.falsification.confirm.witness_data import Claim
 from lyapswitch.falsification.confirm.worst_cycle import Linearised, Phase, is_conic, slowed
 from lyapswitch.falsification.search.worst_cycle import orbit
-from lyapswitch.falsification.witness import FORMAT, VERSION, Witness, read_claim
+from lyapswitch.falsification.witness import Witness, read_claim
 from lyapswitch.simulation.trajectory import End, Piece, Trajectory
 
 MAX_PHASES, MOST_LISTED = 10_000, 12
@@ -35,11 +34,6 @@ class RateWitness(Witness):
     def _bound(self) -> str:
         return f"{'a factor' if self.problem.system.discrete else 'an exponent'} of at least {downward(self.rate, 10)}"
 
-    def _text(self, **evidence: Any) -> str:
-        content = {"format": FORMAT, "format_version": VERSION, "kind": self.kind, "description": self.description}
-        source = {"name": self.problem.name, "problem": self.problem.source}
-        return json.dumps({**content, "rate": self.rate, **evidence, **source}, indent=1, ensure_ascii=False) + "\n"
-
 
 class CycleWitness(RateWitness):
     """The motion repeats `phases`, whatever the state."""
@@ -55,14 +49,14 @@ class CycleWitness(RateWitness):
     def description(self) -> str:
         discrete, first = self.problem.system.discrete, self.phases[0]
         if len(self.phases) == 1 and first.switch is None:
-            what = f"Staying in {self._place(first)}"
+            what = f"Staying in {self._named(first)}"
         else:
-            stays = [f"{self._place(phase)} for {phase.duration:.6g}" for phase in self.phases[:MOST_LISTED]]
+            stays = [f"{self._named(phase)} for {phase.duration:.6g}" for phase in self.phases[:MOST_LISTED]]
             length = f" of {sum(phase.duration for phase in self.phases):g} steps" if discrete else ""
             what = f"Repeating the cycle{length} ({', '.join(stays)}{', ...' if self.phases[MOST_LISTED:] else ''})"
         return f"{what} gives {self._bound}."
 
-    def _place(self, phase: Phase) -> str:
+    def _named(self, phase: Phase) -> str:
         system = self.problem.system
         values = zip(system.parameters, system.box.T[system.n :], phase.shares, strict=False)
         held = " and ".join(f"{name} = {low + (high - low) * share:.6g}" for name, (low, high), share in values)
@@ -77,7 +71,7 @@ class CycleWitness(RateWitness):
         return Trajectory.join(system, [Piece(rows * scale, mode) for mode, rows in pieces], End.DURATION)
 
     def to_json(self) -> str:
-        return self._text(phases=[phase._asdict() for phase in self.phases])
+        return self._document(rate=self.rate, phases=[phase._asdict() for phase in self.phases])
 
 
 class SteeredWitness(RateWitness):
@@ -107,7 +101,8 @@ class SteeredWitness(RateWitness):
         return replace(run, states=system.centre + (run.states - system.centre) * growth[:, None])
 
     def to_json(self) -> str:
-        return self._text(slowed=self.claim._asdict() | {"legs": [leg._asdict() for leg in self.claim.legs]})
+        legs = [leg._asdict() for leg in self.claim.legs]
+        return self._document(rate=self.rate, slowed=self.claim._asdict() | {"legs": legs})
 
 
 def decode(content: dict[str, Any], path: object) -> RateWitness:

@@ -1,6 +1,5 @@
 """Evidence against a question of safety or reachability: one motion, from one start."""
 
-import json
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import substitute
+from lyapswitch.core.model.system import Switch
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import Tape, approximate
@@ -18,7 +18,7 @@ from lyapswitch.falsification.confirm.courses import DEPARTURE, EXIT, RESTING, T
 from lyapswitch.falsification.confirm.kinds import is_defined
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, constant
 from lyapswitch.falsification.search.motions import STAY, Explorer, Script
-from lyapswitch.falsification.witness import FORMAT, VERSION, Evidence, Observation, Witness, stored_number
+from lyapswitch.falsification.witness import Evidence, Observation, Witness, stored_number
 from lyapswitch.simulation.charts import Atlas
 from lyapswitch.simulation.flow import flow_of
 from lyapswitch.simulation.runs import Run
@@ -36,12 +36,17 @@ FATES = {
 GOALS = {"target": "reaches the target", "remain": "enters `remain`", "goal": "comes to the equilibrium"}
 
 
+def _if_forced(run: Run, switches: list[Switch], forced: bool) -> Switch | None:
+    return switches[0] if forced else None
+
+
 class RunEvidence(Evidence):
     """`course` has the start, the switches and the parameters' values. `parameters` has those that it starts with."""
 
     def __init__(self, problem: Problem, course: Course) -> None:
         assert isinstance(problem.question, Safety)
-        self.question, self.course, system, mode, legs = problem.question, course, problem.system, course.mode, []
+        self.question, self.course = problem.question, course
+        system, mode, legs = problem.system, course.mode, []
         for stretch in course.stretches:
             mode = mode if stretch.switch is None else system.switches[stretch.switch].target
             legs.append(Leg(mode, float(stretch.duration)))
@@ -52,9 +57,8 @@ class RunEvidence(Evidence):
         if self.course.proof:
             return GOALS.get(str(self.course.proof.get("goal")), "arrives")
         margins, y = Explorer(self.question, 0.0, np.random.default_rng(0)).margins, self._start[None]
-        return GOALS[
-            next((name for name in ("target", "remain") if name in margins and margins[name](y)[0] > 0), "goal")
-        ]
+        missed = (name for name in ("target", "remain") if name in margins and margins[name](y)[0] > 0)
+        return GOALS[next(missed, "goal")]
 
     @cached_property
     def _start(self) -> np.ndarray:
@@ -64,16 +68,18 @@ class RunEvidence(Evidence):
     def description(self) -> str:
         system, course, stays = self.question.system, self.course, list[list[Any]]()
         for stretch, leg in zip(course.stretches, self.claim.legs, strict=True):
-            stays += [[leg.mode, 0.0]] if stretch.switch is not None or not stays else []
+            if stretch.switch is not None or not stays:
+                stays.append([leg.mode, 0.0])
             stays[-1][1] += leg.duration
         time = sum(duration for _, duration in stays)
         when = f"at step {time:.0f}" if system.discrete else f"at time {time:.4g}"
         fate = FATES[course.kind].format(when=when, goal=self._goal() if course.kind in (RESTING, TRAPPED) else "")
         start = ", ".join(f"{name} = {x:.7g}" for name, x in zip(system.states, self.claim.start, strict=True))
         words = f"From {start}" + (f" in mode '{course.mode}'" if len(system.modes) > 1 else "")
-        words += (
-            f", a trajectory {fate}." if self.proved else f", a simulated run {fate}, but that could not be proved."
-        )
+        if self.proved:
+            words += f", a trajectory {fate}."
+        else:
+            words += f", a simulated run {fate}, but that could not be proved."
         if any(stretch.switch is not None for stretch in course.stretches):
             listed = ", then ".join(f"'{mode}' for {duration:.4g}" for mode, duration in stays[:MOST_LISTED])
             words += f" It is in {listed}" + (f", and {len(stays) - MOST_LISTED} more." if stays[MOST_LISTED:] else ".")
@@ -108,13 +114,12 @@ class RunEvidence(Evidence):
             field, rows = tuple(substitute((plain if system.discrete else system).modes[mode].field, values)), [y]
             if system.discrete:
                 step = Tape(field)
-                rows += [y := step(y[None])[0] for _ in range(int(duration))]
+                for _ in range(int(duration)):
+                    rows.append(step(rows[-1][None])[0])
                 path = np.column_stack([np.arange(len(rows)), rows])[int(duration > 0) :]
             elif stretch.partner:
                 point = np.concatenate([y, [approximate(value) for value in values.values()], [1.0, 0.0]])
-                run = Run(
-                    Atlas(system), point, mode, 0.0, lambda _, ways, forced: ways[0] if forced else None, lambda: np.inf
-                )
+                run = Run(Atlas(system), point, mode, 0.0, _if_forced, lambda: np.inf)
                 run.until(duration)
                 path = np.vstack([piece.rows for piece in run.pieces])
             else:
@@ -136,11 +141,8 @@ class RunWitness(RunEvidence, Witness):
         return is_defined(self.question.system) and safety.confirmed(self.question, self.course)
 
     def to_json(self) -> str:
-        course = self.course
-        content = {"format": FORMAT, "format_version": VERSION, "description": self.description, **course._asdict()}
-        content["stretches"] = [one._asdict() | {"duration": str(one.duration)} for one in course.stretches]
-        content |= {"name": self.problem.name, "problem": self.problem.source}
-        return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+        stretches = [one._asdict() | {"duration": str(one.duration)} for one in self.course.stretches]
+        return self._document(**self.course._asdict() | {"stretches": stretches})
 
 
 def _stretch(problem: Problem, node: documents.Node, raw: Any) -> Stretch:
@@ -150,12 +152,11 @@ def _stretch(problem: Problem, node: documents.Node, raw: Any) -> Stretch:
         keys["switch"].fail("expected null or the index of one of the problem's switches")
     if duration is None or not 0 <= duration < (MAX_STEPS if system.discrete else 1e30):
         keys["duration"].fail(f"expected a time, or a count of steps under {MAX_STEPS:,}")
-    values, partner = tuple(map(stored_number, keys["values"].items())), raw["partner"]
+    values = tuple(map(stored_number, keys["values"].items()))
     if len(values) != len(system.parameters if system.discrete else system.ranges):
         keys["values"].fail("expected a value for each parameter with a range, and in continuous time for each sign")
-    return Stretch(
-        switch, Fraction(duration), values, bool(raw["surface"]), partner and keys["partner"].choice(system.modes)
-    )
+    partner = keys["partner"].choice(system.modes) if raw["partner"] else ""
+    return Stretch(switch, Fraction(duration), values, bool(raw["surface"]), partner)
 
 
 def _read(content: dict[str, Any], path: str) -> RunWitness:

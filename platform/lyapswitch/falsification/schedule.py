@@ -66,7 +66,9 @@ def find_witness(
             searches, rows = LOCAL[:1], [row for row in worst[:3] if rates[row] > 0]
         for search, row in itertools.product(searches, rows):
             parameters, tangent = fixed(row)
-            for claim in () if effort.over else search(tangent, effort):
+            if effort.over:
+                return None
+            for claim in search(tangent, effort):
                 seen = claim.kind in OBSERVATIONS  # the searches propose these only if they hold in simulation
                 if not (seen and unproved >= MAX_UNPROVED) and confirmed(tangent, claim):
                     return Witness(problem, claim, parameters)

@@ -18,10 +18,12 @@ from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.falsification import description
 from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS, confirmed, held, is_defined
-from lyapswitch.falsification.confirm.safety import feels_instability
+from lyapswitch.falsification.confirm.safety import instability_refutes
 from lyapswitch.falsification.confirm.sides import by_sides, whole_mode
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, constant
 from lyapswitch.falsification.search import escapes
+from lyapswitch.results.files import write_text
+from lyapswitch.results.reading import read_json
 from lyapswitch.simulation.trajectory import Trajectory
 
 FORMAT, VERSION = "lyapswitch witness", 1
@@ -69,7 +71,7 @@ class Witness(Evidence):
 
     def replay(self) -> bool:
         """Prove the witness from scratch, trusting nothing that the search computed."""
-        if isinstance(self.problem.question, Safety) and not feels_instability(self.problem.question):
+        if isinstance(self.problem.question, Safety) and not instability_refutes(self.problem.question):
             return False
         if self.parameters.keys() != self.problem.system.parameters.keys():
             return False
@@ -83,39 +85,29 @@ class Witness(Evidence):
             return False
         claims: Iterable[Claim] = [self.claim]
         (mode, duration, *_), point = self.claim.legs[0], self.claim.start
-        if (
-            self.kind == "escape" and point and not (duration or self.problem.system.discrete)
-        ):  # only its start is given
+        only_start_is_given = self.kind == "escape" and point and not duration
+        if only_start_is_given and not self.problem.system.discrete:
             claims = escapes.settled(tangent, mode, np.array(point))
         with np.errstate(all="ignore"):
             return is_defined(tangent.system) and any(confirmed(tangent, claim) for claim in claims)
 
     def to_json(self) -> str:
         """The text of the witness's file."""
-        content = {
-            "format": FORMAT,
-            "format_version": VERSION,
-            "kind": self.kind,
-            "description": self.description,
-            "parameters": self.parameters,
-            "legs": [leg._asdict() for leg in self.claim.legs],
-            "point": self.claim.point,
-            "name": self.problem.name,
-            "problem": self.problem.source,
-        }
-        return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+        legs = [leg._asdict() for leg in self.claim.legs]
+        return self._document(parameters=self.parameters, legs=legs, point=self.claim.point)
+
+    def _document(self, **evidence: Any) -> str:
+        head = {"format": FORMAT, "format_version": VERSION, "kind": self.kind, "description": self.description}
+        source = {"name": self.problem.name, "problem": self.problem.source}
+        return json.dumps(head | evidence | source, indent=1, ensure_ascii=False) + "\n"
 
     def save(self, path: str | Path) -> None:
         """Write the witness, whole or not at all, to a file or a URI."""
-        from lyapswitch.results.files import write_text
-
         write_text(path, self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> Witness:
         """The witness in a file, read as data. It is not trusted until `replay` confirms it."""
-        from lyapswitch.results.reading import read_json
-
         content = read_json(path, "witness", VERSION, MAX_BYTES)
         if reader := cls.readers.get(str(content.get("kind"))):
             return reader(content, str(path))

@@ -135,7 +135,8 @@ class Layering:
             self._affine(np.eye(neurons.size), neurons, 0.0, neurons.shape)
         needed = {0, len(self._layers)}
         for k in range(len(self._layers), 0, -1):
-            needed |= set(self._layers[k - 1].sources or ()) if k in needed else set()
+            if k in needed:
+                needed.update(self._layers[k - 1].sources or ())
         place = {k: i for i, k in enumerate(sorted(needed))}
         layers = []
         for k in list(place)[1:]:

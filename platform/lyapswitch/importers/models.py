@@ -133,9 +133,8 @@ def _term(entry: Node, name: str) -> str:
     text = entry.text().strip()
     if text in ("0", "0.0"):
         return ""
-    return (
-        f"{text}*{name}" if NAME.fullmatch(text) or text.lstrip("-").replace(".", "").isdigit() else f"({text})*{name}"
-    )
+    is_plain = NAME.fullmatch(text) or text.lstrip("-").replace(".", "").isdigit()
+    return f"{text}*{name}" if is_plain else f"({text})*{name}"
 
 
 def _names(keys: Keys) -> set[str]:

@@ -194,7 +194,11 @@ def _agrees(module: torch.nn.Module, layers: Sequence[Layer], like: torch.Tensor
     """Whether the module gives what the layers do, up to its own rounding, and the same thing twice."""
     rows = np.random.default_rng(0).standard_normal((12, inputs)) * np.geomspace(0.01, 10, 12)[:, None]
     rows = rows.astype(np.float32).astype(float)
-    first, second = (np.array([module(like.new_tensor(row[None])).flatten().tolist() for row in rows]) for _ in "12")
+
+    def theirs() -> np.ndarray:
+        return np.array([module(like.new_tensor(row[None])).flatten().tolist() for row in rows])
+
+    first, second = theirs(), theirs()
     if not all(np.isfinite(part).all() for layer in layers for part in (layer.weights, layer.bias) if part is not None):
         raise ValueError("it has a weight that is NaN or infinite")
     ours = Tape(outputs(layers, list(map(variable, range(inputs)))))(rows)

@@ -68,14 +68,14 @@ class _Claim:
             late = time.monotonic() > deadline
             for name, renewed in rivals.items():
                 pid = self._local_pid(name)
-                if renewed > first_seen.setdefault(name, renewed) + LEASE / RENEWALS / 2 or pid:
-                    if late:
-                        where = f"as process {pid}" if pid else "on another machine"
-                        raise InputError(
-                            f"{self.folder} is in use by another `lyapswitch {self.command}`, {where}; "
-                            "let it end, or choose another --out"
-                        )
-                elif late and not told:
+                is_alive = renewed > first_seen.setdefault(name, renewed) + LEASE / RENEWALS / 2 or pid
+                if late and is_alive:
+                    where = f"as process {pid}" if pid else "on another machine"
+                    raise InputError(
+                        f"{self.folder} is in use by another `lyapswitch {self.command}`, {where}; "
+                        "let it end, or choose another --out"
+                    )
+                if late and not told:
                     say(f"{self.folder} was in use on another machine; waiting up to {LEASE:g} s to see if it still is")
                     told = True
             time.sleep(random.SystemRandom().uniform(0.01, 0.2))  # at random, so that two runs do not keep meeting

@@ -1,10 +1,12 @@
-"""The table that a survey leaves: a row for each problem at each point of the grid."""
+"""What a survey leaves: a row for each problem at each point of the grid, and its certificate or witness."""
 
 import pyarrow as pa
 
 from lyapswitch.results.certification import SUMMARY
+from lyapswitch.results.folder import Folder
 from lyapswitch.results.table import Column, Table, widened
 
+EVIDENCE = {"certified": "certificates", "refuted": "witnesses"}  # the subfolder for each verdict's files
 AS_IN_SUMMARY = tuple(name for name, *_ in SUMMARY.columns if name not in ("problem", "verdict", "states", "ranges"))
 
 SURVEY: Table = Table(
@@ -28,3 +30,8 @@ SURVEY: Table = Table(
     ],
     {1: lambda rows: widened(rows, SURVEY.columns, question="stability")},
 )
+
+
+def evidence_files(folder: Folder) -> set[str]:
+    """The certificates and witnesses in a survey's folder, named as in the column `file`."""
+    return {f"{kind}/{name}" for kind in EVIDENCE.values() for name in (folder / kind).names()}

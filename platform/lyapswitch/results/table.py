@@ -70,7 +70,7 @@ class Table:
             writer.write_table(table)
             writer.add_key_value_metadata({CHECKSUM_KEY: _BLANK})
         content = sink.getvalue().to_pybytes()
-        return _swapped(content, _BLANK, _checksum(content))
+        return _swapped(content, _BLANK, checksum(content).encode())
 
     def write(self, folder: Folder, data: pa.Table | Iterable[Mapping[str, Any]], file: str | None = None) -> None:
         """Write what `to_bytes` takes, whole or not at all."""
@@ -127,15 +127,15 @@ def _parse(content: bytes) -> tuple[pa.Table, dict[bytes, bytes]]:
     stated = None if CHECKSUM_KEY in (file.schema_arrow.metadata or {}) else metadata.get(CHECKSUM_KEY)
     if CHECKSUM_KEY in content and not metadata:
         raise ValueError("its metadata is lost")
-    if stated and stated != _checksum(_swapped(content, stated, _BLANK)):
+    if stated and stated != checksum(_swapped(content, stated, _BLANK)).encode():
         raise ValueError("it fails its checksum")
     table = file.read()
     table.validate(full=True)
     return table, metadata
 
 
-def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode()
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _swapped(content: bytes, old: bytes, new: bytes) -> bytes:

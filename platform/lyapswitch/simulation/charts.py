@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lyapswitch.core.expressions.calculus import derivative, jacobian
+from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.formulas import Formula, oriented
 from lyapswitch.core.expressions.graph import Expr, Vector, number
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.simulation.flow import Flow
-from lyapswitch.simulation.relays import Sides, regime, surface_of
+from lyapswitch.simulation.relays import Sides, filippov, regime, surface_of
 
 ON_SURFACE = 1e-9  # a point this near a surface, relative to its own size, is on it
 Signs = Mapping[Expr, float]
@@ -118,8 +118,7 @@ class Atlas:
         """Filippov's blend of two modes along a surface. After both charts' surfaces it watches each mode's push."""
         key = (one, other, surface)
         if key not in self._slides:
-            a, b = (derivative([surface], dict(enumerate(chart.field)))[0] for chart in (one, other))
-            field = [(b * f - a * g) / (b - a) for f, g in zip(one.field, other.field, strict=True)]
+            field, a, b = filippov(one.field, other.field, surface)
             watched = [*one.surfaces, *other.surfaces, a, b, *self.walls]
             self._slides[key] = Flow(field, watched, self.system.domain.scale, bool(self.walls))
         return self._slides[key]

@@ -17,6 +17,12 @@ def surface_of(argument: Expr) -> tuple[Expr, int]:
     return argument / lead, 1 if lead > 0 else -1
 
 
+def filippov(one: Vector, other: Vector, surface: Expr) -> tuple[Vector, Expr, Expr]:
+    """The blend of two fields that slides along the surface, and the rate at which each field alone crosses it."""
+    a, b = (derivative([surface], dict(enumerate(field)))[0] for field in (one, other))
+    return tuple((b * f - a * g) / (b - a) for f, g in zip(one, other, strict=True)), a, b
+
+
 def regime(system: System, field: Vector, sides: Sides) -> tuple[Vector, Formula, list[Expr]]:
     """The field with its signs on those sides, the condition under which that lasts, and the surfaces held at zero.
 

@@ -29,8 +29,8 @@ class Jump(NamedTuple):
     surface: bool
 
 
-class Course(NamedTuple):
-    """A way to flow on. `ahead` is the side of each watched surface that the state is on or about to be on."""
+class Continuation(NamedTuple):
+    """A flow that continues the run. `ahead` has the side of each surface that the state is, or is about to be, on."""
 
     flow: Flow
     surfaces: Sequence[Expr]
@@ -85,9 +85,8 @@ class Run:
         if landing is None and chart in self._readings:
             return self._readings[chart]
         point, on = (self.point, self._on) if landing is None else (landing, set())
-        reading = chart.read(
-            self.atlas.signed(point), max(self._size(point), 100 * self._floor if self.atlas.rests else 1e-4)
-        )
+        least = 100 * self._floor if self.atlas.rests else 1e-4
+        reading = chart.read(self.atlas.signed(point), max(self._size(point), least))
         sides = (np.sign(reading.values) * (np.abs(reading.values) > reading.slack)).tolist()
         result = reading, {g: 0.0 if g in on else side for g, side in zip(chart.surfaces, sides, strict=True)}
         if landing is None:
@@ -112,14 +111,12 @@ class Run:
         signs = self._read(chart)[1]
         return [switch for switch, test in chart.switches.items() if holds(test, signs)]
 
-    def _astray(self) -> End | None:
+    def _failure(self) -> End | None:
         if not np.isfinite(self.y).all():
             return End.UNDEFINED
-        return (
-            None
-            if not self.atlas.walls or self.atlas.domain.contains(self.y[None] * (1 - 1e-12))[0]
-            else End.LEFT_DOMAIN
-        )
+        if self.atlas.walls and not self.atlas.domain.contains(self.y[None] * (1 - 1e-12))[0]:
+            return End.LEFT_DOMAIN
+        return None
 
     def _switch(self, switch: Switch, surface: bool) -> End | None:
         self.jumps.append(Jump(self.time, self.y, switch, surface))
@@ -128,7 +125,7 @@ class Run:
         self._crossing = {}
         if switch.reset is not None:
             self._on, self._readings = set(), {}
-        end = self._astray() if switch.reset is not None else None
+        end = self._failure() if switch.reset is not None else None
         if end is End.LEFT_DOMAIN or not (end or self.system.discrete):
             self._record()
         return end
@@ -153,7 +150,7 @@ class Run:
                 return end
             image = self._read(self.atlas.chart(self.mode))[0].velocity
             self.point, self.time, self._readings = np.concatenate([image, self.point[self.n :]]), self.time + 1, {}
-            if (end := self._astray()) is not End.UNDEFINED:
+            if (end := self._failure()) is not End.UNDEFINED:
                 self._record()
             if end or self._size(self.point) < self._floor:
                 return end or End.CONVERGED
@@ -174,21 +171,21 @@ class Run:
                 change = self.time + self.pause()
             chart, allowed, switch = self._chart(self.mode), self._allowed(), None
             expired = self.time >= self.timer.due
-            if (course := None if expired else self._course(chart)) is None:
-                onward = [s for s in allowed if self._course(self._chart(s.target, s), s)]
-                course = None if onward or expired else next(filter(None, map(self._slide, allowed)), None)
-                if course is None and not allowed:
+            if (motion := None if expired else self._continuation(chart)) is None:
+                onward = [s for s in allowed if self._continuation(self._chart(s.target, s), s)]
+                motion = None if onward or expired else next(filter(None, map(self._slide, allowed)), None)
+                if motion is None and not allowed:
                     return End.STUCK
-                switch = None if course else self.choose(self, onward or allowed, True)
-            if course and allowed and self.time > asked:
+                switch = None if motion else self.choose(self, onward or allowed, True)
+            if motion and allowed and self.time > asked:
                 switch = self.choose(self, allowed, False)
-            if course is None or switch:
+            if motion is None or switch:
                 assert switch is not None
                 end, asked = self._switch(switch, met), self.time
             else:
-                ready = self.timer.ready
-                stop = ready if ready > self.time else self.time + self.pause() if allowed else duration
-                end, met = self._advance(course, min(stop, duration, self.timer.due, change if self.vary else duration))
+                if (stop := self.timer.ready) <= self.time:
+                    stop = self.time + self.pause() if allowed else duration
+                end, met = self._advance(motion, min(stop, duration, self.timer.due, change if self.vary else duration))
             if end:
                 return end
             if met or switch:
@@ -207,17 +204,18 @@ class Run:
     def _landing(self, switch: Switch | None) -> np.ndarray | None:
         return self.atlas.reset(switch, self.point) if switch and switch.reset else None
 
-    def _own_course(self, chart: Chart, switch: Switch | None) -> Course:
+    def _own_flow(self, chart: Chart, switch: Switch | None) -> Continuation:
         reading, signs = self._read(chart, self._landing(switch))
         ahead = self._ahead(chart, reading, signs, reading.velocity)
         if switch is None:
             ahead |= {g: side for g, side in self._crossing.items() if ahead.get(g) == 0}
-        return Course(chart.flow, chart.surfaces, reading.values, reading.slack, ahead | dict.fromkeys(chart.held, 0.0))
+        ahead |= dict.fromkeys(chart.held, 0.0)
+        return Continuation(chart.flow, chart.surfaces, reading.values, reading.slack, ahead)
 
-    def _course(self, chart: Chart, switch: Switch | None = None) -> Course | None:
+    def _continuation(self, chart: Chart, switch: Switch | None = None) -> Continuation | None:
         """The chart's own flow, now or after a switch, unless that is about to leave its `where`."""
-        course = self._own_course(chart, switch)
-        return course if holds(chart.where, course.ahead) else None
+        motion = self._own_flow(chart, switch)
+        return motion if holds(chart.where, motion.ahead) else None
 
     def _chart(self, mode: str, switch: Switch | None = None) -> Chart:
         """The mode's chart, with each sign on the side that the motion takes next, or else sliding."""
@@ -231,10 +229,10 @@ class Run:
         ]
         choices = sorted(itertools.product(*options), key=lambda sides: sum(not side for _, side in sides))
         charts = (self.atlas.chart(mode, sides) for sides in choices)
-        lasting = (chart for chart in charts if holds(chart.regime, self._own_course(chart, switch).ahead))
+        lasting = (chart for chart in charts if holds(chart.regime, self._own_flow(chart, switch).ahead))
         return next(lasting, self.atlas.chart(mode, choices[0]))
 
-    def _slide(self, switch: Switch) -> Course | None:
+    def _slide(self, switch: Switch) -> Continuation | None:
         """Sliding between this mode and the switch's target, if each pushes the state into the other."""
         if not self.timer.chatters(self.mode, switch.target) or switch.reset or switch.target == self.mode:
             return None
@@ -251,38 +249,32 @@ class Run:
                 surfaces = [*one.surfaces, *other.surfaces]
                 slack = np.where([g is surface for g in surfaces], np.inf, np.concatenate([here.slack, there.slack]))
                 values = np.concatenate([here.values, there.values, [a, b]])
-                return Course(
-                    self.atlas.slide(one, other, surface),
-                    surfaces,
-                    values,
-                    slack,
-                    ahead | dict.fromkeys(one.held, 0.0),
-                    other.name,
-                )
+                ahead |= dict.fromkeys(one.held, 0.0)
+                return Continuation(self.atlas.slide(one, other, surface), surfaces, values, slack, ahead, other.name)
         return None
 
-    def _advance(self, course: Course, stop: float) -> tuple[End | None, bool]:
+    def _advance(self, motion: Continuation, stop: float) -> tuple[End | None, bool]:
         """Flow until that time or the next event. Returns the end, if this is it, and whether there was an event."""
-        m, limits, values = len(course.surfaces), course.flow.unlimited.copy(), course.values.tolist()
-        sides = [course.ahead[g] for g in course.surfaces] + np.sign(values[m:]).tolist()
+        m, limits, values = len(motion.surfaces), motion.flow.unlimited.copy(), motion.values.tolist()
+        sides = [motion.ahead[g] for g in motion.surfaces] + np.sign(values[m:]).tolist()
         for k, (side, value) in enumerate(zip(sides, values, strict=True)):
             if side == 0:
-                limits[:, k] = value - BAND * course.slack[k], value + BAND * course.slack[k]
+                limits[:, k] = value - BAND * motion.slack[k], value + BAND * motion.slack[k]
             elif side > 0:
                 limits[0, k] = min(value, 0.0)
             else:
                 limits[1, k] = max(value, 0.0)
         limits[1, len(values) :] = 0.0
-        arc = course.flow.advance(self.point, stop - self.time, limits, tolerance=self.tolerance, floor=self._floor)
+        arc = motion.flow.advance(self.point, stop - self.time, limits, tolerance=self.tolerance, floor=self._floor)
         rows = arc.rows[1:]
         if len(rows):
             rows[:, 0] = np.minimum(rows[:, 0] + self.time, stop)
             rows[-1, 0] = stop if arc.stop is Stop.TIME else rows[-1, 0]
-            self.pieces.append(Piece(rows, self.mode, course.partner))
+            self.pieces.append(Piece(rows, self.mode, motion.partner))
             self.time, self.steps = float(rows[-1, 0]), self.steps - len(rows)
             self.point = np.concatenate([rows[-1, 1:], self.point[self.n :]])
         passed = ((arc.watched > limits[1]).astype(float) - (arc.watched < limits[0])).tolist()
-        crossed = {g: way for g, way in zip(course.surfaces, passed[:m], strict=True) if way}
-        self._on = {g for g, side in course.ahead.items() if g in crossed or side == 0}
-        self._crossing, self._readings = {} if course.partner else crossed, {}
+        crossed = {g: way for g, way in zip(motion.surfaces, passed[:m], strict=True) if way}
+        self._on = {g for g, side in motion.ahead.items() if g in crossed or side == 0}
+        self._crossing, self._readings = {} if motion.partner else crossed, {}
         return End.LEFT_DOMAIN if any(passed[len(values) :]) else _ENDS.get(arc.stop), arc.stop is Stop.EVENT

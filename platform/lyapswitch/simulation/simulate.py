@@ -19,7 +19,7 @@ from lyapswitch.simulation.charts import Atlas
 from lyapswitch.simulation.runs import Run
 from lyapswitch.simulation.trajectory import Trajectory
 
-POLICIES = ("never", "random", "eager")
+POLICIES = {"never": 0.0, "random": 0.5, "eager": 1.0}  # the chance of taking a switch that is not forced
 Chooser = Callable[[Run, list[Switch], bool], Switch | None]
 _atlas = functools.lru_cache(maxsize=16)(Atlas)
 
@@ -186,7 +186,7 @@ def chooser(policy: str | Policy, random: np.random.Generator) -> Chooser:
     if not callable(policy):
         if not isinstance(policy, str) or policy not in POLICIES:
             raise InputError(f"switching: {policy!r} is no function or policy; {suggestion(str(policy), POLICIES)}")
-        chance = POLICIES.index(policy) / 2
+        chance = POLICIES[policy]
         return lambda run, switches, forced: (
             switches[int(random.random() * len(switches))] if forced or random.random() < chance else None
         )

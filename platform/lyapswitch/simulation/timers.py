@@ -35,5 +35,5 @@ class Timer:
     def enter(self, mode: str, time: float) -> None:
         least, most = self.stay(mode)
         self._repaid = max(self._repaid, time) + self._average
-        in_hand = self._repaid - (self._burst - 1 + 1e-9 * self._system.discrete) * self._average
-        self.switched, self.ready, self.due = time, max(time + least, in_hand), time + most
+        allowed = self._repaid - (self._burst - 1 + 1e-9 * self._system.discrete) * self._average
+        self.switched, self.ready, self.due = time, max(time + least, allowed), time + most

@@ -54,9 +54,7 @@ def parse_axes(texts: Iterable[str]) -> dict[str, list[str]]:
 
 def points(problems: Sequence[Problem], axes: Mapping[str, Iterable[float | str]]) -> list[Point]:
     """Each problem at each combination of values. A value given twice counts once."""
-    values = {
-        name: list({_number(name, value): str(value).strip() for value in axis}.values()) for name, axis in axes.items()
-    }
+    values = {name: _distinct(name, axis) for name, axis in axes.items()}
     if not 1 <= (count := len(problems) * math.prod(map(len, values.values()))) <= MAX_POINTS:
         raise InputError(f"a survey has from 1 to {MAX_POINTS:,} points, and this has {count:,}")
     for problem, name in itertools.product(problems, values):
@@ -65,6 +63,12 @@ def points(problems: Sequence[Problem], axes: Mapping[str, Iterable[float | str]
             raise InputError(f"{problem.name}: has no parameter '{name}' to vary; {hint}")
     grid = [dict(zip(values, choice, strict=True)) for choice in itertools.product(*values.values())]
     return [Point(problem, choice) for problem in problems for choice in grid]
+
+
+def _distinct(name: str, axis: Iterable[float | str]) -> list[str]:
+    if isinstance(axis, str | bytes) or not isinstance(axis, Iterable):
+        raise InputError(f"vary: the values of '{name}' must be a list, not {axis!r}")
+    return list({_number(name, value): str(value).strip() for value in axis}.values())
 
 
 def _number(name: str, text: float | str) -> float:

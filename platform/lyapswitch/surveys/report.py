@@ -1,6 +1,5 @@
 """The page about a survey's folder."""
 
-import hashlib
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -13,10 +12,10 @@ from lyapswitch.reporting.output import REPORT
 from lyapswitch.reporting.page.render import drawn, render
 from lyapswitch.reporting.pictures.verdicts import verdict_map
 from lyapswitch.results.folder import Folder
-from lyapswitch.results.survey import SURVEY
+from lyapswitch.results.survey import EVIDENCE, SURVEY, evidence_files
+from lyapswitch.results.table import checksum
 
 MOST_ROWS, MOST_SAMPLES = 2000, 6
-FOLDERS = {"certified": "certificates", "refuted": "witnesses"}
 Row = dict[str, Any]
 
 
@@ -27,15 +26,15 @@ def write_report(folder: Folder, timeout: float, version: str) -> bool:
         InputError: if the survey's table is missing or damaged.
     """
     rows = SURVEY.read(folder).to_pylist()
-    files = {f"{kind}/{name}" for kind in FOLDERS.values() for name in (folder / kind).names()}
+    files = evidence_files(folder)
     samples: dict[tuple[str, str], Row] = {}
     for row in rows:
         row["place"] = ", ".join(
             f"{name}\xa0=\xa0{x:.10g}" for name, x in zip(row["parameters"], row["values"], strict=True)
         )
-        if row["verdict"] not in FOLDERS:
+        if row["verdict"] not in EVIDENCE:
             continue
-        if row["file"] not in files or row["sha256"] not in (None, _checksum(folder, row["file"])):
+        if row["file"] not in files or row["sha256"] not in (None, checksum(folder.read_bytes(row["file"]))):
             row["verdict"] = UNCONFIRMED
         elif (key := (row["problem"], row["verdict"])) not in samples and len(samples) < MOST_SAMPLES:
             samples[key] = _sample(folder, row, timeout)
@@ -55,10 +54,6 @@ def write_report(folder: Folder, timeout: float, version: str) -> bool:
     )
     folder.write_bytes(REPORT, page.encode(errors="replace"))
     return not counts[UNCONFIRMED]
-
-
-def _checksum(folder: Folder, file: str) -> str:
-    return hashlib.sha256(folder.read_bytes(file)).hexdigest()
 
 
 def _sample(folder: Folder, row: Row, timeout: float) -> Row:

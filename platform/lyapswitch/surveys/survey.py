@@ -3,7 +3,6 @@
 Each point is solved in one process, and the points share the actors. Only the driver writes.
 """
 
-import hashlib
 import math
 import os
 import statistics
@@ -24,18 +23,18 @@ from lyapswitch.falsification import Witness
 from lyapswitch.results.files import require_writable
 from lyapswitch.results.folder import Folder
 from lyapswitch.results.lock import exclusive
-from lyapswitch.results.survey import AS_IN_SUMMARY, SURVEY
-from lyapswitch.results.table import DamagedError
+from lyapswitch.results.survey import AS_IN_SUMMARY, EVIDENCE, SURVEY, evidence_files
+from lyapswitch.results.table import DamagedError, checksum
 from lyapswitch.surveys.grid import Point, points
 from lyapswitch.synthesis.run import certify
 
-ROWS, CERTIFICATES, WITNESSES = "rows", "certificates", "witnesses"
+ROWS = "rows"
 SHORT = 1.0  # seconds a point, under which this process works on while actors that nobody asked for are starting
 ATTEMPTS = 3  # workers that one point may take down
 WARM_UP = 120.0  # seconds allowed beyond a point's time limit, for a new actor to load and compile
 
 Row = dict[str, Any]
-Solution = tuple[Row, str, str]  # with the kind and the text of its file, if any
+Solution = tuple[Row, str]  # with the text of its certificate or witness, if any
 
 
 def survey(
@@ -90,13 +89,12 @@ def solve(settings: dict[str, Any], point: Point) -> Solution:
     try:
         result = certify(point.varied(), workers=0, **settings)
         row = {key: value for key, value in result.to_dict().items() if key in ("verdict", *AS_IN_SUMMARY)}
-        if evidence := result.certificate or result.witness:
-            return row, CERTIFICATES if result.certificate else WITNESSES, evidence.to_json()
-        return row, "", ""
+        evidence = result.certificate or result.witness
+        return row, evidence.to_json() if evidence else ""
     except InputError as error:
-        return {"verdict": "invalid", "reason": str(error)}, "", ""
+        return {"verdict": "invalid", "reason": str(error)}, ""
     except Exception as error:
-        return {"verdict": "failed", "reason": f"{type(error).__name__}: {error}"}, "", ""
+        return {"verdict": "failed", "reason": f"{type(error).__name__}: {error}"}, ""
 
 
 def _share(records: _Records, pool: Pool, solver: Callable[[Point], Solution]) -> None:
@@ -113,9 +111,7 @@ def _share(records: _Records, pool: Pool, solver: Callable[[Point], Solution]) -
             elif losses[key] < ATTEMPTS:
                 waiting.append(key)
             else:
-                records.add(
-                    key, ({"verdict": "failed", "reason": f"{ATTEMPTS} workers were lost on this point"}, "", "")
-                )
+                records.add(key, ({"verdict": "failed", "reason": f"{ATTEMPTS} workers were lost on this point"}, ""))
         if pool.idle and not solver_sent:
             pool.set_function(partial(partial, solver))
             solver_sent = True
@@ -135,7 +131,7 @@ class _Records:
         self.folder, self.points, self.progress = folder, grid, progress
         self.timeout = math.inf if timeout is None else timeout
         self.rows: dict[str, Row] = {}
-        self._files = {f"{kind}/{name}" for kind in (CERTIFICATES, WITNESSES) for name in (folder / kind).names()}
+        self._files = evidence_files(folder)
         try:
             self._earlier = SURVEY.read(folder)["point"].to_pylist() if folder.exists(SURVEY.file) else []
         except DamagedError as error:
@@ -162,11 +158,11 @@ class _Records:
         file = self.folder / row["file"]
         if row["file"] not in self._files:
             raise DamagedError(f"{file}: no such file")
-        checksum = hashlib.sha256(self.folder.read_bytes(row["file"])).hexdigest()
+        found = checksum(self.folder.read_bytes(row["file"]))
         if row["sha256"] is None and self._proves(row, str(file)):
-            row = row | {"sha256": checksum}
+            row = row | {"sha256": found}
             SURVEY.write(self.folder / ROWS, [row], f"{row['point']}.parquet")
-        if row["sha256"] != checksum:
+        if row["sha256"] != found:
             raise DamagedError(f"{file}: is damaged, or does not show that the point is {row['verdict']}")
         return row
 
@@ -182,14 +178,14 @@ class _Records:
         return False
 
     def add(self, key: str, solution: Solution, node: str | None = None) -> None:
-        (row, kind, text), point = solution, self.points[key]
+        (row, text), point = solution, self.points[key]
         row = row | {"point": key, "problem": point.problem.name, "timeout": self.timeout, "node": node}
         row |= {"question": point.problem.question.title}
         row |= {"parameters": list(point.values), "values": list(map(float, point.values.values()))}
-        earlier = self._files & {f"{CERTIFICATES}/{key}.json", f"{WITNESSES}/{key}.json"}
+        earlier = self._files & {f"{kind}/{key}.json" for kind in EVIDENCE.values()}
         self.folder.set_aside(*(file for file in earlier if self.folder.read_bytes(file) != text.encode()))
-        if kind:
-            row |= {"file": f"{kind}/{key}.json", "sha256": hashlib.sha256(text.encode()).hexdigest()}
+        if text:
+            row |= {"file": f"{EVIDENCE[row['verdict']]}/{key}.json", "sha256": checksum(text.encode())}
             self.folder.write_bytes(row["file"], text.encode())
         if row["verdict"] != "invalid":
             SURVEY.write(self.folder / ROWS, [row], f"{key}.parquet")

@@ -8,7 +8,7 @@ import pytest
 import lyapswitch as ls
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.core.questions.problem import EXAMPLES
-from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, admissible
 from lyapswitch.falsification.witness import Witness
 
 
@@ -107,7 +107,7 @@ def test_no_witness_outstays_a_timer():
 def test_a_cycle_keeps_to_the_burst_as_well_as_the_average():
     system = kicked(2, {"average": 1, "burst": 2}).system
     cycles = [(0.25, 1.75), (0.25, 1.5), (0.5, 0.5, 2), (0.25, 0.5, 9), (0.25, 9, 0.5)]
-    assert [lawful(system, [Leg("a", time, 0) for time in times]) for times in cycles] == [1, 0, 1, 0, 0]
+    assert [admissible(system, [Leg("a", time, 0) for time in times]) for times in cycles] == [1, 0, 1, 0, 0]
 
 
 @pytest.mark.parametrize(("time", "rates"), [("continuous", (-0.1, 0.01)), ("discrete", (0.9, 1.01))])

@@ -6,7 +6,7 @@ import numpy as np
 
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.exact import is_zero, is_zero_on
-from lyapswitch.core.expressions.formulas import Atom, Conjunction, Formula, oriented
+from lyapswitch.core.expressions.formulas import Atom, Conjunction, Formula, either, oriented
 from lyapswitch.core.expressions.graph import Expr, Op, Vector, dot, linear_form, substitute
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.taylor.tape import Tape, bounds
@@ -69,6 +69,15 @@ def exactly(condition: Formula, point: Vector) -> bool:
         return (atom.relation != "==" and bounds(value)[1] < 0) or (atom.relation != "<" and is_zero(value))
 
     return any(all(map(sure, case)) for case in condition)
+
+
+def off_surface(condition: Formula, surface: Expr, crossing: bool = False) -> Formula:
+    """What is left to show of the condition at a point of the surface. `crossing` is as for `holding`."""
+
+    def settled(atom: Atom) -> bool:
+        return (crossing or atom.relation != "<") and tied(atom.expr, surface)
+
+    return either((tuple(atom for atom in case if not settled(atom)),) for case in condition)
 
 
 def within(walls: Iterable[Expr]) -> Formula:

@@ -1,19 +1,19 @@
 """Growth that depends on the direction of the state: cycles and rays of the tangent system."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
+from flint import arb, arb_mat
 
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom
 from lyapswitch.core.expressions.graph import Expr
+from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.boundaries import after, holding, surface_met, tied
 from lyapswitch.falsification.confirm.tangent import Tangent, enabled, times
-from lyapswitch.falsification.confirm.witness_data import Claim, lawful, switch_of
-
-if TYPE_CHECKING:
-    from flint import arb, arb_mat
+from lyapswitch.falsification.confirm.witness_data import Claim, admissible, switch_of
 
 PIECES = 4000  # of time, in the check that one leg keeps to its mode's `where`
 
@@ -23,10 +23,8 @@ def confirm_conic_cycle(tangent: Tangent, claim: Claim) -> bool:
 
     Each condition holds strictly or on a surface crossed at an angle, so terms of higher order change nothing.
     """
-    from lyapswitch.falsification.confirm import balls
-
     legs = claim.legs
-    if not claim.point or not lawful(tangent.system, legs):
+    if not claim.point or not admissible(tangent.system, legs):
         return False
     if any(leg.mode not in tangent.fields or leg.switch not in (None, *tangent.resets) for leg in legs):
         return False
@@ -38,15 +36,13 @@ class _Cycle:
     """The unknowns are the direction, λ, and the duration of each leg that ends on a surface."""
 
     def __init__(self, tangent: Tangent, claim: Claim) -> None:
-        from lyapswitch.falsification.confirm import balls
-
-        self.balls, self.tangent, self.system, self.legs = balls, tangent, tangent.system, claim.legs
+        self.tangent, self.system, self.legs = tangent, tangent.system, claim.legs
         self.fields = [balls.matrix(tangent.fields[leg.mode]) for leg in self.legs]
-        self.units = balls.arb_mat(np.diag(self.system.domain.scale).tolist())
+        self.units = arb_mat(np.diag(self.system.domain.scale).tolist())
         self.per_unit = self.units.inv()
         self.switches = [switch_of(self.system, leg) for leg in self.legs]
-        still = balls.identity(self.system.n)
-        self.resets = [still if leg.switch is None else balls.matrix(tangent.resets[leg.switch]) for leg in self.legs]
+        unmoved = balls.identity(self.system.n)
+        self.resets = [unmoved if leg.switch is None else balls.matrix(tangent.resets[leg.switch]) for leg in self.legs]
         self.start = np.array(claim.start)
         self.surfaces: list[Expr | None] = []
         y = balls.column(claim.start)
@@ -69,9 +65,9 @@ class _Cycle:
         return self.units * (balanced * time).exp() * self.per_unit
 
     def _equations(self, unknowns: list[arb]) -> tuple[list[arb], arb_mat]:
-        balls, n, count = self.balls, self.system.n, len(unknowns)
-        unit = [balls.arb_mat([row]) for row in balls.identity(count).tolist()]
-        start, chosen = balls.column(unknowns[:n]), balls.arb_mat(balls.identity(count).tolist()[:n])
+        n, count = self.system.n, len(unknowns)
+        unit = [arb_mat([row]) for row in balls.identity(count).tolist()]
+        start, chosen = balls.column(unknowns[:n]), arb_mat(balls.identity(count).tolist()[:n])
         y, slopes = start, chosen
         values: list[arb] = []
         rows: list[list[arb]] = []
@@ -83,13 +79,13 @@ class _Cycle:
                 gap, gradient = balls.linearised([self.tangent.form(surface)], y.entries())
                 values, rows = values + gap, rows + (gradient * slopes).tolist()
             y, slopes = self.resets[k] * y, self.resets[k] * slopes
-        along = balls.arb_mat([(self.start / (self.start @ self.start)).tolist()])
+        along = arb_mat([(self.start / (self.start @ self.start)).tolist()])
         values += [*(y - start * unknowns[n]).entries(), (along * start)[0, 0] - 1]
         rows += (slopes - chosen * unknowns[n] - start * unit[n]).tolist() + (along * chosen).tolist()
-        return values, balls.arb_mat(rows)
+        return values, arb_mat(rows)
 
     def confirmed(self) -> bool:
-        balls, system, n = self.balls, self.system, self.system.n
+        system, n = self.system, self.system.n
         guess = [leg.duration for leg, met in zip(self.legs, self.surfaces, strict=True) if met]
         found = balls.root(self._equations, [*self.start.tolist(), self.growth, *guess])
         if found is None or not found[n] > 1:
@@ -101,7 +97,7 @@ class _Cycle:
             if surface and not (system.dwell and time > balls.value(system.dwell) and self._rate(k, surface, end)):
                 return False
             guard = enabled(system, switch) if switch else ALWAYS
-            if not holding(guard, lambda g, end=end: self._sign(g, end), surface, system.arbitrary):  # type: ignore[misc]
+            if not holding(guard, partial(self._sign, y=end), surface, system.arbitrary):
                 return False
             if not self._keeps_to_mode(k, y, time):
                 return False
@@ -109,22 +105,26 @@ class _Cycle:
         return True
 
     def _sign(self, expr: Expr, y: arb_mat) -> int:
-        return self.balls.sign(self.tangent.form(expr), y.entries())
+        return balls.sign(self.tangent.form(expr), y.entries())
 
     def _rate(self, k: int, expr: Expr, y: arb_mat) -> int:
         velocity = times(self.tangent.fields[self.legs[k].mode], self.system.y)
-        return self.balls.sign(derivative([self.tangent.form(expr)], dict(enumerate(velocity)))[0], y.entries())
+        return balls.sign(derivative([self.tangent.form(expr)], dict(enumerate(velocity)))[0], y.entries())
 
     def _keeps_to_mode(self, k: int, start: arb_mat, time: Any) -> bool:
         where = self.tangent.near(self.system.modes[self.legs[k].mode].where)
-        if where == ALWAYS or self.system.discrete:
-            points = () if where == ALWAYS else (self._stay(k, step) * start for step in range(int(time)))
-            return all(holding(where, lambda g, y=y: self._sign(g, y)) for y in points)  # type: ignore[misc]
+        if where == ALWAYS:
+            return True
+        if self.system.discrete:
+            points = (self._stay(k, step) * start for step in range(int(time)))
+            return all(holding(where, partial(self._sign, y=y)) for y in points)
 
         def sure(atom: Atom, y: arb_mat, first: bool, last: bool) -> bool:
             g = atom.expr
-            if atom.relation == "==" or self._sign(g, y) < 0:
-                return atom.relation != "=="
+            if atom.relation == "==":
+                return False
+            if self._sign(g, y) < 0:
+                return True
             if atom.relation == "<" and not self.system.arbitrary:
                 return False
             entering = first and tied(after(self.switches[k - 1], g), self.surfaces[k - 1]) and self._rate(k, g, y) < 0
@@ -135,8 +135,8 @@ class _Cycle:
             if not pending:
                 return True
             low, high = pending.pop()
-            middle, spread = (low + high) / 2, self.balls.arb(0, (high - low) / 2)
-            y = self._stay(k, spread * time) * (self._stay(k, self.balls.arb(middle) * time) * start)
+            middle, spread = (low + high) / 2, arb(0, (high - low) / 2)
+            y = self._stay(k, spread * time) * (self._stay(k, arb(middle) * time) * start)
             if not any(all(sure(atom, y, low == 0, high == 1) for atom in case) for case in where):
                 if high - low < 1e-7:
                     return False

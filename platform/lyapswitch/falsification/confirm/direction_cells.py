@@ -9,14 +9,16 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from flint import arb
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.formulas import ALWAYS, NEVER, Formula, either, without
 from lyapswitch.core.expressions.graph import Vector, number, substitute
 from lyapswitch.core.taylor.tape import bounds
+from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.tangent import Tangent, enabled
 from lyapswitch.falsification.confirm.witness_data import Claim
 
@@ -57,21 +59,19 @@ def _moves(tangent: Tangent, name: str) -> list[Move]:
 
 class _Graph:
     def __init__(self, tangent: Tangent) -> None:
-        from lyapswitch.falsification.confirm import balls
-
-        self.balls, self.tangent, self.system = balls, tangent, tangent.system
+        self.tangent, self.system = tangent, tangent.system
         self.moves = functools.cache(functools.partial(_moves, tangent))
         self.units = self.system.domain.scale.tolist()  # the cube is in these units
         self.wait = max(round(bounds(self.system.dwell)[1]) - 1, 0) if self.system.dwell else 0
         self.program = functools.cache(self._program)
         self.covers = functools.cache(lambda condition: without(ALWAYS, condition) == NEVER)
 
-    def _program(self, parts: Vector, rescaled: bool) -> Any:
+    def _program(self, parts: Vector, rescaled: bool) -> balls.Program:
         units = list(map(number, self.units))
         parts = tuple(part / unit for part, unit in zip(parts, units, strict=True)) if rescaled else parts
-        return self.balls.Program(substitute(parts, {i: y * units[i] for i, y in enumerate(self.system.y)}))
+        return balls.Program(substitute(parts, {i: y * units[i] for i, y in enumerate(self.system.y)}))
 
-    def _open(self, condition: Formula, box: list[Any]) -> Formula:
+    def _open(self, condition: Formula, box: list[arb]) -> Formula:
         """The condition on the box: only the atoms that are not settled there remain."""
         cases = []
         for case in condition:
@@ -81,10 +81,10 @@ class _Graph:
                 cases.append((tuple(atom for atom, value in pairs if not value < 0),))
         return either(cases)
 
-    def images(self, cell: Cell, cuts: int) -> list[tuple[Move, list[Any]]]:
+    def images(self, cell: Cell, cuts: int) -> list[tuple[Move, list[arb]]]:
         """Moves of which each state of the cell can make one, and their images; none if that is not shown."""
-        box = [self.balls.arb((low + 0.5) / cuts, 0.5 / cuts) for low in cell.corner]
-        box[cell.axis] = self.balls.arb(cell.side)
+        box = [arb((low + 0.5) / cuts, 0.5 / cuts) for low in cell.corner]
+        box[cell.axis] = arb(cell.side)
         found, covered = [], NEVER
         for move in self.moves(cell.mode):
             if not (move.switched and cell.wait) and (condition := self._open(move.condition, box)):
@@ -93,7 +93,7 @@ class _Graph:
                     return found
         return []
 
-    def grows(self, mode: str, start: list[Any], cuts: int) -> bool | None:
+    def grows(self, mode: str, start: list[arb], cuts: int) -> bool | None:
         """Whether the proof succeeds with that many cuts; None if finer cells cannot be afforded."""
         cells = list(_cells(mode, 0, start, cuts))
         index, factors, firsts = {cell: k for k, cell in enumerate(cells)}, [], [0]
@@ -124,7 +124,7 @@ class _Graph:
         return False
 
 
-def _cells(mode: str, wait: int, box: list[Any], cuts: int) -> Iterator[Cell]:
+def _cells(mode: str, wait: int, box: list[arb], cuts: int) -> Iterator[Cell]:
     """Cells that hold the direction of every point of a finite box that does not hold zero."""
     least = max(part.abs_lower() for part in box)
     for axis, part in enumerate(box):
@@ -143,12 +143,10 @@ def _cells(mode: str, wait: int, box: list[Any], cuts: int) -> Iterator[Cell]:
 
 
 def confirm(tangent: Tangent, claim: Claim) -> bool:
-    from lyapswitch.falsification.confirm import balls
-
     if not (tangent.system.discrete and any(claim.start)):
         return False
     with balls.precision(64):
-        graph, start = _Graph(tangent), [balls.arb(part) for part in claim.start / tangent.system.domain.scale]
+        graph, start = _Graph(tangent), [arb(part) for part in claim.start / tangent.system.domain.scale]
         for cuts in CUTS:
             if (grows := graph.grows(claim.legs[0].mode, start, cuts)) is not False:
                 return bool(grows)

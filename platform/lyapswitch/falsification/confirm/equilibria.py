@@ -2,16 +2,19 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from flint import arb, arb_mat
 
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import Formula, both
 from lyapswitch.core.expressions.graph import Vector, substitute
 from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import approximate
+from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.boundaries import away, exactly, holding, within
 from lyapswitch.falsification.confirm.tangent import Tangent
-from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful, switch_of
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, admissible, switch_of
 
 MAX_MOVES, MAX_EXACT_MOVES = 200, 6
 
@@ -37,13 +40,13 @@ def moves(system: System, legs: Sequence[Leg]) -> list[Move]:
 def confirm(tangent: Tangent, claim: Claim) -> bool:
     """The point is exactly fixed, or Krawczyk's test encloses one that is; and each move from it is allowed."""
     system = tangent.system
-    if not claim.point or not lawful(system, claim.legs) or sum(leg.duration for leg in claim.legs) > MAX_MOVES:
+    if not claim.point or not admissible(system, claim.legs) or sum(leg.duration for leg in claim.legs) > MAX_MOVES:
         return False
     turn = moves(system, claim.legs)
     if not system.discrete and (len(turn) != 1 or claim.legs[0].switch is not None):
         return False
     turn = [move._replace(condition=both([move.condition, within(system.domain.walls(system.y))])) for move in turn]
-    outside = away(tangent.system, tangent.harmless)
+    outside = away(tangent.system, tangent.excluded)
     return is_fixed(system, turn, outside, claim.exact)
 
 
@@ -69,9 +72,7 @@ def _exact(system: System, turn: list[Move], outside: Formula, start: Vector) ->
 
 
 def _enclosed(system: System, turn: list[Move], outside: Formula, guess: list[float]) -> bool:
-    from lyapswitch.falsification.confirm import balls
-
-    def equations(start: list[Any]) -> tuple[list[Any], Any]:
+    def equations(start: list[arb]) -> tuple[list[arb], arb_mat]:
         y, slopes, own = start, balls.identity(system.n), int(system.discrete)
         for move in turn:
             y, local = balls.linearised(move.image, y)

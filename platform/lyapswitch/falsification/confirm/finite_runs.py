@@ -8,16 +8,17 @@ import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.exact import is_zero
-from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, at, both, closure, compare
+from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, at, both, closure, compare, either
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, number, substitute
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.falsification.confirm import balls
-from lyapswitch.falsification.confirm.boundaries import exactly, tied, within
+from lyapswitch.falsification.confirm.boundaries import exactly, off_surface, tied, within
 from lyapswitch.falsification.confirm.courses import DEPARTURE, EXIT, UNSAFE, Course, Stretch, Timing, avoiding
 from lyapswitch.falsification.confirm.enclosures import EnclosureError, Zonotope
 from lyapswitch.falsification.confirm.integration import Integrator, Tube
 from lyapswitch.falsification.confirm.witness_data import constant
+from lyapswitch.simulation.relays import filippov
 
 TOLERANCE = 1e-11
 WINDOW = 1e-7  # round the time at which a surface is met, as a share of the time in which the state crosses the domain
@@ -29,8 +30,8 @@ def _atoms(*formulas: Formula) -> list[Expr]:
     return list(dict.fromkeys(atom.expr for formula in formulas for case in formula for atom in case))
 
 
-def _after(is_tie: Callable[[Expr], bool], reset: Vector, expr: Expr) -> bool:
-    return is_tie(substitute([expr], dict(enumerate(reset)))[0])
+def _after(vanishes: Callable[[Expr], bool], reset: Vector, expr: Expr) -> bool:
+    return vanishes(substitute([expr], dict(enumerate(reset)))[0])
 
 
 class _Follower:
@@ -129,29 +130,28 @@ class _Steps(_Follower):
 
 
 class _Flows(_Follower):
-    """Continuous time. `states` holds the state, and `is_tie(g)` is true only if g is exactly zero there."""
+    """Continuous time. `states` holds the state, and `vanishes(g)` is true only if g is exactly zero there."""
 
     def __init__(self, question: Safety, course: Course) -> None:
         super().__init__(question, course)
         start = course.start(self.system)
         low, high = np.array([bounds(part) for part in start]).T
         self.states = Zonotope.around(low, 2 * (high - low))
-        self.is_tie: Callable[[Expr], bool] = partial(_after, is_zero, start)
+        self.vanishes: Callable[[Expr], bool] = partial(_after, is_zero, start)
         self._integrators: dict[Vector, Integrator] = {}
 
     def holds(self, formula: Formula) -> bool:
         box = self.states.box()
 
         def sure(atom: Atom) -> bool:
-            sign = balls.sign(atom.expr, box)
-            return (sign < 0 and atom.relation != "==") or (
-                not sign and atom.relation != "<" and self.is_tie(atom.expr)
-            )
+            if sign := balls.sign(atom.expr, box):
+                return sign < 0 and atom.relation != "=="
+            return atom.relation != "<" and self.vanishes(atom.expr)
 
         return any(all(map(sure, case)) for case in formula)
 
     def jump(self, image: Vector) -> None:
-        self.states, self.is_tie = self.states.image(image), partial(_after, self.is_tie, image)
+        self.states, self.vanishes = self.states.image(image), partial(_after, self.vanishes, image)
 
     def _regime(self, name: str, values: Mapping[int, Expr]) -> tuple[Vector, Formula]:
         """The mode's field for those values, and where it applies: each sign that it reads must have the right side."""
@@ -160,26 +160,21 @@ class _Flows(_Follower):
         agree = [compare(-side * u, "<=") if side in (ONE, -ONE) else () for side, u in sides]
         return tuple(substitute(mode.field, values)), at(both([closure(mode.where), *agree]), values)
 
+    def _guard(self, source: str, target: str) -> Formula:
+        """Where one mode may switch to the other with no reset."""
+        switches = (s for s in self.system.switches if (s.source, s.target) == (source, target) and not s.reset)
+        return either(closure(switch.guard) for switch in switches)
+
     def _sliding(self, partner: str, values: Mapping[int, Expr]) -> tuple[Vector, Formula, Expr]:
         """Filippov's field on a wall that the state is on, where it applies, and the wall, which it conserves."""
         system, own = self.system, self.timing.mode
         (field, where), (other, their_where) = self._regime(own, values), self._regime(partner, values)
-        ways = [
-            at(
-                sum((closure(s.guard) for s in system.switches if (s.source, s.target) == ends and not s.reset), ()),
-                values,
-            )
-            for ends in ((own, partner), (partner, own))
-        ]
-        wall = next(filter(self.is_tie, _atoms(where)), None)
+        guards = [at(self._guard(*ends), values) for ends in ((own, partner), (partner, own))]
+        wall = next(filter(self.vanishes, _atoms(where)), None)
         if wall is None or system.timed or system.dwell is not ZERO:
             raise EnclosureError
-        a, b = (derivative([wall], dict(enumerate(one)))[0] for one in (field, other))
-        off_wall = [
-            tuple(tuple(atom for atom in case if not tied(atom.expr, wall)) for case in formula)
-            for formula in (where, their_where, *ways)
-        ]
-        mixed = tuple((b * p - a * q) / (b - a) for p, q in zip(field, other, strict=True))
+        mixed, a, b = filippov(field, other, wall)
+        off_wall = [off_surface(formula, wall, crossing=True) for formula in (where, their_where, *guards)]
         return mixed, both([*off_wall, compare(-a, "<"), compare(b, "<")]), wall
 
     def stretch(self, stretch: Stretch, values: Mapping[int, Expr], following: Stretch | None) -> bool:
@@ -196,7 +191,7 @@ class _Flows(_Follower):
             self._integrators[field] = Integrator(field, self.system.domain.scale, TOLERANCE)
         integrator, where, surface = self._integrators[field], both([where, self.inside]), None
         closed = [g for g in _atoms(where) if not any(Atom(g, "<") in case for case in where)]
-        starts_on = list(filter(self.is_tie, closed))
+        starts_on = list(filter(self.vanishes, closed))
         if stretch.surface:
             ahead = [self.end, self.question.target or ()]
             if following and following.switch is not None:
@@ -207,7 +202,7 @@ class _Flows(_Follower):
             tube = integrator.flow(self.states, stretch.duration)  # type: ignore[arg-type]
             self.states = tube.end
             self.timing.wait(stretch.duration, stretch.duration)
-        self.is_tie = lambda g: is_zero(g) or tied(g, surface) or tied(g, wall)
+        self.vanishes = lambda g: is_zero(g) or tied(g, surface) or tied(g, wall)
         ends_on = [g for g in closed if tied(g, surface)]
         return tube.satisfies(where, starts_on, ends_on) and (self.open_ == ALWAYS or tube.satisfies(self.open_))
 

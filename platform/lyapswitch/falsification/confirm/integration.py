@@ -16,7 +16,7 @@ import numpy as np
 from flint import arb, arb_mat, arb_poly, arb_series, ctx
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.formulas import Formula
+from lyapswitch.core.expressions.formulas import Atom, Formula
 from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.enclosures import Box, Branch, EnclosureError, Zonotope, doubles, sign
@@ -275,6 +275,12 @@ class Tube:
         with balls.precision(BITS):
             until = {g: self._monotone(g, from_end=False) for g in starts_on}
             since = {g: len(self.segments) - self._monotone(g, from_end=True) for g in ends_on}
+
+            def sure(atom: Atom, start: float, end: float, negative: Callable[[Expr], bool]) -> bool:
+                g, relation = atom
+                is_monotone = end <= until.get(g, 0) or start >= since.get(g, math.inf)
+                return relation != "==" and (is_monotone or negative(g))
+
             pending = [(k, 0.0, 1.0) for k in range(len(self.segments))]
             for _ in range(len(pending) + MAX_PIECES):
                 if not pending:
@@ -282,14 +288,7 @@ class Tube:
                 check_time()
                 k, low, high = pending.pop()
                 negative = self._negative(self.segments[k], low, high)
-                if not any(
-                    all(
-                        relation != "=="
-                        and (k + high <= until.get(g, 0) or k + low >= since.get(g, math.inf) or negative(g))
-                        for g, relation in case
-                    )
-                    for case in condition
-                ):
+                if not any(all(sure(atom, k + low, k + high, negative) for atom in case) for case in condition):
                     if high - low < 1e-9:
                         return False
                     pending += [(k, low, (low + high) / 2), (k, (low + high) / 2, high)]

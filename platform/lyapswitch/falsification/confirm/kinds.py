@@ -10,6 +10,9 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.parser import normal
 from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.proof.prover import Prover, Status
+from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
@@ -55,6 +58,13 @@ CONFIRMATIONS: dict[str, Confirmation] = UNSTABLE | {  # some state of the domai
 }
 
 
+def _stability(problem: Problem) -> Stability:
+    question = problem.question.stability if isinstance(problem.question, Safety) else problem.question
+    if not isinstance(question, Stability):
+        raise InputError("the problem does not ask for convergence")
+    return question
+
+
 def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
     """The problem with each parameter that has a range held at its value, in which `pi` is the number.
 
@@ -69,11 +79,7 @@ def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
         fixed = problem.held(texts)
         if any(fixed.system.names[name] is not constant(text) for name, text in parameters.items()):
             raise InputError("a parameter's value uses a name that the problem has taken")
-    asked, question = (
-        each.stability if isinstance(each, Safety) else each for each in (problem.question, fixed.question)
-    )
-    if not isinstance(asked, Stability) or not isinstance(question, Stability):
-        raise InputError("the problem does not ask for convergence")
+    asked, question = _stability(problem), _stability(fixed)
     if asked.system.origin == asked.typed.origin:  # the equilibrium at these values alone is not the one asked about
         question = question.as_typed()
     elif (np.abs(question.system.centre - asked.system.centre) > 1e-9 * asked.system.domain.scale).any():
@@ -84,10 +90,6 @@ def held(problem: Problem, parameters: Mapping[str, str]) -> Tangent:
 
 def is_defined(system: System) -> bool:
     """Whether every term is defined where it is used. As in `certify`, a root's argument may touch zero."""
-    from lyapswitch.core.proof.definedness import definedness
-    from lyapswitch.core.proof.prover import Prover, Status
-    from lyapswitch.core.proof.searcher import LocalSearcher
-
     needs = definedness(system)
     failures = Prover(system, LocalSearcher()).failures(needs) if needs else []
     return all(

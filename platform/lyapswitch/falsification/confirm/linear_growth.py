@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.tangent import Tangent, floats
-from lyapswitch.falsification.confirm.witness_data import Claim, Leg, exact_duration, lawful
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, admissible, exact_duration
 
 LARGE, MOST_IN_BALLS = 12, 48  # states, above which doubles are tried first, and then alone
 
@@ -19,11 +20,9 @@ def confirm_linearisation(tangent: Tangent, claim: Claim) -> bool:
 
 def confirm_cycle(tangent: Tangent, claim: Claim) -> bool:
     """One turn maps y to M·y + o(|y|), so x* is unstable if M has an eigenvalue outside the unit circle."""
-    from lyapswitch.falsification.confirm import balls
-
     system = tangent.system
     durations = [exact_duration(system, leg) for leg in claim.legs]
-    if not lawful(system, claim.legs, durations) or any(
+    if not admissible(system, claim.legs, durations) or any(
         leg.surface or leg.mode not in tangent.free_modes or leg.switch not in (None, *tangent.free_switches)
         for leg in claim.legs
     ):
@@ -37,9 +36,8 @@ def confirm_cycle(tangent: Tangent, claim: Claim) -> bool:
         product = balls.identity(system.n)
         for leg, duration in zip(claim.legs, durations, strict=True):
             field = balls.matrix(tangent.fields[leg.mode])
-            product = (
-                field ** int(leg.duration) if system.discrete else (field * balls.value(duration)).exp()
-            ) * product
+            stay = field ** int(leg.duration) if system.discrete else (field * balls.value(duration)).exp()
+            product = stay * product
             if leg.switch is not None:
                 product = balls.matrix(tangent.resets[leg.switch]) * product
         return balls.expands(product)

@@ -10,9 +10,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from flint import fmpq, fmpq_mat, fmpq_mpoly_ctx
+
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.graph import ONE, Expr, Op, Vector, walk
 from lyapswitch.core.model.system import System
+from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.boundaries import exactly
 from lyapswitch.falsification.confirm.tangent import Tangent
 from lyapswitch.falsification.confirm.witness_data import Claim
@@ -22,8 +25,6 @@ Polynomial = Any
 
 
 def confirm(tangent: Tangent, claim: Claim) -> bool:
-    from lyapswitch.falsification.confirm import balls
-
     system, name = tangent.system, claim.legs[0].mode
     field = system.modes[name].field
     if name not in tangent.free_modes or (matrix := balls.rational(tangent.fields[name])) is None:
@@ -40,8 +41,6 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
 
 def _taylor(system: System, field: Vector) -> Iterator[tuple[list[Polynomial], list[Polynomial]]]:
     """For each degree from 1, its monomials and the field's Taylor polynomials, while those are rational and small."""
-    from flint import fmpq, fmpq_mpoly_ctx
-
     n, ring = system.n, fmpq_mpoly_ctx.get(("y", system.n))
     series: list[Polynomial] = [ring.constant(0)] * n
     partials: dict[tuple[int, ...], list[Expr]] = {(): list(field)}
@@ -72,8 +71,6 @@ def _positive_in_domain(tangent: Tangent, form: Polynomial) -> bool:
 
 
 def _grows(tangent: Tangent, field: Vector) -> bool:
-    from flint import fmpq_mat
-
     system = tangent.system
 
     def change(function: Polynomial, image: list[Polynomial]) -> Polynomial:

@@ -2,11 +2,18 @@
 
 from fractions import Fraction
 
+from flint import fmpq_poly
+
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, dot, substitute, total, walk
+from lyapswitch.core.model.sets import ClosedSet
+from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.prover import Prover
+from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.taylor.tape import sign_of
+from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.tangent import Tangent, times
 from lyapswitch.falsification.confirm.witness_data import Claim
 
@@ -33,25 +40,16 @@ def confirm_ray(tangent: Tangent, claim: Claim) -> bool:
 
 def confirm_repeller(tangent: Tangent, claim: Claim) -> bool:
     """By the verifier: the distance from x* grows at every other point of a small ball."""
-    from lyapswitch.core.model.sets import ClosedSet
-    from lyapswitch.core.proof.conditions import Obligation
-    from lyapswitch.core.proof.prover import Prover
-    from lyapswitch.core.proof.searcher import LocalSearcher
-
     system, mode = tangent.system, tangent.system.modes[claim.legs[0].mode]
     if not (system.rests(mode.field) and tangent.all_round(mode.where)):
         return False
     gain = dot(mode.field, mode.field) - dot(system.y, system.y) if system.discrete else dot(mode.field, system.y)
-    place = ClosedSet(inner=ZERO, outer=system.domain.inradius * Fraction(1, 10_000))
-    return not Prover(system, LocalSearcher()).failures([Obligation("growth", mode.name, -gain, place)], 200_000)
+    ball = ClosedSet(inner=ZERO, outer=system.domain.inradius * Fraction(1, 10_000))
+    return not Prover(system, LocalSearcher()).failures([Obligation("growth", mode.name, -gain, ball)], 200_000)
 
 
 def confirm_centre(tangent: Tangent, claim: Claim) -> bool:
     """Exact: x* cannot attract, as the mode keeps a volume, or is linear with an eigenvalue that is not stable."""
-    from flint import fmpq_poly
-
-    from lyapswitch.falsification.confirm import balls
-
     system, name, n = tangent.system, claim.legs[0].mode, tangent.system.n
     if not tangent.rests or name not in tangent.free_modes:
         return False

@@ -5,21 +5,20 @@ box into itself, Brouwer's theorem puts an exact solution in it. The map need on
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+from flint import arb_mat
 
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, at, both
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, dot, number, substitute, variable
 from lyapswitch.core.taylor.tape import Tape, bounds
+from lyapswitch.falsification.confirm import balls
 from lyapswitch.falsification.confirm.boundaries import after, away, holding, surface_met, tied, within
+from lyapswitch.falsification.confirm.enclosures import EnclosureError, Zonotope
+from lyapswitch.falsification.confirm.integration import Integrator, Tube
 from lyapswitch.falsification.confirm.tangent import ROOM, Tangent, enabled
-from lyapswitch.falsification.confirm.witness_data import Claim, lawful, switch_of, written
+from lyapswitch.falsification.confirm.witness_data import Claim, admissible, switch_of, written
 from lyapswitch.simulation.flow import Stop, flow_of
-
-if TYPE_CHECKING:
-    from lyapswitch.falsification.confirm.enclosures import Zonotope
-    from lyapswitch.falsification.confirm.integration import Tube
 
 STEPS = 30_000  # of the simulator, in one leg
 # The integrator's tolerance and the half-width of the box, from the cheapest.
@@ -47,10 +46,8 @@ class Orbit:
         # An escape along a ray has no period: any duration will do.
         self.phased = not self.switches[0] and (self.legs[0].surface or not self.grows)
         self.free = np.array([self.phased or bool(met) for met in self.surfaces])
-        end, extent = (
-            self.land(-1, arcs[-1][-1, 1:]),
-            max(np.ptp(arc[:, 1:] / self.scale, axis=0).max() for arc in arcs),
-        )
+        end = self.land(-1, arcs[-1][-1, 1:])
+        extent = max(np.ptp(arc[:, 1:] / self.scale, axis=0).max() for arc in arcs)
         self.size = self.scale * (np.abs(self.start / self.scale).max() if self.grows else extent)
         self.miss = np.abs((end - self.start) / self.size).max()
         growth = [end @ self.start / (self.start @ self.start)] if self.grows else []
@@ -63,11 +60,9 @@ class Orbit:
 
     def arcs(self, y: np.ndarray, durations: np.ndarray, tolerance: float) -> list[np.ndarray]:
         """Simulated rows of (time, y) for each leg; NaN if one cannot be followed."""
-        found = []
+        found, scale = [], tuple(self.scale * (ROOM if self.grows else 1))
         for k, (leg, duration) in enumerate(zip(self.legs, durations, strict=True)):
-            flow = flow_of(
-                self.system.modes[leg.mode].field, (), tuple(self.scale * (ROOM if self.grows else 1)), self.backward
-            )
+            flow = flow_of(self.system.modes[leg.mode].field, (), scale, self.backward)
             arc = flow.advance(y, duration if duration > 0 else 0.0, tolerance=tolerance, steps=STEPS)
             found.append(arc.rows if arc.stop is Stop.TIME and duration > 0 else arc.rows * np.nan)
             y = self.land(k, found[-1][-1, 1:])
@@ -102,10 +97,6 @@ class Orbit:
         return self.finite and any(self._proved(tolerance, width) for tolerance, width in ATTEMPTS)
 
     def _proved(self, tolerance: float, width: float) -> bool:
-        from lyapswitch.falsification.confirm import balls
-        from lyapswitch.falsification.confirm.enclosures import EnclosureError, Zonotope
-        from lyapswitch.falsification.confirm.integration import Integrator
-
         n, first = self.system.n, self.system.n + self.grows
         # A free leg is a fixed time and then a short delay, which takes its duration's place among the unknowns.
         centre, radii = self.guess.copy(), width * self.units
@@ -128,14 +119,12 @@ class Orbit:
                     return False
         except EnclosureError:
             return False
-        outside = away(self.system, self.tangent.harmless)
+        outside = away(self.system, self.tangent.excluded)
         distant = self.grows or any(tube.reaches(outside) for tube in tubes)
         return distant and all(self._allowed(k, tube, fixed[k]) for k, tube in enumerate(tubes))
 
     def _allowed(self, k: int, tube: Tube, least: float) -> bool:
         """Whether a leg of the solution lasts for the dwell time, keeps to its `where`, and ends in its guard."""
-        from lyapswitch.falsification.confirm import balls
-
         system, surface, (where, guard) = self.system, self.surfaces[k], self.conditions(k)
         if surface and not (system.dwell and least >= bounds(system.dwell)[1]):
             return False
@@ -168,11 +157,6 @@ class Orbit:
 
 def _has_root(gaps: Zonotope) -> bool:
     """Whether e − A·gaps(e) maps the cube of the unknowns e into itself, for an A that is then surely invertible."""
-    from flint import arb_mat
-
-    from lyapswitch.falsification.confirm import balls
-    from lyapswitch.falsification.confirm.enclosures import Zonotope
-
     count = len(gaps.centre)
     inverse = np.linalg.inv(gaps.generators[:, :count])
     if not np.isfinite(inverse).all():
@@ -217,7 +201,7 @@ def _restricted(tangent: Tangent, claim: Claim) -> Tangent:
 
 
 def confirm(tangent: Tangent, claim: Claim) -> bool:
-    if tangent.system.discrete or not claim.point or not lawful(tangent.system, claim.legs):
+    if tangent.system.discrete or not claim.point or not admissible(tangent.system, claim.legs):
         return False
     tangent = _restricted(tangent, claim)
     ways = (False, True) if claim.kind == "closed orbit" and claim.legs[0].switch is None else (False,)

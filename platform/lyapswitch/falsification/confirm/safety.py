@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import Formula, at, both, closure
+from lyapswitch.core.expressions.formulas import Atom, Formula, at, both, closure, either
 from lyapswitch.core.expressions.graph import ZERO, Expr, substitute
 from lyapswitch.core.expressions.parser import normal
 from lyapswitch.core.proof.prover import Prover
@@ -13,7 +13,7 @@ from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.safety import Safety, SafetyProof
 from lyapswitch.core.taylor.tape import bounds
-from lyapswitch.falsification.confirm import equilibria
+from lyapswitch.falsification.confirm import equilibria, finite_runs
 from lyapswitch.falsification.confirm.boundaries import away, exactly, within
 from lyapswitch.falsification.confirm.courses import RESTING, TRAPPED, Course, avoiding
 from lyapswitch.falsification.confirm.witness_data import constant
@@ -47,7 +47,7 @@ def _rests(question: Safety, course: Course) -> bool:
     field, start = tuple(substitute(system.modes[course.mode].field, values)), course.start(system)
     missed = [avoiding(goal) for goal in (question.target, question.remain) if goal is not None]
     missed += [away(system, ZERO)] if must_converge(question) else []
-    turn, outside = [equilibria.Move(starts(question, course.mode), field)], sum(missed, ())
+    turn, outside = [equilibria.Move(starts(question, course.mode), field)], either(missed)
     return system.stay(course.mode).most is None and equilibria.is_fixed(system, turn, outside, start)
 
 
@@ -61,7 +61,8 @@ def trap(question: Safety, course: Course, alone: bool, goal: str) -> Safety:
         InputError: if no motion of that question need be one of this.
     """
     system, source = question.system, question.statement.source
-    if goal not in (("goal",) if must_converge(question) else ()) + tuple({"target", "remain"} & source.keys()):
+    is_asked = must_converge(question) if goal == "goal" else goal in ("target", "remain") and goal in source
+    if not is_asked:
         raise InputError("the problem has no such goal")
     unsafe = source.get(goal)
     if goal == "goal":
@@ -79,21 +80,14 @@ def trap(question: Safety, course: Course, alone: bool, goal: str) -> Safety:
         raise InputError("there is no dwell time")
     held = dict(zip(system.parameters, course.stretches[0].values, strict=False))
     parameters = {key: held.get(normal(key), value) for key, value in (source.get("parameters") or {}).items()}
-    found = (
-        Problem(question).replace(**keys).held(parameters).question
-        if held
-        else Problem(question).replace(**keys).question
-    )
+    problem = Problem(question).replace(**keys)
+    found = (problem.held(parameters) if held else problem).question
     assert isinstance(found, Safety)
-    own_start, x = (
-        course.start(found.system),
-        [y + a - b for y, a, b in zip(system.y, system.origin, found.system.origin, strict=True)],
-    )
-    if any(found.system.names[name] is not constant(text) for name, text in held.items()) or not exactly(
-        starts(found, course.mode), own_start
-    ):
+    same_values = all(found.system.names[name] is constant(text) for name, text in held.items())
+    if not (same_values and exactly(starts(found, course.mode), course.start(found.system))):
         raise InputError("a value uses a name that the problem has taken")
-    if goal == "goal" and not exactly(at(found.unsafe or (), x), (ZERO,) * system.n):
+    shifted = [y + a - b for y, a, b in zip(system.y, system.origin, found.system.origin, strict=True)]
+    if goal == "goal" and not exactly(at(found.unsafe or (), shifted), (ZERO,) * system.n):
         raise InputError("the equilibrium is not in the set that is missed")
     return found
 
@@ -116,26 +110,25 @@ def confirmed(question: Safety, course: Course) -> bool:
                 return False
             if course.kind == TRAPPED:
                 return _trapped(question, course)
-            from lyapswitch.falsification.confirm import finite_runs
 
             return finite_runs.confirm(question, course)
     except ArithmeticError, InputError:
         return False
 
 
-def feels_instability(question: Safety) -> bool:
+def instability_refutes(question: Safety) -> bool:
     """Whether a witness against the question's `stability` refutes the whole question.
 
     If that is asked of a region alone, the witness starts near the equilibrium, so those states must be initial.
     """
     if not question.stability or not question.stability.regional:
         return bool(question.stability)
-    zeros = [ZERO] * question.system.n
+    zeros = dict.fromkeys(range(question.system.n), ZERO)
+
+    def strictly(atom: Atom) -> bool:
+        return atom.relation != "==" and bounds(substitute([atom.expr], zeros)[0])[1] < 0
 
     def inner(formula: Formula) -> bool:
-        cases = [case for case in formula if all(atom.relation != "==" for atom in case)]
-        return any(
-            all(bounds(g)[1] < 0 for g in substitute([a.expr for a in case], dict(enumerate(zeros)))) for case in cases
-        )
+        return any(all(map(strictly, case)) for case in formula)
 
     return question.initial is None or all(inner(question.initial.get(mode, ())) for mode in question.system.modes)

@@ -3,21 +3,23 @@
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative
-from lyapswitch.core.expressions.formulas import Atom, Formula, both, either
+from lyapswitch.core.expressions.formulas import Atom, both
 from lyapswitch.core.expressions.graph import ZERO, Expr, dot, number, variable
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.falsification.confirm.boundaries import away, holding, surface_met, tied, within
+from lyapswitch.falsification.confirm import balls
+from lyapswitch.falsification.confirm.boundaries import away, holding, off_surface, surface_met, tied, within
 from lyapswitch.falsification.confirm.periodic_orbits import Orbit
 from lyapswitch.falsification.confirm.tangent import Tangent, times
-from lyapswitch.falsification.confirm.witness_data import Claim, lawful
+from lyapswitch.falsification.confirm.witness_data import Claim, admissible
+from lyapswitch.simulation.relays import filippov
 
 
 def _switches(system: System, claim: Claim) -> list[Switch]:
     """The claim's switch from one mode to another and its switch back, if the two may be taken with no pause."""
     if system.discrete or system.dwell is not ZERO or not claim.point:
         return []
-    if len(claim.legs) != 2 or not lawful(system, claim.legs):
+    if len(claim.legs) != 2 or not admissible(system, claim.legs):
         return []
     switches = [system.switches[leg.switch or 0] for leg in claim.legs]
     return [] if any(switch.reset for switch in switches) else switches
@@ -36,22 +38,13 @@ def as_escape(tangent: Tangent, claim: Claim) -> tuple[Tangent, Claim] | None:
     if not tangent.scales([mode.field for mode in modes], [*wheres, *guards, within([surface])]):
         return None
 
-    def push(expr: Expr, mode: Mode) -> Expr:
-        return derivative([expr], dict(enumerate(mode.field)))[0]
-
-    def on_surface(condition: Formula, crossing: bool) -> Formula:
-        kept = (
-            [a for a in case if not ((crossing or a.relation != "<") and tied(a.expr, surface))] for case in condition
-        )
-        return either((tuple(case),) for case in kept)
-
-    a, b = (push(surface, mode) for mode in modes)
-    conditions = [within([a * b]), *(on_surface(guard, False) for guard in guards)]
+    field, a, b = filippov(modes[0].field, modes[1].field, surface)
+    conditions = [within([a * b]), *(off_surface(guard, surface) for guard in guards)]
     for mode, where in zip(modes, wheres, strict=True):
-        exits = [[atom.expr for atom in case if tied(atom.expr, surface)] for case in where]
-        forced = [tuple((Atom(-push(g, mode), "<"),) for g in walls) for walls in exits]
-        conditions += [on_surface(where, system.arbitrary), *forced]
-    field = tuple((b * f - a * g) / (b - a) for f, g in zip(*(mode.field for mode in modes), strict=True))
+        conditions.append(off_surface(where, surface, system.arbitrary))
+        for case in where:  # the mode must be forced out of each case
+            rates = derivative([atom.expr for atom in case if tied(atom.expr, surface)], dict(enumerate(mode.field)))
+            conditions.append(tuple((Atom(-rate, "<"),) for rate in rates))
     leg = claim.legs[0]._replace(switch=None)
     blended = tangent.changed({leg.mode: Mode(leg.mode, field, both(conditions))}, ())
     return blended, Claim("escape", (leg,), claim.point)
@@ -64,10 +57,8 @@ def confirm_spiral(tangent: Tangent, claim: Claim) -> bool:
 def confirm(tangent: Tangent, claim: Claim) -> bool:
     """Enclose a point of the surface where a blend of the two fields is λ·y with λ > 0 (a ray) or zero (a point).
 
-    Each mode must be forced out there, into the other, so that sliding is the only way on.
+    Each mode must be forced out there, into the other, so that the motion can only slide.
     """
-    from lyapswitch.falsification.confirm import balls
-
     system, n, ray = tangent.system, tangent.system.n, claim.kind == "sliding ray"
     switches = _switches(system, claim)
     if not switches or any(ray and switch.source not in tangent.fields for switch in switches):
@@ -102,7 +93,5 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
             forced = all(any(balls.sign(push(g, side), found) > 0 for g in walls) for walls in exits)
             if not (cases and forced and holding(switch.guard, sign, surface)):
                 return False
-        return ray or all(
-            holding(place, sign)
-            for place in (within(system.domain.walls(system.y)), away(tangent.system, tangent.harmless))
-        )
+        sets = within(system.domain.walls(system.y)), away(system, tangent.excluded)
+        return ray or all(holding(condition, sign) for condition in sets)

@@ -44,7 +44,7 @@ class Tangent:
 
     def __init__(self, question: Stability, rests: bool) -> None:
         self.question, self.system, self.rests, self.atlas = question, question.system, rests, Atlas(question.system)
-        self.harmless = ZERO if rests else question.exclude  # staying within this distance of x* refutes nothing
+        self.excluded = ZERO if rests else question.exclude  # staying within this distance of x* refutes nothing
 
     def changed(self, modes: Mapping[str, Mode], switches: tuple[Switch, ...]) -> Tangent:
         """The same question, of a system with other modes and switches."""

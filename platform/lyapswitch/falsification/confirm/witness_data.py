@@ -72,7 +72,7 @@ def _keeps_average(average: Average, durations: Sequence[Expr]) -> bool:
     return _at_most(ZERO, total(spare)) and all(_at_most((1 - average.burst) * average.time, s) for s in stretches)
 
 
-def lawful(system: System, legs: Sequence[Leg], durations: Sequence[Expr] = ()) -> bool:
+def admissible(system: System, legs: Sequence[Leg], durations: Sequence[Expr] = ()) -> bool:
     """Whether the legs make a closed walk over the switches that keeps every rule on their times.
 
     `durations` are by default the legs' own. That of a leg that ends on a surface is only a guess, so the caller must

@@ -74,7 +74,7 @@ class Linearised:
         least, most = self.stay(phase.mode)
         return least if least is most and not self.system.discrete else number(phase.duration)
 
-    def lawful(self, phases: Sequence[Phase]) -> bool:
+    def admissible(self, phases: Sequence[Phase]) -> bool:
         """Whether the phases make a closed walk over the switches, and each stay keeps to its dwell times."""
         system = self.system
         for before, phase in zip([*phases[-1:], *phases], phases, strict=False):
@@ -99,7 +99,7 @@ class Linearised:
         """At most the cycle's growth rate, by ρ(P)ᵏ ≥ |trace Pᵏ|/n. It is 0, or −∞, if nothing is shown."""
         system, best = self.system, -math.inf
         with ctx.workprec(4096 if system.n <= 12 else 320):
-            product = self._turn(phases) if self.lawful(phases) else arb_mat(system.n, system.n)
+            product = self._turn(phases) if self.admissible(phases) else arb_mat(system.n, system.n)
             time = ball(total(map(self.length, phases)))
             for k in range(SQUARINGS):
                 exponent = (abs(product.trace()).lower() / system.n).log() / (time * 2**k)
@@ -114,11 +114,11 @@ class Linearised:
             field, reset = self.field(phase.mode, phase.shares), self.reset(phase.switch, phase.shares)
             if field is None or reset is None:
                 return product * 0
-            matrix = enclosed(field)
-            onward = (
-                matrix ** int(phase.duration) if self.system.discrete else (matrix * ball(self.length(phase))).exp()
-            )
-            product = onward * enclosed(reset) * product
+            if self.system.discrete:
+                stay = enclosed(field) ** int(phase.duration)
+            else:
+                stay = (enclosed(field) * ball(self.length(phase))).exp()
+            product = stay * enclosed(reset) * product
         return product
 
 

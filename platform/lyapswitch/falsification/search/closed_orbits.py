@@ -6,7 +6,7 @@ import numpy as np
 
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.falsification.confirm.tangent import Tangent, floats
-from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful, written
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, admissible, written
 from lyapswitch.falsification.search import exploration, fixed_points
 from lyapswitch.falsification.search.effort import Effort
 from lyapswitch.falsification.search.exploration import sliding_claims
@@ -75,16 +75,14 @@ def switched(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
         return
     indices = {switch: index for index, switch in enumerate(system.switches)}
     count = 8 * effort.scale
-    starts = (
-        system.domain.sample(count, effort.random)
-        * np.geomspace(1, 1e-3, count)[:, None] ** (np.arange(count) >= count * 0.7)[:, None]
-    )
+    shrinking = np.where(np.arange(count) >= 0.7 * count, np.geomspace(1, 1e-3, count), 1.0)
+    starts = system.domain.sample(count, effort.random) * shrinking[:, None]
     for run, end in exploration.explore(tangent.atlas, starts, effort):
         if end is End.CONVERGED:
             continue
         yield from sliding_claims("sliding equilibrium", run, indices, run.y)
         for found in exploration.returns(run, indices, projective=False):
-            if not lawful(system, found.legs) or found.gap > 0.04 * effort.scale:
+            if not admissible(system, found.legs) or found.gap > 0.04 * effort.scale:
                 continue
             if system.discrete:
                 yield from fixed_points.refined(tangent, found.legs, found.start[None])

@@ -8,7 +8,7 @@ import numpy as np
 from lyapswitch.core.model.system import Switch
 from lyapswitch.falsification.confirm import sliding
 from lyapswitch.falsification.confirm.tangent import Tangent
-from lyapswitch.falsification.confirm.witness_data import Claim, Leg, lawful, written
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg, admissible, written
 from lyapswitch.falsification.search.exploration import FOREVER, passive, returns, sliding_claims
 from lyapswitch.falsification.search.shooting import lap, shoot
 from lyapswitch.simulation.charts import Atlas
@@ -26,7 +26,7 @@ def cycles(tangent: Tangent, run: Run, indices: Mapping[Switch, int]) -> Iterato
         claim = Claim("conic cycle", found.legs, written(found.start / np.abs(found.start).max()))
         if all(leg.mode in tangent.fields and leg.switch in tangent.resets for leg in found.legs):
             yield claim
-        elif not tangent.system.discrete and lawful(tangent.system, found.legs):
+        elif not tangent.system.discrete and admissible(tangent.system, found.legs):
             yield from _shot(tangent, claim.legs, found.start)
 
 

@@ -1,6 +1,8 @@
 """Runs under policies that try to keep the state away from x*, and the cycles that they seem to repeat."""
 
+import itertools
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, written
 from lyapswitch.falsification.search.effort import Effort
 from lyapswitch.simulation.charts import Atlas
-from lyapswitch.simulation.runs import Run
+from lyapswitch.simulation.runs import Jump, Run
 from lyapswitch.simulation.simulate import Chooser, chooser
 from lyapswitch.simulation.trajectory import End
 
@@ -52,7 +54,7 @@ def explore(atlas: Atlas, starts: np.ndarray, effort: Effort) -> Iterator[tuple[
         if k % 4:
             shape = random.standard_normal((system.n, system.n)) if k % 4 == 3 else np.eye(system.n)
             run.choose = chooser("eager", random) if k % 4 == 1 else _greedy(shape / scale, 1e-3 * tick)
-            run.pause = tick.__float__
+            run.pause = partial(float, tick)
         yield run, run.until(FOREVER)
 
 
@@ -76,18 +78,15 @@ def returns(run: Run, indices: Mapping[Switch, int], projective: bool) -> list[R
     lengths, growth = np.arange(len(jumps)) - np.arange(len(jumps))[:, None], sizes / sizes[:, None]
     close = (switches[:, None] == switches) & (lengths > 0) & (lengths <= LONGEST) & (gaps < 0.2)
     first, last = np.nonzero(close & (growth > 1) if projective else close)
+
+    def leg(before: Jump, jump: Jump) -> Leg:
+        mode = jump.switch.source
+        return Leg(mode, max(jump.time - before.time, run.timer.stay(mode)[0]), indices[jump.switch], jump.surface)
+
     found: dict[tuple[int, ...], Return] = {}
     for k in np.argsort((gaps[first, last] + 1e-4) * (last - first) ** 2)[:12]:
         i, j = first[k], last[k]
-        legs = tuple(
-            Leg(
-                jump.switch.source,
-                max(jump.time - before.time, run.timer.stay(jump.switch.source)[0]),
-                indices[jump.switch],
-                jump.surface,
-            )
-            for before, jump in zip(jumps[i:j], jumps[i + 1 : j + 1], strict=True)
-        )
+        legs = tuple(leg(before, jump) for before, jump in itertools.pairwise(jumps[i : j + 1]))
         start = run.atlas.reset(jumps[i].switch, run.system.points(jumps[i].y[None])[0])[: run.n]
         found.setdefault(tuple(sorted(switches[i:j])), Return(gaps[i, j], growth[i, j], legs, start))
     return list(found.values())[:3]

@@ -51,24 +51,23 @@ class Evolution:
         change, y = random.integers(5) if self.explorer.is_free else 0, script.y
         if change == 0:
             other = self._seed(script.mode)
-            y = (
-                np.where(random.random(len(y)) < 0.4, other, y)
-                if random.random() < 0.4
-                else y + (other - y) * random.random() ** 2
-            )
+            if random.random() < 0.4:
+                y = np.where(random.random(len(y)) < 0.4, other, y)
+            else:
+                y = y + (other - y) * random.random() ** 2
             return script._replace(y=y if satisfied(starts(self.question, script.mode), y[None], 1e-9)[0] else other)
         if change == 1 or script.slot == math.inf:
             return fresh
         if change == 2:
             return script._replace(slot=script.slot * math.exp(0.3 * random.standard_normal() * random.random()))
-        wishes, values, slot = script.wishes.copy(), script.values.copy(), script.slot
-        if change == 3 and len(wishes) < 32:
+        requests, values, slot = script.requests.copy(), script.values.copy(), script.slot
+        if change == 3 and len(requests) < 32:
             twice = random.random() < 0.5
-            order = np.arange(2 * len(wishes)) // 2 if twice else np.arange(2 * len(wishes)) % len(wishes)
-            wishes, values, slot = wishes[order], values[order], slot / 2 if twice else slot
-        k = random.integers(len(wishes))
-        wishes[k], values[k] = random.choice([ANY, *fresh.wishes]), fresh.values[0]
-        return script._replace(slot=slot, wishes=wishes, values=values)
+            order = np.arange(2 * len(requests)) // 2 if twice else np.arange(2 * len(requests)) % len(requests)
+            requests, values, slot = requests[order], values[order], slot / 2 if twice else slot
+        k = random.integers(len(requests))
+        requests[k], values[k] = random.choice([ANY, *fresh.requests]), fresh.values[0]
+        return script._replace(slot=slot, requests=requests, values=values)
 
     def failing(self, runs: int, events: int) -> Iterator[Motion]:
         """The motions that fail, of that many. The first are random, and the rest mostly changes to the best."""
@@ -80,9 +79,8 @@ class Evolution:
                 script = self._mutated(kept[self.random.integers(len(kept))][1])
             else:
                 mode = modes[self.random.integers(len(modes))]
-                script = self.explorer.script(
-                    mode, self._seed(mode), int(self.random.integers(1, 4)) if number % 2 else 2
-                )
+                y, style = self._seed(mode), int(self.random.integers(1, 4)) if number % 2 else 2
+                script = self.explorer.script(mode, y, style)
             if self.judge(motion := self.explorer.run(script, events)):
                 yield motion
 
@@ -104,10 +102,8 @@ class Evolution:
         """The motion again, from exact starts and more precisely, up to its first failure."""
         for point, y in itertools.islice(self.exact_starts(motion.script.mode, motion.script.y), 3):
             again = self.explorer.run(motion.script._replace(y=y), 3 * events, 1e-12)
-            found = [
-                (row, margin, name) for name, (margin, row) in self.explorer.failures(again).items() if margin < NEAR
-            ]
-            for row, margin, name in sorted(found):
+            failures = self.explorer.failures(again).items()
+            for row, margin, name in sorted((row, margin, name) for name, (margin, row) in failures if margin < NEAR):
                 stretches = _stretches(self.explorer, again, name, row, margin > -TOUCH)
                 yield Course(KINDS[name], motion.script.mode, point, stretches)
 
@@ -138,7 +134,8 @@ def held_values(explorer: Explorer, values: Sequence[float], y: np.ndarray) -> t
     system, texts = explorer.system, list(exact_values(Problem(explorer.question), np.array(values)).values())
     point = system.points(y[None])
     point[0, system.n : system.n + len(values)] = values
-    for name, argument in () if system.discrete else system.signs.items():
+    signs = {} if system.discrete else system.signs
+    for name, argument in signs.items():
         point[0, system.names[name].data] = side = -1 if Tape([argument])(point).item() < 0 else 1
         texts.append(str(side))
     return tuple(texts)
@@ -149,16 +146,16 @@ def _stretches(explorer: Explorer, motion: Motion, name: str, row: float, touche
     system, path, rows = explorer.system, motion.path, np.arange(len(motion.path.times))
     end = float(np.interp(row, rows, path.times))
     at_end = int((path.times[: int(row) + 1] == end).sum()) - 1
-    jumps = [jump for jump in motion.jumps if jump.time < end] + [j for j in motion.jumps if j.time == end][
-        : max(at_end, 0)
-    ]
+    jumps = [jump for jump in motion.jumps if jump.time < end]
+    jumps += [jump for jump in motion.jumps if jump.time == end][: max(at_end, 0)]
     surfaces = {jump.time for jump in jumps if jump.surface} | ({end} if touches else set())
     cuts = {0.0, *(jump.time for jump in jumps)}
     cuts |= {time for (_, old), (time, new) in itertools.pairwise(motion.changes) if old != new}
     if name == "beyond":
         margin, arrival = explorer.first("target", motion)
         cuts.add(time := float(np.interp(arrival, rows, path.times)))
-        surfaces |= {time} if margin > -TOUCH else set()
+        if margin > -TOUCH:
+            surfaces.add(time)
 
     def regime(time: float) -> tuple[tuple[str, ...], str]:
         values = next((new for at, new in reversed(motion.changes) if at <= time), [])
@@ -182,18 +179,17 @@ def _stretches(explorer: Explorer, motion: Motion, name: str, row: float, touche
     if name == "edge" and not system.discrete and at_end <= 0:
         speed = np.abs((path.states[-1] - path.states[-2]) / system.domain.scale).max() / (end - path.times[-2])
         stretches[-1] = stretches[-1]._replace(duration=stretches[-1].duration + Fraction(f"{BEYOND / speed:.3g}"))
-    return _punctual(Timing(system, motion.script.mode), stretches)
+    return _within_dwell_limits(Timing(system, motion.script.mode), stretches)
 
 
-def _punctual(timing: Timing, stretches: list[Stretch]) -> tuple[Stretch, ...]:
+def _within_dwell_limits(timing: Timing, stretches: list[Stretch]) -> tuple[Stretch, ...]:
     """The stretches, with each stay that rounding has put just outside its limits brought back."""
     for k, stretch in enumerate(stretches):
         if stretch.switch is not None:
             timing.switch(timing.system.switches[stretch.switch].target)
         timing.wait(stretch.duration, stretch.duration)
-        change = (
-            timing.early if k + 1 < len(stretches) and stretches[k + 1].switch is not None else 0
-        ) - timing.overdue
+        ends_stay = k + 1 < len(stretches) and stretches[k + 1].switch is not None
+        change = (timing.early if ends_stay else 0) - timing.overdue
         if change and abs(change) < stretch.duration / 10**6:
             timing.wait(change, change)
             stretches[k] = stretch._replace(duration=stretch.duration + change, surface=False)

@@ -16,26 +16,26 @@ from lyapswitch.simulation.charts import Atlas
 from lyapswitch.simulation.runs import Jump, Run
 from lyapswitch.simulation.trajectory import End, Trajectory
 
-STAY, ANY = -1, -2  # wishes that name no mode
+STAY, ANY = -1, -2  # requests that name no mode
 PACES = 25  # in a run, at first
 TOUCH = 1e-9  # the margin within which a state is on a set's boundary
 GRAZE = 1e-6  # the margin of a motion that touches the domain's edge, which is no failure
 
 
 class Script(NamedTuple):
-    """All that is free in a motion. Time is cut into slots, which take the `wishes` and the `values` in turn.
+    """All that is free in a motion. Time is cut into slots, which take the `requests` and the `values` in turn.
 
-    A wish is the number of the mode to switch to, STAY or ANY. A row of `values` has each parameter with a range.
+    A request is the number of the mode to switch to, STAY or ANY. A row of `values` has each parameter with a range.
     """
 
     mode: str
     y: np.ndarray
     slot: float
-    wishes: np.ndarray
+    requests: np.ndarray
     values: np.ndarray
 
     def turn(self, time: float) -> int:
-        return int(time / self.slot + 1e-9) % len(self.wishes) if self.slot < math.inf else 0
+        return int(time / self.slot + 1e-9) % len(self.requests) if self.slot < math.inf else 0
 
 
 class Motion(NamedTuple):
@@ -122,19 +122,22 @@ class Explorer:
         random, (slowest, fastest) = self.random, self.paces
         length = 1 if number % 3 < 2 or not self.is_free else int(random.choice([2, 2, 3, 4, 8]))
         slot = 3 * slowest * (max(fastest / slowest, 0.1) / 10) ** random.random()
-        wishes = random.integers(STAY, len(self.system.modes), length) if length > 1 else np.array([STAY - number % 3])
+        modes = len(self.system.modes)
+        requests = random.integers(STAY, modes, length) if length > 1 else np.array([STAY - number % 3])
         shares = random.uniform(-2, 3, (length, len(self.low))).clip(0, 1)
-        slot = math.inf if wishes.tolist() == [STAY] or not self.is_free else slot
-        return Script(mode, y, slot, np.maximum(wishes, ANY), self.low + (self.high - self.low) * shares)
+        slot = math.inf if requests.tolist() == [STAY] or not self.is_free else slot
+        return Script(mode, y, slot, np.maximum(requests, ANY), self.low + (self.high - self.low) * shares)
 
     def run(self, script: Script, events: int, tolerance: float = 1e-7) -> Motion:
         check_time()
         system, modes, changes = self.system, list(self.system.modes), []
 
         def choose(run: Run, switches: Sequence[Switch], forced: bool) -> Switch | None:
-            wish = script.wishes[script.turn(run.time)]
-            liked = [switch for switch in switches if wish == ANY or (wish >= 0 and switch.target == modes[wish])]
-            return liked[len(run.jumps) % len(liked)] if liked else switches[0] if forced else None
+            request = script.requests[script.turn(run.time)]
+            wanted = [s for s in switches if request == ANY or (request >= 0 and s.target == modes[request])]
+            if wanted:
+                return wanted[len(run.jumps) % len(wanted)]
+            return switches[0] if forced else None
 
         def pause() -> float:
             return script.slot * (math.floor(run.time / script.slot + 1e-9) + 1) - run.time
@@ -177,12 +180,11 @@ class Explorer:
         if question.remain is not None and question.target is not None:
             found["beyond"] = self.first("beyond", motion, arrival[1]) if arrival[0] <= TOUCH else (math.inf, 0.0)
         if question.confined and not (question.title == "reach" and arrival[0] <= TOUCH):
-            nearest = (
-                -1.0
-                if path.ended is End.LEFT_DOMAIN
-                else self.margins["edge"](path.states[-1 - (len(path.times) - 1) * 9 // 10 :]).min()
-            )
-            found["edge"] = (nearest if path.ended is End.LEFT_DOMAIN else max(nearest, GRAZE), len(path.times) - 1)
+            last = len(path.times) - 1
+            if path.ended is End.LEFT_DOMAIN:
+                found["edge"] = -1.0, last
+            else:  # the first tenth of the motion does not count
+                found["edge"] = max(self.margins["edge"](path.states[-1 - last * 9 // 10 :]).min(), GRAZE), last
         return found
 
     def fails(self, motion: Motion) -> bool:

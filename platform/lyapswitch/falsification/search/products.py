@@ -23,6 +23,12 @@ class Walk(NamedTuple):
     durations: tuple[float, ...]
 
 
+def exponential(matrices: np.ndarray) -> np.ndarray:
+    from scipy.linalg import expm
+
+    return expm(matrices)
+
+
 def radii(matrices: np.ndarray) -> np.ndarray:
     finite = np.isfinite(matrices).all(axis=(-2, -1), keepdims=True)
     return np.abs(np.linalg.eigvals(np.where(finite, matrices, 0.0))).max(axis=-1)
@@ -53,9 +59,7 @@ class Products:
     def stays(self, mode: str, durations: np.ndarray) -> np.ndarray:
         if self.system.discrete:
             return np.array([np.linalg.matrix_power(self.fields[mode], int(steps)) for steps in durations])
-        from scipy.linalg import expm
-
-        return expm(self.fields[mode] * durations[:, None, None])
+        return exponential(self.fields[mode] * durations[:, None, None])
 
     def turn(self, legs: tuple[Leg, ...]) -> np.ndarray:
         product = self._identity
@@ -164,9 +168,9 @@ def _tuned(products: Products, walk: Walk) -> Walk:
             for factor in factors[k + 1 :] + factors[:k]:
                 others = factor @ others
             least, most = products.limits[modes[k]]
-            owed = (
-                products.mean * len(modes) * (1 + 1e-9) - durations.sum() + durations[k] if products.mean > least else 0
-            )
+            owed = 0.0  # by this stay, so that the cycle keeps the average dwell time
+            if products.mean > least:
+                owed = products.mean * len(modes) * (1 + 1e-9) - durations.sum() + durations[k]
             trials = (durations[k] * np.exp(span * np.linspace(-1, 1, 7))).clip(max(least or shortest, owed), most)
             trials = np.unique(trials.round().clip(max=5000) if system.discrete else trials)
             options = legs(k, trials)

@@ -8,7 +8,7 @@ from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.falsification.confirm.periodic_orbits import Orbit
 from lyapswitch.falsification.confirm.tangent import Tangent
-from lyapswitch.falsification.confirm.witness_data import Claim, lawful, written
+from lyapswitch.falsification.confirm.witness_data import Claim, admissible, written
 
 FINE, COARSE = 1e-13, 1e-11  # the simulator's tolerances, for the equations and for their slopes
 Lap = tuple[float, float, np.ndarray]  # how far it misses its start, relative to its size; its duration; its start
@@ -44,14 +44,15 @@ def shoot(tangent: Tangent, claim: Claim, backward: bool = False) -> Iterator[Cl
         if np.abs(step).max() < 1e-8:
             unknowns, arcs = follow(z, COARSE)
             legs = tuple(leg._replace(duration=float(arc[-1, 0])) for leg, arc in zip(claim.legs, arcs, strict=True))
-            if lawful(tangent.system, legs) and _seems_allowed(orbit, arcs) and (not orbit.grows or unknowns[n] > 1):
+            grows_if_it_must = not orbit.grows or unknowns[n] > 1
+            if grows_if_it_must and admissible(tangent.system, legs) and _seems_allowed(orbit, arcs):
                 yield Claim(claim.kind, legs, written(unknowns[:n]))
             return
 
 
 def _seems_allowed(orbit: Orbit, arcs: list[np.ndarray]) -> bool:
     system, reach = orbit.system, max(np.linalg.norm(arc[:, 1:], axis=1).max() for arc in arcs)
-    if not (orbit.grows or reach > bounds(orbit.tangent.harmless)[1]):
+    if not (orbit.grows or reach > bounds(orbit.tangent.excluded)[1]):
         return False
     for k, arc in enumerate(arcs):
         (where, guard), points = orbit.conditions(k), system.points(arc[:, 1:])

@@ -13,6 +13,8 @@ from lyapswitch.falsification.search.effort import Effort
 from lyapswitch.falsification.search.exploration import FOREVER
 from lyapswitch.simulation.flow import flow_of
 
+PROBE = 1e-4  # the distance from x* at which fields are tried, as a share of the domain
+
 
 def rates(matrices: np.ndarray, discrete: bool) -> np.ndarray:
     """How far the eigenvalues of each matrix reach past the edge of stability."""
@@ -24,9 +26,6 @@ def linearisations(tangent: Tangent, effort: Effort) -> Iterator[Claim]:
     for name in tangent.free_modes:
         if rates(floats(tangent.fields[name]), tangent.system.discrete) > 0:
             yield Claim("linearisation", (Leg(name),))
-
-
-PROBE = 1e-4  # the distance from x* at which fields are tried, as a share of the domain
 
 
 def suspects(tangent: Tangent, effort: Effort) -> Iterator[Claim]:

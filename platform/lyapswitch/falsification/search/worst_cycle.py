@@ -12,7 +12,7 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.rates.graph import steps
 from lyapswitch.core.rates.matrices import Matrix, ball, balls, doubles
 from lyapswitch.falsification.confirm.worst_cycle import Linearised, Phase
-from lyapswitch.falsification.search.products import radii
+from lyapswitch.falsification.search.products import exponential, radii
 
 MOST_SETTINGS = 64  # of the parameters
 BETTER = 1e-13  # by which a longer cycle must outgrow a shorter one
@@ -23,12 +23,6 @@ class Cycle(NamedTuple):
 
     exponent: float = -math.inf
     phases: tuple[Phase, ...] = ()
-
-
-def exponential(matrices: np.ndarray) -> np.ndarray:
-    from scipy.linalg import expm
-
-    return expm(matrices)
 
 
 def _floats(matrix: Matrix) -> np.ndarray:
@@ -86,12 +80,14 @@ class CycleSearch:
 
     def _moves(self, grid: int) -> Iterator[tuple[Hashable, Hashable, Phase]]:
         system = self.system
-        for source, target, switch in steps(system, self.linearised.stay) if system.discrete else ():
-            yield from ((source, target, Phase(switch, target[0], 1, s)) for s in self._settings(target[0], switch))
-        ways = [(name, name, None) for name in system.modes] + [
-            (s.source, s.target, i) for i, s in enumerate(system.switches)
-        ]
-        for start, mode, switch in () if system.discrete else ways:
+        if system.discrete:
+            for source, target, switch in steps(system, self.linearised.stay):
+                for shares in self._settings(target[0], switch):
+                    yield source, target, Phase(switch, target[0], 1, shares)
+            return
+        stays = [(name, name, None) for name in system.modes]
+        switches = [(s.source, s.target, index) for index, s in enumerate(system.switches)]
+        for start, mode, switch in [*stays, *switches]:
             for shares in self._settings(mode, switch):
                 phase = Phase(switch, mode, 1.0, shares)
                 if switch is not None or self._limits[mode][1] == math.inf:
@@ -123,16 +119,20 @@ class CycleSearch:
         sources, targets = np.array([[numbers.setdefault(end, len(numbers)) for end in move[:2]] for move in moves]).T
         phases = [move[2] for move in moves]
         for phase in phases:  # these give the scale, so that no product overflows
-            if phase.switch is None and self.linearised.lawful([phase]):
+            if phase.switch is None and self.linearised.admissible([phase]):
                 field = self.parts(phase)[0]
                 values = np.linalg.eigvals(field)
                 self._offer(np.log(np.abs(values).max()) if self.system.discrete else values.real.max(), [phase])
         shift = self.best.exponent if np.isfinite(self.best.exponent) else 0.0
-        matrices = np.array([check_time() and self.matrix(phase, shift) for phase in phases])
-        walks = _Walks(sources, targets, np.array([phase.duration for phase in phases], float), matrices)
-        depth = (
-            max(50 * effort, 3 * len(numbers)) if self.system.discrete else max(3 + 2 * effort, min(len(numbers), 40))
-        )
+        matrices = []
+        for phase in phases:
+            check_time()
+            matrices.append(self.matrix(phase, shift))
+        walks = _Walks(sources, targets, np.array([phase.duration for phase in phases], float), np.array(matrices))
+        if self.system.discrete:
+            depth = max(50 * effort, 3 * len(numbers))
+        else:
+            depth = max(3 + 2 * effort, min(len(numbers), 40))
         width = max(8, int(effort * min(300, 3e5 / len(matrices[0]) ** 3)))
         for exponent, word in walks.cycles(depth, width, self.system.discrete):
             found = [phases[k] for k in word]
@@ -146,9 +146,11 @@ class CycleSearch:
             return
         joined = [phases[0]]
         for phase in phases[1:]:
-            same = self.system.discrete and phase.switch is None and phase.shares == joined[-1].shares
-            joined[-1:] = [joined[-1]._replace(duration=joined[-1].duration + 1)] if same else [joined[-1], phase]
-        if self.linearised.lawful(joined):
+            if self.system.discrete and phase.switch is None and phase.shares == joined[-1].shares:
+                joined[-1] = joined[-1]._replace(duration=joined[-1].duration + 1)
+            else:
+                joined.append(phase)
+        if self.linearised.admissible(joined):
             self.best = Cycle(float(exponent), tuple(joined))
 
     def _tune(self, phases: list[Phase], shift: float) -> None:
@@ -184,7 +186,7 @@ class CycleSearch:
 
 
 class _Walks(NamedTuple):
-    """Moves between numbered places, each with its time and its matrix."""
+    """Moves between numbered nodes, each with its time and its matrix."""
 
     sources: np.ndarray
     targets: np.ndarray
@@ -218,8 +220,9 @@ class _Walks(NamedTuple):
             walk, move = kept[walk[picks]], move[picks]
             products, growth = _normalised(self.matrices[move] @ products[walk])
             words, logs = np.column_stack([words[walk], move]), logs[walk] + growth
-        for word in longest if parts else ():
-            yield from self._inside(word)
+        if parts:
+            for word in longest:
+                yield from self._inside(word)
 
     def _inside(self, word: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """The fastest closed stretch of each length, in a walk whose moves all take unit time."""

@@ -19,7 +19,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.barriers import Scope, signed, stands_still
 from lyapswitch.core.questions.safety import Safety, approach_scope, complement
 from lyapswitch.core.taylor.tape import approximate
-from lyapswitch.falsification.confirm.safety import feels_instability
+from lyapswitch.falsification.confirm.safety import instability_refutes
 from lyapswitch.falsification.search.motions import Explorer
 from lyapswitch.synthesis.assignments import assignments
 from lyapswitch.synthesis.line_search import bisect
@@ -99,7 +99,7 @@ class SafetySolver(Solver):
         finally:
             if isinstance(found := solver.certificate, StabilityCertificate) and not solver.witness:
                 self.stability = found
-        if solver.witness and feels_instability(self.question):
+        if solver.witness and instability_refutes(self.question):
             self.witness = solver.witness
         return bool(self.witness) or (self.question.title == "stability" and self._accept(None))
 
