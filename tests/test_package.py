@@ -68,24 +68,38 @@ def test_the_kernels_digest_covers_all_the_compiled_code_of_the_core():
 
 CHECK = """
 import sys
+import lyapswitch
+assert lyapswitch.Certificate.load(sys.argv[1]).check()
+print(*sys.modules, file=sys.stderr)
 from lyapswitch.cli import main
 assert main(["check", sys.argv[1]]) == 0
 print(*sys.modules, file=sys.stderr)
 """
 BESIDE_THE_CORE = """
-cli cli.check cli.proving checking checking.certificate checking.session distributed errors reporting reporting.region
-reporting.measure reporting.result reporting.stability reporting.timing results results.reading
+checking checking.certificate checking.session distributed errors reporting reporting.region reporting.result
+reporting.stability results results.reading
 """
+FOR_THE_COMMAND = "cli cli.check cli.proving reporting.measure reporting.wording"
 
 
 def test_checking_a_file_loads_the_core_and_little_else():
     command = [sys.executable, "-c", CHECK, ROOT / "tests/released/0.1.0/certificates/network.json"]
-    loaded = set(subprocess.run(command, check=True, capture_output=True, text=True).stderr.split())
-    ours = {name.removeprefix("lyapswitch.") for name in loaded if re.match(r"lyapswitch\.(?!core\b)", name)}
-    assert ours == set(BESIDE_THE_CORE.split())
-    assert sum(len(MODULES[f"lyapswitch.{name}"].read_bytes().splitlines()) for name in ours) < 1150
-    assert not [name for name in loaded if re.search(r"core\.(rates|questions\.(safety|switching|large|growth))", name)]
-    assert not loaded & {"ray", "pyarrow", "torch", "matplotlib"}
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    to_check, to_print = (set(line.split()) for line in output.splitlines()[-2:])
+    beside = {name for name in to_check & MODULES.keys() if not name.startswith("lyapswitch.core")}
+    assert beside == {"lyapswitch", *(f"lyapswitch.{name}" for name in BESIDE_THE_CORE.split())}
+    assert sum(len(MODULES[name].read_bytes().splitlines()) for name in beside) < 800
+    assert (to_print - to_check) & MODULES.keys() == {f"lyapswitch.{name}" for name in FOR_THE_COMMAND.split()}
+    assert not [name for name in to_print if re.search(r"core\.(rates|questions\.(safety|switching|large|growth))", name)]
+    assert not to_print & {"ray", "pyarrow", "torch", "matplotlib"}
+
+
+def test_type_checkers_see_every_public_name():
+    import lyapswitch
+
+    nodes = ast.parse((SOURCE / "__init__.pyi").read_bytes()).body
+    homes = {alias.asname: node.module for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
+    assert homes == {name: getattr(lyapswitch, name).__module__ for name in lyapswitch.__all__}
 
 
 def test_only_the_core_says_what_a_certificate_must_prove():

@@ -4,22 +4,10 @@ The names below load when first used, so that `lyapswitch.optim` needs no verifi
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lyapswitch.core.importing import IMPORTERS
 from lyapswitch.errors import InputError
-
-if TYPE_CHECKING:
-    from lyapswitch.checking.candidates import verify
-    from lyapswitch.checking.certificate import Certificate, check
-    from lyapswitch.core.questions.checker import Counterexample, Verdict
-    from lyapswitch.core.questions.problem import Problem, examples, load
-    from lyapswitch.falsification.witness import Witness
-    from lyapswitch.reporting.result import Result
-    from lyapswitch.simulation.simulate import simulate
-    from lyapswitch.surveys.survey import survey
-    from lyapswitch.synthesis.rates.run import growth_rate
-    from lyapswitch.synthesis.run import certify
 
 __version__ = "0.1.0"
 _HOMES = {
@@ -34,23 +22,7 @@ _HOMES = {
     "synthesis.rates.run": ("growth_rate",),
     "synthesis.run": ("certify",),
 }
-__all__ = [
-    "Certificate",
-    "Counterexample",
-    "InputError",
-    "Problem",
-    "Result",
-    "Verdict",
-    "Witness",
-    "certify",
-    "check",
-    "examples",
-    "growth_rate",
-    "load",
-    "simulate",
-    "survey",
-    "verify",
-]
+__all__ = ["InputError", *(name for names in _HOMES.values() for name in names)]
 
 
 def _embed(document: Any, folder: Any) -> Any:

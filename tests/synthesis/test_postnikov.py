@@ -19,7 +19,7 @@ from lyapswitch.core.expressions.graph import number, substitute
 from lyapswitch.core.questions.large.postnikov import joint_form
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.reporting.measure import measure_star
+from lyapswitch.reporting.star_shaped import measure_star
 from lyapswitch.synthesis.large.bilinear import symmetric
 from lyapswitch.synthesis.large.matrices import MatrixSearch
 from lyapswitch.synthesis.large.postnikov import PostnikovSearch

@@ -58,7 +58,7 @@ def proved_again(certificate: Certificate | None, witness: Witness | None, timeo
     proof = certificate or witness
     assert proof is not None
     problem, doubts = proof.problem, []
-    if certificate and (result := certificate.check(timeout=timeout)).verdict != "certified":
+    if certificate and not (result := certificate.check(timeout=timeout)):
         doubts.append(f"The certificate was not proved again, so its claim is not shown. {result.reason}")
     if witness and (witness.problem.source != problem.source or not witness.replay()):
         doubts.append("The witness was not proved again for this problem, so its claim is not shown.")

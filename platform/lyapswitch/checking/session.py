@@ -60,13 +60,9 @@ class Session(Checker):
         self._doing, self._exit = "", ExitStack()
         self.verifier = verifier
         self._settings, self._memory = (verifier, workers, address), memory
-        plain = (
-            verifier == "native"
-            and (workers is None or (type(workers) is int and not workers))
-            and address is None
-            and not in_job()
-        )
-        self._dispatcher = None if plain and not memory else self._new_dispatcher()
+        no_actors = workers is None or (type(workers) is int and not workers)
+        local = verifier == "native" and no_actors and address is None and not in_job()
+        self._dispatcher = None if local and not memory else self._new_dispatcher()
 
     def __enter__(self) -> Self:
         self._exit.enter_context(until(self.deadline))
@@ -130,7 +126,8 @@ class Session(Checker):
             found = [self.counterexample(failure, point, number) for failure in failures for point in failure.points]
             violated = [failure for failure in failures if failure.status is Status.VIOLATED]
             outcome = "violated" if violated else "undecided" if failures else "proved"
-            self.resisted = next(iter(violated or failures), self.resisted)
+            if failures:
+                self.resisted = (violated or failures)[0]
             self.counterexamples += found
             return failures
         finally:

@@ -1,5 +1,7 @@
-"""Bringing what an earlier release stored up to today's format."""
+"""Reading what was stored, and bringing it up to today's format if an earlier release wrote it."""
 
+import json
+from typing import Any
 from collections.abc import Callable, Mapping
 
 from lyapswitch.core.errors import InputError
@@ -29,3 +31,25 @@ def migrate[Content](
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{source}: is not valid at its format version, {found}: {error}") from None
     return content
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(result := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return result
+
+
+def parse_stored(
+    content: bytes, kind: str, version: int, migrations: Migrations[dict[str, Any]], source: object
+) -> dict[str, Any]:
+    """The JSON object whose `format` is "lyapswitch <kind>", at `version`. Raises InputError for anything else.
+
+    A key that is given twice is refused, since a person and the checker could read different values of it.
+    """
+    try:
+        data = json.loads(content, object_pairs_hook=_unique)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source}: is not a {kind}, as it is not JSON: {error}") from None
+    if not isinstance(data, dict) or data.get("format") != f"lyapswitch {kind}":
+        raise InputError(f"{source}: is not a {kind}; `lyapswitch certify` writes one, as {kind}.json")
+    return migrate(data, data.get("format_version"), version, migrations, source) | {"format_version": version}

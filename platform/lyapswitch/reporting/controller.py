@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lyapswitch.reporting.wording import MOST_LISTED
+
 LONGEST = 300  # characters of one input's law
-MOST_LISTED = 8  # modes
 
 
 def describe_controllers(source: Mapping[str, Any]) -> list[str]:

@@ -17,9 +17,10 @@ from lyapswitch.core.questions.large.finite_steps import FiniteStepProof
 from lyapswitch.core.questions.large.postnikov import PostnikovProof, wall_rows
 from lyapswitch.core.questions.large.structured import StructuredProof
 from lyapswitch.core.taylor.tape import Tape, bounds
-from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of, measure_star
+from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of
 from lyapswitch.reporting.region import Region
-from lyapswitch.reporting.stability import destination
+from lyapswitch.reporting.star_shaped import measure_star
+from lyapswitch.reporting.wording import convergence, every_trajectory
 
 SAMPLES = 4096
 SIDES = np.array([[-1.0], [1.0]])
@@ -53,7 +54,7 @@ class StructuredRegion(Region, StructuredProof):
         """Rows drawn uniformly from the set where V is under the level."""
 
     def claim(self) -> str:
-        return self._every_trajectory(f"converges to {destination(self.question)}")
+        return every_trajectory(self.system, convergence(self.question))
 
     @property
     def ultimate(self) -> dict[str, tuple[float, float]]:

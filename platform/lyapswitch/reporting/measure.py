@@ -1,22 +1,27 @@
 """The volume and the extent of a set, from samples. These are estimates, and no part of any proof."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from lyapswitch.core.expressions.formulas import Formula
+from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.domain import Domain
+from lyapswitch.core.model.sets import satisfied
+from lyapswitch.core.model.system import System
+from lyapswitch.core.taylor.tape import Tape
 
+SAMPLES = 50_000
 ENOUGH_HITS = 2500  # of the uniform samples, for a share that is good to 2%
 BATCH, FINAL = 4000, 40_000
 ELITE = 0.05
 MOST_ROUNDS = 150
 WIDENING = 1.1  # of the proposal over the set's own spread
-EVEN = 0.5  # the least share of the rays that count in effect, when a spread is fitted
-RAYS = (*[4000] * 6, 20_000)  # in each round
 CLIMBERS, CLIMBS = 8, 60
-Excess = Callable[[np.ndarray], np.ndarray]  # for each row: at most 0 in the set, and smaller the nearer it is
+type Excess = Callable[[np.ndarray], np.ndarray]  # for each row: at most 0 in the set, and smaller the nearer it is
 
 
 class Measure(NamedTuple):
@@ -49,11 +54,8 @@ def measure(excess: Excess, domain: Domain, uniform: np.ndarray) -> Measure:
         weights = np.exp(log_weights[kept] - log_weights[kept].max()) if arrived else None
         mean = np.average(points[kept], axis=0, weights=weights)
         spread = np.atleast_2d(np.cov(points[kept] / domain.scale, rowvar=False, aweights=weights, ddof=0))
-        root = (
-            WIDENING
-            * np.linalg.cholesky(spread + 1e-14 * np.trace(spread) * np.eye(n) + 1e-290)
-            * domain.scale[:, None]
-        )
+        definite = spread + 1e-14 * np.trace(spread) * np.eye(n) + 1e-290
+        root = WIDENING * np.linalg.cholesky(definite) * domain.scale[:, None]
         fits += bool(arrived)
         noise = random.standard_normal((FINAL if fits > 3 else max(BATCH, 100 * n), n))
         points = mean + noise @ root.T
@@ -62,41 +64,8 @@ def measure(excess: Excess, domain: Domain, uniform: np.ndarray) -> Measure:
         if fits > 3 or not np.isfinite(values).any():
             break
     inside = values <= 0
-    return Measure(
-        float(np.logaddexp.reduce(log_weights[inside], initial=-np.inf)) - math.log(len(points)), points[inside]
-    )
-
-
-def respread(rays: np.ndarray, radii: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each ray's share of a set that reaches that far along it; and the rays' `spread`, moved towards the set's.
-
-    In many states a few rays would outweigh the rest, so the shares are evened out.
-    """
-    n = rays.shape[1]
-    shares = (radii / radii.max()) ** n + 1e-300
-    while shares.sum() ** 2 < EVEN * len(rays) * (shares @ shares):
-        shares **= 0.8
-    shares /= shares.sum()
-    return shares, (n * (rays.T * shares * radii**2) @ rays + spread) / 2
-
-
-def measure_star(height: Excess, spread: np.ndarray) -> Measure:
-    """Of the set where a function that is nearly quadratic along each ray is at most 1, in any number of states.
-
-    The set is roughly like the ellipsoid of the inverse of `spread`.
-    """
-    random, n = np.random.default_rng(0), len(spread)
-    for count in RAYS:
-        root, rays, radii = np.linalg.cholesky(spread), random.standard_normal((count, n)), np.ones(count)
-        rays = rays / np.linalg.norm(rays, axis=1, keepdims=True) @ root.T
-        for _ in range(5 if count == RAYS[-1] else 2):
-            radii /= np.sqrt(height(rays * radii[:, None]).clip(1e-6, 1e6))
-        spread = respread(rays, radii, spread)[1]
-    powers = n * np.log(radii)
-    total = np.logaddexp.reduce(powers)
-    picks = random.choice(count, BATCH, p=np.exp(powers - total))
-    points = (rays * radii[:, None])[picks] * random.random((BATCH, 1)) ** (1 / n)
-    return Measure(float(total - math.log(count) + log_ball(n) + np.log(np.diag(root)).sum()), points)
+    total = float(np.logaddexp.reduce(log_weights[inside], initial=-np.inf))
+    return Measure(total - math.log(len(points)), points[inside])
 
 
 def extent(excess: Excess, points: np.ndarray) -> np.ndarray:
@@ -116,3 +85,54 @@ def extent(excess: Excess, points: np.ndarray) -> np.ndarray:
         better = (excess(trials) <= 0) & (((trials - climbers) * aims).sum(axis=1) > 0)
         climbers[better] = trials[better]
     return np.array([climbers.min(axis=0), climbers.max(axis=0)])
+
+
+def over_level(system: System, values: Mapping[str, Expr], level: float) -> Excess:
+    """By how much the highest of the modes' `values`, among those that may be active at a row, is over the level."""
+    wheres: dict[Expr, list[Formula]] = {}
+    for name, value in values.items():
+        wheres.setdefault(value, []).append(system.modes[name].where)
+    tape = Tape(list(wheres))
+
+    def excess(y: np.ndarray) -> np.ndarray:
+        active = np.column_stack([np.any([satisfied(where, y) for where in own], axis=0) for own in wheres.values()])
+        highest = np.where(active, np.nan_to_num(tape(y), nan=np.inf), -np.inf).max(axis=1)
+        return np.where(active.any(axis=1) & system.domain.contains(y), highest - level, np.inf)
+
+    return excess
+
+
+class Estimates:
+    """The size of a system's region. Given some modes, `excess` describes the part that is common to them."""
+
+    def __init__(self, system: System, excess: Callable[[Iterable[str]], Excess]) -> None:
+        self.system, self.excess = system, excess
+        self.uniform = system.domain.sample(SAMPLES, np.random.default_rng(0))
+
+    @cached_property
+    def common(self) -> Measure:
+        return measure(self.excess(self.system.modes), self.system.domain, self.uniform)
+
+    @property
+    def volume(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.common.log_volume))
+
+    def extent(self) -> dict[str, tuple[float, float]]:
+        lows, highs = (extent(self.excess(self.system.modes), self.common.points) + self.system.centre).tolist()
+        return dict(zip(self.system.states, zip(lows, highs, strict=True), strict=True))
+
+    def share(self, part: Measure, active: float = 1.0) -> float:
+        """Of the domain, or of that fraction of it."""
+        return min(1.0, math.exp(part.log_volume - log_volume_of(self.system.domain)) / active)
+
+    def shares(self, values: Mapping[str, Expr]) -> dict[str, float]:
+        """For each mode that is ever active. Modes with the same function in `values` and `where` are measured once."""
+        keys = {name: (values[name], mode.where) for name, mode in self.system.modes.items()}
+        distinct, found = {key: name for name, key in keys.items()}, {}
+        for key, name in distinct.items():
+            if active := float(satisfied(self.system.modes[name].where, self.uniform).mean()):
+                alone = len(distinct) == 1
+                part = self.common if alone else measure(self.excess([name]), self.system.domain, self.uniform)
+                found[key] = self.share(part, active)
+        return {name: found[key] for name, key in keys.items() if key in found}

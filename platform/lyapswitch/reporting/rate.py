@@ -15,7 +15,7 @@ SETTLED = 0.02
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rate:
-    """Proved bounds on the worst growth under the allowed switching.
+    """Proved bounds on the worst growth under the allowed switching. It is true only if `upper` is finite.
 
     Attributes:
         lower, upper: of the factor a step (the joint spectral radius) in discrete time, and of the exponent otherwise.
@@ -40,6 +40,9 @@ class Rate:
     def settling_time(self, fraction: float = SETTLED) -> float:
         """When every motion from the region is within that fraction of its first distance; infinite if not proved."""
         return self.certificate.settling_time(fraction) if self.overshoot else math.inf
+
+    def __bool__(self) -> bool:
+        return self.certificate is not None
 
     def __repr__(self) -> str:
         return self.summary()

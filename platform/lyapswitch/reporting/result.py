@@ -2,7 +2,7 @@
 
 from __future__ import annotations  # `inspect.signature` would otherwise need the libraries that load late
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +38,7 @@ class Round:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result[Proved: Region]:
-    """A verdict with its certificate or witness.
+    """A verdict with its certificate or witness. It is true only if the verdict is `certified` or `holds`.
 
     `reason` says why the verdict is not better: what resisted, or why there is only a bound, and what to try.
 
@@ -61,6 +61,9 @@ class Result[Proved: Region]:
         """The run that shows the witness or the observation, if there is one."""
         evidence = self.witness or self.observation
         return evidence.trajectory if evidence else None
+
+    def __bool__(self) -> bool:
+        return self.verdict in (Verdict.CERTIFIED, Verdict.HOLDS)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -106,14 +109,9 @@ class Result[Proved: Region]:
 
     def tables(self) -> list[tuple[Table, pa.Table]]:
         """The result's tables, each with its schema."""
-        from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
+        from lyapswitch.reporting.tables import tables
 
-        summary = {key: value for key, value in self.to_dict().items() if key != "shares"}
-        system = self.problem.question.system
-        summary |= {"states": system.states, "ranges": list(system.parameters)}
-        points = [vars(found) | {"parameters": list(found.parameters.values())} for found in self.counterexamples]
-        rows = [(ROUNDS, list(map(asdict, self.rounds))), (COUNTEREXAMPLES, points), (SUMMARY, [summary])]
-        return [(schema, schema.from_rows(data)) for schema, data in rows]
+        return tables(self.to_dict(), self.problem.question.system, self.rounds, self.counterexamples)
 
     def plot(self, states: Any = None, ax: Any = None, *, mode: str | None = None, project: bool = False) -> Figure:
         """Level sets, guards, the region and trajectories; or a run that fails; or the places that resisted.

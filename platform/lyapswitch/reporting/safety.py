@@ -1,16 +1,44 @@
 """What a certificate of safety or reachability says to its reader."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import Expr, Op, apply, number
+from lyapswitch.core.expressions.graph import Expr, greatest, number
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.family import Family
-from lyapswitch.core.questions.safety import SafetyProof
+from lyapswitch.core.questions.safety import Safety, SafetyProof
 from lyapswitch.core.rounding import upward
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.stability import RegionOfAttraction
+
+if TYPE_CHECKING:
+    from lyapswitch.core.questions.switching.question import SwitchingDesign
+
+
+HOLDS_INITIAL = "The region holds every initial state of the domain. "
+
+
+def fates(question: Safety | SwitchingDesign, confined: bool, ending: str | None) -> str:
+    """All that every motion is proved to do, with its `ending` if convergence is asked."""
+    only_reach, phrases = question.title == "reach", []
+    if confined and not only_reach:
+        phrases.append("stays in the domain")
+    if question.unsafe is not None:
+        phrases.append("never meets the unsafe set")
+    if question.target is not None:
+        early = confined and only_reach
+        phrases.append("reaches the target before it can leave the domain" if early else "reaches the target")
+    if question.remain is not None:
+        phrases.append("ends up in `remain` for good" if question.target is None else "stays in `remain` from then on")
+    *others, last = [*phrases, ending] if ending else phrases
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def arrival(system: System, origin: str, time: float) -> str:
+    within = f"{time:.0f} steps" if system.discrete else f"a time of {upward(time)}"
+    return f"From {origin} it arrives within {within}."
 
 
 class SafeRegion(Region, SafetyProof):
@@ -54,13 +82,11 @@ class SafeRegion(Region, SafetyProof):
 
     def _value(self, mode: str) -> Expr:
         """The largest of the functions that bound the region."""
-        value = super()._value(mode)
-        others = [fence.assignment.starts[str(mode)].present.value(fence.functions) for fence in self.fences]
+        values = [super()._value(mode)]
+        values += [fence.assignment.starts[str(mode)].present.value(fence.functions) for fence in self.fences]
         if self.barrier and self.stability and not self.approach:
-            others.append(self.stability._value(mode) - number(self.stability.level))
-        for other in others:
-            value = (value + other + apply(Op.ABS, value - other)) / 2
-        return value
+            values.append(self.stability._value(mode) - number(self.stability.level))
+        return greatest(values)
 
     def contains(self, mode: str, x: Any) -> np.ndarray:
         """Which rows, started in that mode, lie in the region. If it has a `dwell`, a stay starts then."""
@@ -68,34 +94,18 @@ class SafeRegion(Region, SafetyProof):
         return inside & self.stability.contains(mode, x) if self.stability and not self.approach else inside
 
     def claim(self) -> str:
-        question, fates = self.question, []
-        held = "The region holds every initial state of the domain. " if question.initial else ""
-        if self.stability and question.title == "stability" and (question.confined or not self.approach):
-            return held + self.stability.claim()
-        if question.confined and question.title != "reach":
-            fates.append("stays in the domain")
-        if question.unsafe is not None:
-            fates.append("never meets the unsafe set")
-        if question.target is not None:
-            early = question.confined and question.title == "reach"
-            fates.append("reaches the target" + (" before it can leave the domain" if early else ""))
-        if question.remain is not None:
-            fates.append(
-                "ends up in `remain` for good" if question.target is None else "stays in `remain` from then on"
-            )
-        if self.stability:
-            fates.append(self.stability.claim().partition("domain and ")[2].removesuffix(".") or "converges")
-        listed = " and ".join(filter(None, [", ".join(fates[:-1]), fates[-1]]))
-        return f"{held}Every trajectory that starts in the region {listed}."
+        question, stability = self.question, self.stability
+        held = HOLDS_INITIAL if question.initial else ""
+        if stability and question.title == "stability" and (question.confined or not self.approach):
+            return held + stability.claim()
+        fate = fates(question, question.confined, stability._fate() if stability else None)
+        return f"{held}Every trajectory that starts in the region {fate}."
 
     def assumptions(self) -> list[str]:
         lines = []
         if self.arrival:
-            time = (
-                f"{self.arrival.time:.0f} steps" if self.system.discrete else f"a time of {upward(self.arrival.time)}"
-            )
             origin = "the initial set" if self.question.initial else "the region"
-            lines.append(f"From {origin} it arrives within {time}.")
+            lines.append(arrival(self.system, origin, self.arrival.time))
         if not self.question.confined and self.barrier:
             lines.append("This lasts only until a trajectory leaves the domain, which it may do (`outside: ignore`).")
         return lines + super().assumptions()

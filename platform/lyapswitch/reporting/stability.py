@@ -1,33 +1,13 @@
 """What a certificate of stability says to its reader."""
 
-import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lyapswitch.core.expressions.graph import number
-from lyapswitch.core.questions.stability import Stability, StabilityProof
-from lyapswitch.core.rounding import downward, upward
-from lyapswitch.core.taylor.tape import bounds
-from lyapswitch.reporting.region import Region, listed
-
-
-def interval(low: float, high: float) -> str:
-    """Rounded outward, with enough digits to show its width."""
-    size = max(abs(low), abs(high))
-    digits = min(12, 3 + math.ceil(math.log10(size / (high - low)))) if high > low else 6
-    return f"[{downward(low, max(digits, 3))}, {upward(high, max(digits, 3))}]"
-
-
-def destination(question: Stability) -> str:
-    """The equilibrium in words, with its place if that is not what the user typed."""
-    system, kind = question.system, "sliding equilibrium" if question.sliding else "equilibrium"
-    typed = question.typed.origin == system.origin and "equilibrium" in question.statement.source
-    if typed or system.projection or not system.centre.any():
-        return f"the {kind}"
-    point = listed([f"{state} = {x:.7g}" for state, x in zip(system.states, system.centre, strict=True)])
-    return f"the true {kind}, which is at about {point}"
+from lyapswitch.core.questions.stability import StabilityProof
+from lyapswitch.core.rounding import upward
+from lyapswitch.reporting.region import Region, intervals
 
 
 class RegionOfAttraction(Region, StabilityProof):
@@ -41,15 +21,20 @@ class RegionOfAttraction(Region, StabilityProof):
     @cached_property
     def ultimate(self) -> dict[str, tuple[float, float]]:
         """For each state, an interval in its own units in which every motion from the region is proved to end up."""
-        lows, highs = [(0.0,) * self.system.n] * 2 if self.local else self.boxes[-1]
-        ends = zip(self.system.states, self.system.origin, lows, highs, strict=True)
-        return {state: (bounds(x + number(low))[0], bounds(x + number(high))[1]) for state, x, low, high in ends}
+        return intervals(self.system, None if self.local else self.boxes[-1])
+
+    def _fate(self) -> str:
+        """What every motion from the region does in the end."""
+        from lyapswitch.reporting.wording import convergence, ending
+
+        if self.local:
+            return convergence(self.question)
+        return f"{ending(self.ultimate)}: within {upward(self.bound)} of the equilibrium"
 
     def claim(self) -> str:
-        if not self.local:
-            intervals = listed([f"{state} in {interval(*ends)}" for state, ends in self.ultimate.items()])
-            return self._every_trajectory(f"ends up with {intervals}: within {upward(self.bound)} of the equilibrium")
-        return self._every_trajectory(f"converges to {destination(self.question)}")
+        from lyapswitch.reporting.wording import every_trajectory
+
+        return every_trajectory(self.system, self._fate())
 
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound} | super().columns()

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import ZERO, Expr, Op, apply, number
+from lyapswitch.core.expressions.graph import ZERO, Expr, greatest
 from lyapswitch.core.questions.switching.levels import LevelLaw
 from lyapswitch.core.questions.switching.proof import SwitchingProof
 from lyapswitch.core.questions.switching.table import TableLaw
-from lyapswitch.core.rounding import upward
 from lyapswitch.core.taylor.tape import approximate, bounds
-from lyapswitch.reporting.region import Region, listed
-from lyapswitch.reporting.stability import interval
+from lyapswitch.reporting.region import Region, intervals
+from lyapswitch.reporting.safety import HOLDS_INITIAL, arrival, fates
+from lyapswitch.reporting.wording import ending
 
 if TYPE_CHECKING:
     from lyapswitch.exporters.laws import SwitchingLaw
@@ -31,13 +31,6 @@ FUNCTIONS = (
     "that no motion can leave the domain where V is at most the level. Then under the law every motion from that "
     "sublevel set stays in the domain and ends up under the inner level. If the inner level is zero, it converges."
 )
-
-
-def _least(values: list[Expr]) -> Expr:
-    if len(values) == 1:
-        return values[0]
-    a, b = _least(values[::2]), _least(values[1::2])
-    return (a + b - apply(Op.ABS, a - b)) / 2
 
 
 class ControlledRegion(Region, SwitchingProof):
@@ -79,9 +72,7 @@ class ControlledRegion(Region, SwitchingProof):
     def ultimate(self) -> dict[str, tuple[float, float]]:
         """For each state, an interval in its own units in which every motion from the region is proved to end up."""
         self._require_stability()
-        lows, highs = self.design.ultimate or [(0.0,) * self.system.n] * 2
-        ends = zip(self.system.states, self.system.origin, lows, highs, strict=True)
-        return {state: (bounds(x + number(low))[0], bounds(x + number(high))[1]) for state, x, low, high in ends}
+        return intervals(self.system, self.design.ultimate)
 
     def _require_stability(self) -> None:
         if not self.question.converges:
@@ -95,23 +86,12 @@ class ControlledRegion(Region, SwitchingProof):
         return bounds(self.design.hold * int(self.design.ranks.max()))[1]
 
     def claim(self) -> str:
-        question, only_reach = self.question, self.question.title == "reach"
-        fates = [] if only_reach else ["stays in the domain"]
-        if question.unsafe is not None:
-            fates.append("never meets the unsafe set")
-        if question.target is not None:
-            fates.append("reaches the target before it can leave the domain" if only_reach else "reaches the target")
-        if question.remain is not None:
-            fates.append(
-                "ends up in `remain` for good" if question.target is None else "stays in `remain` from then on"
-            )
-        if question.converges:
-            ends = listed([f"{state} in {interval(*ends)}" for state, ends in self.ultimate.items()])
-            fates.append(f"ends up with {ends}" if self.bound else "converges to the equilibrium")
-        held = "" if question.initial is None else "The region holds every initial state of the domain. "
-        fate = " and ".join(filter(None, [", ".join(fates[:-1]), fates[-1]]))
         if self.system.is_global:
             return "Under the switching law, every trajectory converges to the equilibrium, wherever it starts."
+        end = None
+        if self.question.converges:
+            end = ending(self.ultimate) if self.bound else "converges to the equilibrium"
+        held, fate = "" if self.question.initial is None else HOLDS_INITIAL, fates(self.question, True, end)
         return f"{held}Under the switching law, every trajectory that starts in the region {fate}."
 
     @property
@@ -120,16 +100,14 @@ class ControlledRegion(Region, SwitchingProof):
         if self.design.hold is ZERO:
             return "The law is followed at every instant, and may slide."
         if self.system.discrete:
-            return "The law is asked at the start, and " + (
-                f"every {self.hold:.0f} steps." if self.hold > 1 else "at every step."
-            )
+            when = f"every {self.hold:.0f} steps" if self.hold > 1 else "at every step"
+            return f"The law is asked at the start, and {when}."
         return f"The law is asked at the start, and after each hold of {self.hold:.12g}."
 
     def assumptions(self) -> list[str]:
         if self.time_bound is None:
             return [self.timing]
-        time = f"{self.time_bound:.0f} steps" if self.system.discrete else f"a time of {upward(self.time_bound)}"
-        return [self.timing, f"From the region it arrives within {time}."]
+        return [self.timing, arrival(self.system, "the region", self.time_bound)]
 
     def columns(self) -> dict[str, Any]:
         return {"bound": self.bound, "time_bound": self.time_bound} | super().columns()
@@ -154,16 +132,13 @@ class ControlledRegion(Region, SwitchingProof):
 
     @cached_property
     def shares(self) -> dict[str, float]:
-        from lyapswitch.reporting.measure import log_volume_of
-
-        share = math.exp(self._whole.log_volume - log_volume_of(self.system.domain))
-        return dict.fromkeys(self.system.modes, min(1.0, share))
+        return dict.fromkeys(self.system.modes, self._estimates.share(self._estimates.common))
 
     def _value(self, mode: str) -> Expr:
         self.system.mode(mode)
         if not isinstance(self.design, LevelLaw):
             raise InputError("this law is a table, and no function stands behind it; see `law` and `contains`")
-        return _least(list(self.design.values))
+        return -greatest([-value for value in self.design.values])
 
     def value(self, mode: str, x: Any) -> np.ndarray:
         """V at the rows of an (N, n) array. For a table it is −1 in the region, and 1 outside it."""
@@ -175,6 +150,4 @@ class ControlledRegion(Region, SwitchingProof):
         y, mode = self.system.deviations(x), self.system.mode(mode).name
         if isinstance(self.design, TableLaw):
             return self.design.contains(y)
-        return (
-            np.asarray(np.isfinite(y).all(axis=1)) if self.system.is_global else self._under_level(self._value(mode), y)
-        )
+        return self.system.admits(x) if self.system.is_global else self._under_level(self._value(mode), y)

@@ -1,13 +1,12 @@
 """Reading a certificate or a witness from a path or a URI. A local one needs no pyarrow."""
 
-import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lyapswitch.core.documents import user_path
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.versions import Migrations, migrate
+from lyapswitch.core.versions import Migrations, parse_stored
 
 if TYPE_CHECKING:
     from lyapswitch.results.folder import Folder
@@ -43,12 +42,6 @@ def read_bytes(path: str | os.PathLike[str], most_bytes: int) -> bytes:
         return source.read(min(most_bytes, source.size()))
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(result := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return result
-
-
 def read_json(
     path: str | os.PathLike[str],
     kind: str,
@@ -69,10 +62,4 @@ def read_json(
         raise InputError(f"{path}: no such file, or it cannot be read") from None
     if len(content) > most_bytes:
         raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
-    try:
-        data = json.loads(content, object_pairs_hook=_unique)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not a {kind}, as it is not JSON: {error}") from None
-    if not isinstance(data, dict) or data.get("format") != f"lyapswitch {kind}":
-        raise InputError(f"{path}: is not a {kind}; `lyapswitch certify` writes one, as {kind}.json")
-    return migrate(data, data.get("format_version"), version, migrations or {}, path) | {"format_version": version}
+    return parse_stored(content, kind, version, migrations or {}, path)

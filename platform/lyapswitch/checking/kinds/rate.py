@@ -17,7 +17,7 @@ from lyapswitch.core.questions.growth_rate import GrowthRate, LyapunovProof, Nor
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.rounding import downward, upward
 from lyapswitch.core.taylor.tape import approximate, bounds
-from lyapswitch.reporting.timing import timing
+from lyapswitch.reporting.wording import timing
 
 
 class RateCertificate(Certificate, RateProof):

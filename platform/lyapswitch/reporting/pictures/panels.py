@@ -25,8 +25,9 @@ from lyapswitch.reporting.pictures import control, safety, stability
 from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS, GREY, INK, Canvas
 from lyapswitch.reporting.pictures.projection import projected
 from lyapswitch.reporting.pictures.shapes import View
-from lyapswitch.reporting.region import Region, percent
+from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.switching import ControlledRegion
+from lyapswitch.reporting.wording import percent
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.simulation.trajectory import Trajectory
 

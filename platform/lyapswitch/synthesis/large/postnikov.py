@@ -20,7 +20,7 @@ from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof
 from lyapswitch.core.questions.large.postnikov import PostnikovProof, joint_form, wall_rows
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.reporting.measure import respread
+from lyapswitch.reporting.star_shaped import respread
 from lyapswitch.synthesis.large.bilinear import STRETCHES, Bilinear, Unknowns, symmetric
 from lyapswitch.synthesis.large.matrices import BUDGET
 
