@@ -79,6 +79,11 @@ BESIDE_THE_CORE = """
 checking checking.certificate checking.session distributed errors reporting reporting.region reporting.result
 reporting.stability results results.reading
 """
+FOR_OTHER_CLAIMS = """
+arithmetic.matrices model.feedback model.layers model.lure model.projection model.subsystems proof.boundary
+proof.reachable questions.barriers questions.equilibrium questions.growth_rate questions.large questions.safety
+questions.sliding questions.switching rates yaml_files
+"""
 FOR_THE_COMMAND = "cli cli.check cli.proving reporting.measure reporting.wording"
 
 
@@ -90,7 +95,8 @@ def test_checking_a_file_loads_the_core_and_little_else():
     assert beside == {"lyapswitch", *(f"lyapswitch.{name}" for name in BESIDE_THE_CORE.split())}
     assert sum(len(MODULES[name].read_bytes().splitlines()) for name in beside) < 800
     assert (to_print - to_check) & MODULES.keys() == {f"lyapswitch.{name}" for name in FOR_THE_COMMAND.split()}
-    assert not [name for name in to_print if re.search(r"core\.(rates|questions\.(safety|switching|large|growth))", name)]
+    unused = {f"lyapswitch.core.{name}" for name in FOR_OTHER_CLAIMS.split()}
+    assert unused <= MODULES.keys() and not unused & to_print
     assert not to_print & {"ray", "pyarrow", "torch", "matplotlib"}
 
 

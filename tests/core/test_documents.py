@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lyapswitch.core import documents
+from lyapswitch.core import documents, yaml_files
 from lyapswitch.core.errors import InputError
 
 TEXT = "on: 1e-3\nθ: [no, 0.10, 010, ~]\n2: {y: null}\n"
@@ -12,7 +12,7 @@ TEXT = "on: 1e-3\nθ: [no, 0.10, 010, ~]\n2: {y: null}\n"
 def read(tmp_path, content):
     path = tmp_path / "my file (1).yaml"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return documents.read(path)
+    return yaml_files.read(path)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """Reading what was stored, and bringing it up to today's format if an earlier release wrote it."""
 
 import json
-from typing import Any
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from lyapswitch.core.errors import InputError
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lyapswitch.core import documents
+from lyapswitch.core import documents, yaml_files
 from lyapswitch.core.documents import Node
 from lyapswitch.results.study import EVENTS, FIXED_MODES, SWITCHED
 
@@ -76,7 +76,7 @@ def read_config(source: str | os.PathLike[str] | Mapping[str, Any] | None = None
     if source is None or isinstance(source, Mapping):
         root = documents.wrap(source or {}, "the config")
     else:
-        root = documents.read(Path(source))
+        root = yaml_files.read(Path(source))
     if root.value is None:
         root.fail("is empty; to run the default study, give no config")
     nodes = root.mapping(_READERS)

@@ -247,3 +247,8 @@ def test_a_large_matrix_means_the_same_as_its_dynamics():
     rows[3][35] = "1,5"
     with pytest.raises(InputError, match=r"A\[4\]\[36\]"):
         Problem(**keys, modes={"m": {"A": rows}})
+
+
+def test_replace_removes_the_parameters():
+    problem = ls.Problem(states=["x"], parameters={"k": [1, 2]}, modes={"only": {"A": [[-1]]}})
+    assert "parameters" not in problem.replace(parameters=None).source

@@ -207,3 +207,10 @@ def test_rest_is_exact(rate, rests):
 def test_a_mode_that_does_not_rest_is_harmless_only_outside_the_ball(radius, harmless):
     system = system_of(modes={"a": {"dynamics": [-1, 0], "where": "x >= 0.5"}})
     assert proved(system, rest(system, number(radius))) == harmless
+
+
+@pytest.mark.parametrize(("end", "goes_on"), [(2, True), (0.5, False)])
+def test_an_invariant_may_compare_constants(end, goes_on):
+    mode = {"dynamics": {"x": "1", "y": "0"}, "where": f"x <= {end} and sqrt(2) >= 1"}
+    system = system_of(modes={"only": mode})
+    assert proved(system, continuation(system, number(0))) == goes_on

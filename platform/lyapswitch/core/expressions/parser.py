@@ -93,6 +93,13 @@ def normal(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\N{MICRO SIGN}", "μ").strip()
 
 
+def checked_name(text: str, node: Node) -> str:
+    """The text as a name that an expression can use. Raises InputError, at that node, if it is none."""
+    if not NAME.fullmatch(name := normal(text)):
+        node.fail(f"'{name}' cannot be used in an expression; a name is a letter and then letters, digits or _")
+    return name
+
+
 def calls(text: str, function: str) -> Iterator[str]:
     """The text of each call of the function, with no spaces, found without parsing."""
     tokens = _TOKEN.findall(normal(text[:MAX_LENGTH]).translate(_TYPOGRAPHY)) if function in text else []

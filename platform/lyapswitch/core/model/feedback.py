@@ -1,18 +1,17 @@
 """Reading a plant's inputs and its controllers, and closing the loop."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.graph import ZERO, Expr, Vector
-from lyapswitch.core.expressions.parser import Parser, Requirement, normal
+from lyapswitch.core.expressions.parser import Parser, Requirement, checked_name, normal
 from lyapswitch.core.model.layers import outputs, read_layers
 from lyapswitch.core.model.system import Limits, System
 
 MAX_INPUTS = 32
 MAX_READS = 256
-LOOP_KEYS = ("inputs", "controller")
 NETWORK_KEYS = ("network", "reads", "centred", "onnx")
 
 
@@ -23,8 +22,19 @@ class Controller(NamedTuple):
     requirements: tuple[Requirement, ...] = ()
 
 
-def input_limits(node: Node, interval: Callable[[Node], tuple[Expr, Expr]]) -> Limits:
-    """An entry of `inputs`: its range, or None if it is free."""
+def read_inputs(node: Node, taken: Collection[str], interval: Callable[[Node], tuple[Expr, Expr]]) -> dict[str, Limits]:
+    """The value of `inputs`: each one's range, or None if it is free. It may have none of the names `taken`."""
+    if not 1 <= len(node.mapping()) <= MAX_INPUTS:
+        node.fail(f"there must be at least one input, and the limit is {MAX_INPUTS}")
+    inputs: dict[str, Limits] = {}
+    for key, child in node.mapping().items():
+        if (name := checked_name(key, child)) in (*taken, *inputs, *NETWORK_KEYS):
+            child.fail(f"'{name}' is already the name of a state, a parameter or a key of `controller`; rename it")
+        inputs[name] = _limits(child, interval)
+    return inputs
+
+
+def _limits(node: Node, interval: Callable[[Node], tuple[Expr, Expr]]) -> Limits:
     if isinstance(node.value, list):
         if any(end.text().strip().lower().lstrip("+-.") in ("inf", "infinity", "∞") for end in node.items()):
             node.fail("a range must be finite; write `free` for no limits, or a large number for one side")
@@ -42,10 +52,6 @@ def close_loop(system: System, keys: Mapping[str, Node], parser: Parser, argumen
     modes = {name: node.mapping() for name, node in keys["modes"].mapping().items()}
     nodes = {name: node for name, own in modes.items() if (node := own.get("controller", keys.get("controller")))}
     given = {id(node): node for node in filter(None, [keys.get("controller"), *nodes.values()])}
-    if not system.inputs:
-        for node in given.values():
-            node.fail("there are no `inputs` for a controller to set; list them, as in `inputs: {u: [-1, 1]}`")
-        return system
     _only_in_dynamics(system, keys)
     if not given:
         return system

@@ -9,12 +9,10 @@ from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, contradictory
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, variable, walk
-from lyapswitch.core.expressions.parser import NAME, Parser, Requirement, normal
+from lyapswitch.core.expressions.parser import Parser, Requirement, checked_name, normal
 from lyapswitch.core.model.domain import Domain
-from lyapswitch.core.model.feedback import LOOP_KEYS, MAX_INPUTS, NETWORK_KEYS, close_loop, input_limits
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.signs import SignReader, refuse_poles
-from lyapswitch.core.model.subsystems import read_split
 from lyapswitch.core.model.system import Limits, Mode, Switch, System
 from lyapswitch.core.model.timing import TimingReader
 from lyapswitch.core.taylor.tape import approximate, bounds
@@ -30,7 +28,8 @@ KEYS = (
     "switching",
     "dwell",
     "subsystems",
-    *LOOP_KEYS,
+    "inputs",
+    "controller",
 )
 MAX_STATES = 1000
 MAX_PARAMETERS = 2000
@@ -93,13 +92,12 @@ class Reader:
             switches=self._switches(keys["switching"]) if "switching" in keys else (),
             arbitrary=self.arbitrary,
             needs_law=self.arbitrary and keys["switching"].text().strip().lower() == "design",
-            subsystems=read_split(keys["subsystems"], self.states) if "subsystems" in keys else (),
+            subsystems=self._subsystems(keys["subsystems"]) if "subsystems" in keys else (),
             requirements=tuple(self.requirements),
             is_global="domain" not in keys,
             inputs=inputs,
         )
-        closed = close_loop(self.system, keys, self._parser, self._signs.arguments)
-        self.system = replace(closed, signs=self._signs.finished())
+        self.system = replace(self._closed(self.system), signs=self._signs.finished())
         self._parser.sign = None
         refuse_poles(self.system)
         self.system = TimingReader(self.discrete, self.names, self.constant, self.require_size).timed(self.system, keys)
@@ -112,15 +110,10 @@ class Reader:
         if self.system.is_global and (cause := inhomogeneity(self.system.about(self.equilibrium))):
             document.fail(f"'domain' is missing; only a homogeneous system needs none, and {cause}")
 
-    def _name(self, text: str, node: Node) -> str:
-        if not NAME.fullmatch(name := normal(text)):
-            node.fail(f"'{name}' cannot be used in an expression; a name is a letter and then letters, digits or _")
-        return name
-
     def _states(self, node: Node) -> tuple[str, ...]:
         if not 1 <= len(node.items()) <= MAX_STATES:
             node.fail(f"there must be at least one state, and the limit is {MAX_STATES:,}")
-        names = tuple(self._name(item.text(), item) for item in node.items())
+        names = tuple(checked_name(item.text(), item) for item in node.items())
         for name in names:
             if names.count(name) > 1:
                 node.fail(f"'{name}' is given twice; keep one")
@@ -159,7 +152,7 @@ class Reader:
         if len(node.mapping()) > MAX_PARAMETERS:
             node.fail(f"the limit is {MAX_PARAMETERS:,} parameters")
         for key, child in node.mapping().items():
-            if (name := self._name(key, child)) in self.states or name in self.names:
+            if (name := checked_name(key, child)) in self.states or name in self.names:
                 child.fail(f"'{name}' is already the name of a state or a parameter; rename one")
             if isinstance(child.value, list):
                 low, high = self._interval(child)
@@ -178,20 +171,31 @@ class Reader:
         if len(node.mapping()) > MAX_PARAMETERS:
             node.fail(f"the limit is {MAX_PARAMETERS:,} names")
         for key, child in node.mapping().items():
-            if (name := self._name(key, child)) in self.names or name in self._parser.definitions:
+            if (name := checked_name(key, child)) in self.names or name in self._parser.definitions:
                 child.fail(f"'{name}' is already the name of something else; rename one")
             self._parser.define(name, child)
 
     def _inputs(self, node: Node) -> dict[str, Limits]:
-        if not 1 <= len(node.mapping()) <= MAX_INPUTS:
-            node.fail(f"there must be at least one input, and the limit is {MAX_INPUTS}")
-        inputs: dict[str, Limits] = {}
-        for key, child in node.mapping().items():
-            if (name := self._name(key, child)) in self.names or name in NETWORK_KEYS:
-                child.fail(f"'{name}' is already the name of a state, a parameter or a key of `controller`; rename it")
-            self.names[name] = variable(len(self.states) + len(self.ranges) + 2 + len(inputs))
-            inputs[name] = input_limits(child, self._interval)
+        from lyapswitch.core.model.feedback import read_inputs
+
+        inputs, first = read_inputs(node, self.names, self._interval), len(self.states) + len(self.ranges) + 2
+        self.names |= {name: variable(first + k) for k, name in enumerate(inputs)}
         return inputs
+
+    def _closed(self, system: System) -> System:
+        if system.inputs:
+            from lyapswitch.core.model.feedback import close_loop
+
+            return close_loop(system, self.keys, self._parser, self._signs.arguments)
+        for keys in (self.keys, *(mode.mapping() for mode in self.keys["modes"].mapping().values())):
+            if node := keys.get("controller"):
+                node.fail("there are no `inputs` for a controller to set; list them, as in `inputs: {u: [-1, 1]}`")
+        return system
+
+    def _subsystems(self, node: Node) -> tuple[tuple[int, ...], ...]:
+        from lyapswitch.core.model.subsystems import read_split
+
+        return read_split(node, self.states)
 
     def by_state(self, node: Node, complete: bool) -> list[Node | None]:
         """An entry for each state, from a mapping by name or a list in order."""
@@ -275,11 +279,11 @@ class Reader:
             advice = "put commas between numbers, and brackets round each row" if max(shape, default=0) < n else _COMMA
             node.fail(f"expected {n} rows of {n} numbers, found rows of {shape[:40]}; {advice}")
         field = tuple(self._parser.combination(row.items(), self.position) for row in node.items())
-        moved = any(part is not ZERO for part in self.equilibrium)
-        for row, centre in zip(node.items() if moved else (), self.equilibrium, strict=False):
-            if not is_zero(
-                self._parser.combination(row.items(), self.equilibrium) - (centre if self.discrete else ZERO)
-            ):
+        if all(part is ZERO for part in self.equilibrium):
+            return field
+        for row, centre in zip(node.items(), self.equilibrium, strict=True):
+            value = self._parser.combination(row.items(), self.equilibrium)
+            if not is_zero(value - centre if self.discrete else value):
                 node.fail("with this equilibrium, `A` could mean A·x or A·(x − equilibrium); write `dynamics` instead")
         return field
 

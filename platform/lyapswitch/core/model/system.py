@@ -292,6 +292,10 @@ class System:
             self._allowed[switch] = both([closure(switch.guard), landing])
         return self._allowed[switch]
 
+    def surely_allowed(self, switch: Switch) -> Formula:
+        """The cases of `allowed` that read no parameter with a range, which may change just as a switch is needed."""
+        return tuple(case for case in self.allowed(switch) if not any(atom.expr.free >> self.n for atom in case))
+
     @property
     def parameters(self) -> dict[str, tuple[Expr, Expr]]:
         """The `ranges` that are the user's parameters, free to take any of their values. They come before the signs."""

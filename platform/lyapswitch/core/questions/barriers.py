@@ -12,8 +12,9 @@ from lyapswitch.core.expressions.polynomials import is_polynomial
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import Flow, FunctionAssignment, Move, Site
+from lyapswitch.core.proof.boundary import outward_rate
 from lyapswitch.core.proof.conditions import Condition, Obligation, Premise, Term
-from lyapswitch.core.proof.continuation import continuation, outward_rate
+from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.walls import outflow, outleaps
 

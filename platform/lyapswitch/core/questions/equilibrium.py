@@ -9,20 +9,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.calculus import derivative, jacobian
+from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.exact import is_zero
-from lyapswitch.core.expressions.formulas import closure
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, affine, linear_form, number, substitute, unknown
 from lyapswitch.core.expressions.polynomials import solved_for_a_variable
 from lyapswitch.core.model.sets import satisfied
-from lyapswitch.core.model.system import Mode, System
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.coverage import Query, Search
 from lyapswitch.core.proof.searcher import LocalSearcher
+from lyapswitch.core.questions.sliding import Sliding, branches, less_value_at_origin, switched_state
 from lyapswitch.core.taylor.tape import Tape, approximate, bounds, sign_of
 
 CLOSE = 0.25  # how far the true point may be from the typed one, as a share of the domain's half-widths
@@ -31,30 +30,13 @@ NEWTON_STEPS = 50
 RADII = (1e-13, 1e-11, 1e-8)  # of the box, as a share of the size of each coordinate
 
 
-class Sliding(NamedTuple):
-    """The origin lies on `surface` = 0, between two of the system's `branches`, and a blend of them rests there.
+def about_true_equilibrium(system: System, given: bool) -> tuple[System, Sliding | None]:
+    """The system about an equilibrium, and the sliding on which that lies, if any.
 
-    `below` is the number of that on the negative side.
+    If the origin was `given` by the user, the equilibrium must be close to it. If the origin is one already, or none is
+    proved, this is the system itself.
     """
-
-    below: int
-    above: int
-    surface: Expr
-
-
-def branches(system: System) -> list[Mode]:
-    """The modes, each split where a `sign` in its field changes."""
-    pieces = [
-        (name, system.pieces(mode.field, closure(mode.where), convex=True)) for name, mode in system.modes.items()
-    ]
-    return [Mode(name, field, where) for name, own in pieces for where, field in own]
-
-
-def about_true_equilibrium(system: System, reach: float = CLOSE) -> tuple[System, Sliding | None]:
-    """The system about an equilibrium within `reach` of its origin, and the sliding on which that lies, if any.
-
-    If the origin is an equilibrium already, or none is proved, this is the system itself.
-    """
+    reach = CLOSE if given else np.inf
     zero = system.points(np.zeros((1, system.n)))
     modes = [mode for mode in system.modes.values() if satisfied(mode.where, zero)[0]]
     resets = [s for s in system.switches if s.reset and satisfied(system.allowed(s), zero)[0]]
@@ -83,21 +65,10 @@ def about_true_equilibrium(system: System, reach: float = CLOSE) -> tuple[System
             values = {i: y + part for i, (y, part) in enumerate(zip(system.y, point, strict=True))}
             sliding = Sliding(below, above, substitute([surface], values)[0])
             fields = [part for k in (below, above) for part in branches(moved)[k].field]
-            up, down, *rates = Tape([*pushes(moved, sliding), *fields])(zero)[0]
+            up, down, *rates = Tape([*sliding.pushes(moved), *fields])(zero)[0]
             if switched is None or rates[switched] * rates[system.n + switched] <= 0:  # a blend of the two is zero
                 return moved, sliding if up > 0 > down else None
     return system, None
-
-
-def pushes(system: System, sliding: Sliding) -> list[Expr]:
-    """The surface's rate in the branch below, and in that above."""
-    return [derivative([sliding.surface], dict(enumerate(branches(system)[k].field)))[0] for k in sliding[:2]]
-
-
-def switched_state(first: Vector, second: Vector) -> int | None:
-    """The state in whose rate alone the two fields differ, if there is just one."""
-    differing = [i for i, (f, g) in enumerate(zip(first, second, strict=True)) if f is not g]
-    return differing[0] if len(differing) == 1 else None
 
 
 def sides_at_origin(system: System) -> dict[int, Expr]:
@@ -109,12 +80,6 @@ def sides_at_origin(system: System) -> dict[int, Expr]:
             if not here.free and sign_of(here):
                 values[system.names[name].data] = number(sign_of(here))
     return {index: side for index, side in values.items() if index >= system.n}
-
-
-def less_value_at_origin(system: System, image: Vector, sides: dict[int, Expr] | None = None) -> Vector:
-    """The same function, if it is known to vanish at the origin with those signs, in a form that shows it."""
-    values = substitute([system.expansion.origin(part) for part in image], sides or {})
-    return tuple(part - value for part, value in zip(image, values, strict=True))
 
 
 def _resting(system: System, modes: set[str], switches: set[int], sides: dict[int, Expr]) -> System:

@@ -58,8 +58,8 @@ class Problem:
         return Problem(_read(self._changed({"parameters": dict(values)}), self.name, held=True))
 
     def _changed(self, keys: dict[str, Any]) -> documents.Node:
-        if "parameters" in keys:
-            keys["parameters"] = (self.source.get("parameters") or {}) | keys["parameters"]
+        if isinstance(keys.get("parameters"), Mapping):
+            keys["parameters"] = (self.source.get("parameters") or {}) | dict(keys["parameters"])
         changed = {key: value for key, value in (self.source | keys).items() if value is not None}
         return embedded(documents.wrap(changed, self.name))
 
@@ -91,10 +91,12 @@ def examples() -> list[str]:
 
 def load(problem: str | Path) -> Problem:
     """The problem in a YAML file, or the bundled example of that name. Raises InputError if it cannot be read."""
+    from lyapswitch.core import yaml_files
+
     path = documents.user_path(problem)
     if not path.is_file() and str(problem) in examples():
         path = EXAMPLES / f"{problem}.yaml"
     elif not path.exists():
         hint = documents.suggestion(path.stem, examples())
         raise InputError(f"{problem}: no such file, and no bundled example of that name; {hint}")
-    return Problem(embedded(documents.read(path), path.parent), path.stem)
+    return Problem(embedded(yaml_files.read(path), path.parent), path.stem)

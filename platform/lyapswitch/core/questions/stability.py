@@ -6,7 +6,7 @@ The conditions are those of the first theorem in docs/proofs.md. The system is t
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.functions import storage
 from lyapswitch.core.model.homogeneity import balanced
 from lyapswitch.core.model.norm import Norm
-from lyapswitch.core.model.projection import projected
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.model.sets import Box, ClosedSet, as_box, edge, leaves
 from lyapswitch.core.model.system import System
@@ -27,11 +26,12 @@ from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.idle_resets import flowing_when_idle
 from lyapswitch.core.proof.walls import outflow, outleaps
-from lyapswitch.core.questions.equilibrium import CLOSE, Sliding, about_true_equilibrium
 from lyapswitch.core.questions.question import Proof, Question, Statement
-from lyapswitch.core.questions.sliding import attraction, sliding_system
 from lyapswitch.core.questions.ultimate import Refinement, absorption, decode_box, enclosure
 from lyapswitch.core.taylor.tape import approximate, bounds
+
+if TYPE_CHECKING:
+    from lyapswitch.core.questions.sliding import Sliding
 
 EARLY = ONE / 8  # a reading of a sampler's clock
 
@@ -57,7 +57,12 @@ class Stability(Question):
         keys, domain, guess = reader.keys, statement.system.domain, reader.equilibrium
         if "equilibrium" not in keys and not domain.contains(np.zeros((1, len(guess))))[0]:
             guess = domain.middle
-        typed = projected(reader, guess) if "converge" in keys else statement.system.about(guess)
+        if "converge" in keys:
+            from lyapswitch.core.model.projection import projected
+
+            typed = projected(reader, guess)
+        else:
+            typed = statement.system.about(guess)
         typed = balanced(typed) if typed.is_global and "exclude" not in keys else typed
         domain = typed.domain
         if domain.radius is None and not (typed.projection or typed.is_global):
@@ -72,9 +77,11 @@ class Stability(Question):
             if not bounds(exclude)[1] < bounds(domain.inradius)[0]:
                 keys["exclude"].fail("the hole must lie strictly inside the domain; make `exclude` smaller")
         regional = "goal" in keys and keys["goal"].choice(("domain", "region")) == "region"
-        if typed.inputs:
+        if typed.inputs or (any(map(typed.active_at_origin, typed.modes)) and typed.rests(typed.motions)):
             return cls(statement, typed, exclude, regional, typed)
-        system, sliding = about_true_equilibrium(typed, CLOSE if "equilibrium" in keys else math.inf)
+        from lyapswitch.core.questions.equilibrium import about_true_equilibrium
+
+        system, sliding = about_true_equilibrium(typed, "equilibrium" in keys)
         moved = typed.is_global and system.origin != typed.origin
         if moved or (typed.projection and not typed.projection.met_at(system.origin)):
             system, sliding = typed, None
@@ -98,11 +105,11 @@ class Stability(Question):
     @cached_property
     def local_system(self) -> System:
         """That on which local Lyapunov functions must decay."""
-        return sliding_system(self.system, self.sliding) if self.sliding else self.system
+        return self.sliding.motion(self.system) if self.sliding else self.system
 
     def settling(self, radius: Expr) -> list[Obligation]:
         """What the system alone must do within that distance, for motions there to converge."""
-        return attraction(self.system, self.sliding, radius) if self.sliding else rest(self.system, radius)
+        return self.sliding.attraction(self.system, radius) if self.sliding else rest(self.system, radius)
 
 
 def decay(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None) -> list[Condition]:
@@ -140,11 +147,13 @@ def confinement(assignment: FunctionAssignment, level: Expr = ZERO, touching: bo
     If the region may be `touching` the edge, that is asked only where a motion can leave the domain.
     """
     system, conditions = assignment.system, []
-    for site in () if touching else assignment.sites:
-        conditions += conditions_at("edge", site, edge(system), [-site.present], level)
-    for flow in assignment.flows if touching else ():
-        parts = outflow(system, (flow.rate.direction or ())[: system.n], flow.allowed)
-        conditions += conditions_at("edge", flow._replace(allowed=ALWAYS), parts, [-flow.present], level)
+    if touching:
+        for flow in assignment.flows:
+            parts = outflow(system, (flow.rate.direction or ())[: system.n], flow.allowed)
+            conditions += conditions_at("edge", flow._replace(allowed=ALWAYS), parts, [-flow.present], level)
+    else:
+        for site in assignment.sites:
+            conditions += conditions_at("edge", site, edge(system), [-site.present], level)
     for move in assignment.moves:
         for image in move.images:
             if touching:
@@ -331,10 +340,10 @@ def _stored_frame(question: Stability, data: dict[str, Any]) -> Stability:
         question = replace(question, regional=True)
     if data.get("equilibrium") is None:
         question = question.as_typed()
-    elif (
-        np.abs(storage.stored_array(data["equilibrium"], "equilibrium", n) - system.centre) > 1e-6 * system.domain.scale
-    ).any():
-        raise InputError("'equilibrium' is not the equilibrium of the certificate's problem")
+    else:
+        gaps = np.abs(storage.stored_array(data["equilibrium"], "equilibrium", n) - system.centre)
+        if (gaps > 1e-6 * system.domain.scale).any():
+            raise InputError("'equilibrium' is not the equilibrium of the certificate's problem")
     if data.get("norm") is None:
         return question
     matrix = storage.stored_array(data["norm"], "norm", n, n)
