@@ -1,15 +1,21 @@
-"""Regions of attraction and designed controllers against their targets, with default settings and no actors.
+"""Regions of attraction and designed controllers against their targets, with default settings.
 
-    python benchmarks/regions.py [NAME ...] [--seed N] [--timeout SECONDS]
+    python benchmarks/regions.py [NAME ...] [--seed N] [--timeout SECONDS] [--workers N]
 
 Each volume is counted here, from uniform samples of a box round the region, and not taken from the certificate.
 Runs from the region's rim are simulated, and must stay in the domain and end nearer the equilibrium than they began.
+There are no actors unless `--workers` asks for some. The CPU time is this process's alone, and the memory is the peak
+of the proportional set sizes of all the processes together, on Linux.
 """
 
 import argparse
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
+import psutil
 
 import lyapswitch as ls
 from lyapswitch.checking.session import DEFAULT_TIMEOUT
@@ -57,10 +63,34 @@ def well_behaved(certificate: ls.Certificate, mode: str, points: np.ndarray) -> 
     return good
 
 
-def row(name: str, seed: int, timeout: float) -> str:
+@contextmanager
+def watching_memory() -> Iterator[list[int]]:
+    """Yields a list, to which the bytes that this process and its descendants hold are added every two seconds."""
+    samples, done, root = [], threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while not samples or not done.wait(2):
+            total = 0
+            for process in [root, *root.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    memory = process.memory_full_info()
+                    total += getattr(memory, "pss", memory.rss)
+            samples.append(total)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
+
+
+def row(name: str, seed: int, timeout: float, workers: int = 0) -> str:
     folder, stem = name.split("/")
     problem, start = ls.load(EXAMPLES / f"{name}.yaml"), time.process_time()
-    result = ls.certify(problem, seed=seed, timeout=timeout, workers=0)
+    with watching_memory() as memory:
+        result = ls.certify(problem, seed=seed, timeout=timeout, workers=workers)
     cpu, domain, (mode,) = time.process_time() - start, problem.system.domain, problem.modes
     volume, points = counted(result.certificate, mode) if result.certificate else (0.0, np.zeros(0))
     runs = f"{well_behaved(result.certificate, mode, points)}/{RUNS}" if result.certificate else ""
@@ -70,7 +100,7 @@ def row(name: str, seed: int, timeout: float) -> str:
         volume, target, allowed = volume / whole, SHARES[stem], 10 if problem.system.n <= 3 else 60
     met = "yes" if volume > target and cpu <= allowed and not result.certificate.bound else "no"
     cells = [name, result.verdict, f"{volume:.4g}", f"{target:g} in {allowed} s", met, f"{cpu:.1f}"]
-    return "| " + " | ".join([*cells, f"{result.seconds:.1f}", runs]) + " |"
+    return "| " + " | ".join([*cells, f"{result.seconds:.1f}", f"{max(memory) / 1e6:,.0f}", runs]) + " |"
 
 
 def main() -> None:
@@ -78,11 +108,12 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all: {', '.join(NAMES)}")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT)
+    parser.add_argument("--workers", type=int, default=0, help="Ray actors, beside which seeds race; default: 0")
     arguments = parser.parse_args()
     ls.certify(ls.load(EXAMPLES / "control/fossil_lorenz.yaml"), workers=0)  # loads the kernels
-    print("| Problem | Verdict | Share or volume | Target | Met | CPU s | Wall s | Runs |\n" + "|---" * 8 + "|")
+    print("| Problem | Verdict | Share or volume | Target | Met | CPU s | Wall s | MB | Runs |\n" + "|---" * 9 + "|")
     for name in arguments.names or NAMES:
-        print(row(name, arguments.seed, arguments.timeout), flush=True)
+        print(row(name, arguments.seed, arguments.timeout, arguments.workers), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
+from operator import methodcaller
 from pathlib import Path
 
 import psutil
@@ -33,6 +35,13 @@ Sharing.turn = lambda *arguments: (print("searching", flush=True), turn(*argumen
 from lyapswitch.cli import main
 sys.exit(main(["certify", sys.argv[1], "--workers", "1", "--out", sys.argv[2]]))
 """
+
+
+class Fatal:
+    """Ends the process that unpickles it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
 
 
 @pytest.fixture(autouse=True)
@@ -107,3 +116,17 @@ def test_a_worker_with_other_code_is_refused(local_ray, monkeypatch):
     monkeypatch.setattr(pool, "code_digest", lambda: "another")
     with pytest.raises(ls.InputError, match="not the driver's version"), Dispatcher(workers=1) as dispatcher:
         dispatcher.advance(Search(ripple(1)), UNLIMITED)
+
+
+def test_a_background_job_reports_and_its_end_is_known(local_ray, monkeypatch):
+    monkeypatch.setattr(pool, "NICENESS", 0)
+    with closing(pool.Pool("native", 1, None)) as actors:
+        actors.start()
+        reports, raises = actors.launch(methodcaller("__call__", "news")), actors.launch(int)
+        dies = actors.launch(Fatal())
+        actors.cancel(cancelled := actors.launch(int))
+        while reports.running or raises.running or dies.running:
+            actors.collect(1)
+    assert (reports.reports, reports.error) == (["news"], "")
+    assert raises.error.startswith("TypeError")
+    assert (dies.error, cancelled.error) == ("its actor died", "")

@@ -118,15 +118,20 @@ class Certificate(Region):
         file = certificate_file
         data = read_json(path, "certificate", file.VERSION, file.MAX_BYTES, file.MIGRATIONS)
         try:
-            question = certificate_file.question_of(data)
-            kind = "large" if question.name == "stability" and "method" in data else question.name
-            return pkgutil.resolve_name(f"lyapswitch.checking.{DECODERS[kind]}")(question, data)
+            return decode(data)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
 
 class StabilityCertificate(Certificate, RegionOfAttraction):
     """A certificate of stability."""
+
+
+def decode(data: dict[str, Any]) -> Certificate:
+    """The certificate from the values of a file of today's version. Raises InputError if they are malformed."""
+    question = certificate_file.question_of(data)
+    kind = "large" if question.name == "stability" and "method" in data else question.name
+    return pkgutil.resolve_name(f"lyapswitch.checking.{DECODERS[kind]}")(question, data)
 
 
 def check(

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 class Session(Checker):
     """One run of the prover. As a context manager, it holds the time limit, and ends the actors with the block.
 
-    The arguments are those of `certify`. `resisted` is the last obligation that failed.
+    The arguments are those of `certify`. `resisted` is the last obligation that failed. `on_step` is called by `say`.
     """
 
     def __init__(
@@ -59,6 +59,7 @@ class Session(Checker):
         self.resisted: Outcome | None = None
         self._doing, self._exit = "", ExitStack()
         self.verifier = verifier
+        self.on_step: Callable[[], None] = lambda: None
         self._settings, self._memory = (verifier, workers, address), memory
         no_actors = workers is None or (type(workers) is int and not workers)
         local = verifier == "native" and no_actors and address is None and not in_job()
@@ -83,6 +84,11 @@ class Session(Checker):
     def has_actors(self) -> bool:
         return self._dispatcher is not None and self._dispatcher.pool.has_actors
 
+    @property
+    def dispatcher(self) -> Dispatcher:
+        self._dispatcher = self._dispatcher or self._exit.enter_context(self._new_dispatcher())
+        return self._dispatcher
+
     def _new_dispatcher(self) -> Dispatcher:
         from lyapswitch.distributed.dispatch import Dispatcher
 
@@ -95,11 +101,11 @@ class Session(Checker):
             LocalSearcher(self._watch).advance(search, budget, math.inf if self._settings[1] == 0 else LONG)
             if not search.open or search.seen >= limit:
                 return
-            self._dispatcher = self._exit.enter_context(self._new_dispatcher())
-        self._dispatcher.advance(search, limit - search.seen)
+        self.dispatcher.advance(search, limit - search.seen)
 
     def say(self, doing: str) -> None:
         self._doing = doing
+        self.on_step()
         if self.progress:
             self.progress(f"round {len(self.rounds) + 1}: {doing}")
 

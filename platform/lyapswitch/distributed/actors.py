@@ -19,11 +19,15 @@ from ray.exceptions import RayActorError, RayTaskError, RuntimeEnvSetupError
 from lyapswitch.core.errors import InputError
 from lyapswitch.distributed.cluster import MAX_WORKERS, connect, importing
 from lyapswitch.distributed.messages import (
+    Cancel,
     Done,
+    Ended,
     Failed,
+    Launch,
     Lost,
     Ready,
     Reply,
+    Reported,
     Request,
     SetFunction,
     Start,
@@ -58,6 +62,28 @@ class Searcher:
         return pickle.dumps(self._function(*pickle.loads(arguments)))
 
 
+class Runner:
+    """An actor that runs one background job in a thread, so that its reports can be fetched meanwhile."""
+
+    def __init__(self, launch: Launch) -> None:
+        if hasattr(os, "nice"):
+            os.nice(launch.niceness)
+        self._launch, self._messages = launch, queue.SimpleQueue[Reported | Ended]()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        job, function, _ = self._launch
+        try:
+            pickle.loads(function)(lambda value: self._messages.put(Reported(job, pickle.dumps(value))))
+        except Exception as error:
+            self._messages.put(Ended(job, f"{type(error).__name__}: {error}"))
+        else:
+            self._messages.put(Ended(job, ""))
+
+    def next_message(self) -> Reported | Ended:
+        return self._messages.get()
+
+
 class _Broker:
     """`inbox` takes the pool's requests, and the handlers of the actors' finished calls, so one thread runs both."""
 
@@ -65,7 +91,10 @@ class _Broker:
         self.start, self.inbox, self.send = start, inbox, send
         self.actor_class = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(Searcher)
         self.actors: dict[int, Any] = {}
-        self.results: dict[int, ray.ObjectRef[Any]] = {}
+        self.results: set[ray.ObjectRef[Any]] = set()
+        self.nodes: dict[int, str] = {}  # of the actors that are ready
+        self.launches: list[Launch] = []  # that wait for an actor to be ready
+        self.runners: dict[int, Any] = {}  # by job
         self.names = itertools.count()
         self.factory: Any = None
         self.informed: set[int] = set()  # the actors that have been sent `factory`
@@ -86,10 +115,16 @@ class _Broker:
                             self.factory, self.informed, self.began = factory, set(), time.monotonic()
                         case Task(name, arguments):
                             self.submit(name, arguments)
+                        case Launch() as launch:
+                            self.launches.append(launch)
+                        case Cancel(job):
+                            self.cancel(job)
                         case handler:
                             handler()
+                while self.launches and self.nodes:
+                    self.launch(self.launches.pop(0))
         finally:
-            for actor in self.actors.values() if ray.is_initialized() else ():
+            for actor in [*self.actors.values(), *self.runners.values()] if ray.is_initialized() else ():
                 ray.kill(actor)
 
     def scale_up(self) -> None:
@@ -105,8 +140,13 @@ class _Broker:
 
     def expect(self, handler: Callable[[int, Future[Any]], None], name: int, result: ray.ObjectRef[Any]) -> None:
         """A callback costs the same however many actors there are, which `ray.wait` does not."""
-        self.results[name] = result  # Ray may drop a result that nothing refers to
-        result.future().add_done_callback(lambda future: self.inbox.put(partial(handler, name, future)))
+        self.results.add(result)  # Ray may drop a result that nothing refers to
+
+        def handle(future: Future[Any]) -> None:
+            self.results.discard(result)
+            handler(name, future)
+
+        result.future().add_done_callback(lambda future: self.inbox.put(partial(handle, future)))
 
     def submit(self, name: int, arguments: bytes) -> None:
         if isinstance(self.factory, bytes) and len(self.informed) > 2:  # many need it, so store it once
@@ -119,7 +159,8 @@ class _Broker:
     def on_prepared(self, name: int, future: Future[str]) -> None:
         error = future.exception()
         if error is None:
-            self.send(Ready(name, future.result()))
+            self.nodes[name] = future.result()
+            self.send(Ready(name, self.nodes[name]))
         elif isinstance(error, RayTaskError | RuntimeEnvSetupError) or (
             isinstance(error, RayActorError) and error.actor_init_failed
         ):
@@ -142,8 +183,31 @@ class _Broker:
 
     def lose(self, name: int) -> None:
         ray.kill(self.actors.pop(name))
-        del self.results[name]
+        self.nodes.pop(name, None)
         self.send(Lost(name))
+
+    def launch(self, launch: Launch) -> None:
+        """A runner reserves no CPU. It shares that of an actor, on a node that is known to have the driver's code."""
+        nodes = list(self.nodes.values())
+        place = {"ray.io/node-id": nodes[launch.job % len(nodes)]}
+        runner: Any = ray.remote(num_cpus=0, label_selector=place)(Runner).remote(launch)
+        self.runners[launch.job] = runner
+        self.expect(self.on_message, launch.job, runner.next_message.remote())
+
+    def on_message(self, job: int, future: Future[Reported | Ended]) -> None:
+        if job not in self.runners:
+            return
+        message = Ended(job, "its actor died") if future.exception() else future.result()
+        self.send(message)
+        if isinstance(message, Ended):
+            self.cancel(job)
+        else:
+            self.expect(self.on_message, job, self.runners[job].next_message.remote())
+
+    def cancel(self, job: int) -> None:
+        self.launches = [launch for launch in self.launches if launch.job != job]
+        if job in self.runners:
+            ray.kill(self.runners.pop(job))
 
 
 def serve(start: Start, inbox: Inbox, send: Callable[[Reply], None]) -> None:

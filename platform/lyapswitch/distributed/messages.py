@@ -26,6 +26,18 @@ class Task(NamedTuple):
     arguments: bytes
 
 
+class Launch(NamedTuple):
+    """Run a background job on an actor of its own, whose priority is lowered by `niceness`."""
+
+    job: int
+    function: bytes
+    niceness: int
+
+
+class Cancel(NamedTuple):
+    job: int
+
+
 class Stop(NamedTuple):
     pass
 
@@ -44,6 +56,18 @@ class Lost(NamedTuple):
     actor: int
 
 
+class Reported(NamedTuple):
+    job: int
+    value: bytes
+
+
+class Ended(NamedTuple):
+    """`error` is empty if the job's function returned."""
+
+    job: int
+    error: str
+
+
 class Failed(NamedTuple):
     """A task raised an error or, if `fatal`, the broker cannot go on."""
 
@@ -51,8 +75,8 @@ class Failed(NamedTuple):
     fatal: bool
 
 
-Request = SetFunction | Task | Stop  # from the pool, after its Start
-Reply = Ready | Done | Lost | Failed
+Request = SetFunction | Task | Launch | Cancel | Stop  # from the pool, after its Start
+Reply = Ready | Done | Lost | Reported | Ended | Failed
 
 
 def pump[Message](source: IO[bytes], inbox: queue.SimpleQueue[Message], last: Message) -> None:

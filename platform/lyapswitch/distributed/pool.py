@@ -5,13 +5,26 @@ import numbers
 import pickle
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lyapswitch.core.errors import InputError, say
 from lyapswitch.distributed import in_job
 from lyapswitch.distributed.broker_client import BrokerClient, has_ray, start_broker
 from lyapswitch.distributed.cluster import MAX_WORKERS, cores
-from lyapswitch.distributed.messages import Done, Lost, Ready, Reply, SetFunction, Start, Task
+from lyapswitch.distributed.messages import (
+    Cancel,
+    Done,
+    Ended,
+    Launch,
+    Lost,
+    Ready,
+    Reply,
+    Reported,
+    SetFunction,
+    Start,
+    Task,
+)
 from lyapswitch.distributed.portable import code_digest
 
 RAY_START = 4.0  # seconds of work after which a local Ray is worth starting
@@ -20,6 +33,7 @@ LEAST_WAIT = 10.0  # however little time the run has
 OVERDUE = 30.0  # seconds past its time after which a silent actor's task counts as lost
 LOSSES = 10  # actors lost in a row with no answer, beyond twice their number, before they are given up
 ACTORS_PER_CORE = 4
+NICENESS = 19  # of a background job, so that it takes only the processor time that the rest of the run leaves
 
 
 class Finished(NamedTuple):
@@ -28,6 +42,16 @@ class Finished(NamedTuple):
     key: Any
     node: str
     result: Any
+
+
+@dataclass(eq=False)
+class Job:
+    """A background job. Its `reports` gather here as the pool collects them. `error` says why it failed, if it did."""
+
+    number: int
+    reports: list[Any] = field(default_factory=list)
+    running: bool = True
+    error: str = ""
 
 
 def _check(workers: int | None, address: str | None) -> None:
@@ -59,6 +83,7 @@ class Pool:
         self.peak = self._losses = 0
         self._may_start = self.asked or (workers is None and (cores() > 1 or has_ray()))
         self._broker: BrokerClient | None = None
+        self._jobs: list[Job] = []
         self._waited, self._most_wait = 0.0, min(MOST_WAIT, max(LEAST_WAIT, seconds / 2))
 
     @property
@@ -66,9 +91,13 @@ class Pool:
         return bool(self.idle or self.busy)
 
     @property
+    def started(self) -> bool:
+        return self._broker is not None
+
+    @property
     def worth_waiting(self) -> bool:
         """Whether actors were started, and are still worth waiting for."""
-        return self._broker is not None and self._waited <= self._most_wait
+        return self.started and self._waited <= self._most_wait
 
     def start(self, work: float = 0.0) -> None:
         """Start actors in the background, if they were asked for or that many seconds of work are worth it."""
@@ -78,6 +107,8 @@ class Pool:
 
     def close(self) -> None:
         broker, self._broker, self.nodes, self.idle, self.busy = self._broker, None, {}, [], {}
+        for job in self._jobs:
+            job.running = False
         if broker:
             broker.close()
 
@@ -92,6 +123,18 @@ class Pool:
         actor = self.idle.pop(0)
         self.busy[actor] = key, time.monotonic() + seconds + OVERDUE
         self._broker.send(Task(actor, pickle.dumps(arguments)))
+
+    def launch(self, function: Callable[[Callable[[Any], None]], object]) -> Job:
+        """Call `function(report)` in the background, beside the actors. Each call of `report` sends a value here."""
+        assert self._broker
+        self._jobs.append(job := Job(len(self._jobs)))
+        self._broker.send(Launch(job.number, pickle.dumps(function), NICENESS))
+        return job
+
+    def cancel(self, job: Job) -> None:
+        if self._broker and job.running:
+            job.running = False
+            self._broker.send(Cancel(job.number))
 
     def collect(self, seconds: float = 0.0) -> list[Finished]:
         """The tasks that have ended, after waiting up to that long for any news. Raises what an actor raised."""
@@ -122,6 +165,12 @@ class Pool:
                 self.idle.append(actor)
                 self._losses = 0
                 return self._end([actor], pickle.loads(result))
+            case Reported(number, value):
+                self._jobs[number].reports.append(pickle.loads(value))
+                return []
+            case Ended(number, error):
+                self._jobs[number].running, self._jobs[number].error = False, error
+                return []
             case Lost(actor):
                 finished = self._end([actor])
                 self.nodes.pop(actor, None)

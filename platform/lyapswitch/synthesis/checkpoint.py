@@ -10,6 +10,7 @@ from lyapswitch.core.errors import InputError, say
 from lyapswitch.core.versions import Migrations, migrate
 from lyapswitch.distributed.memory import SearchMemory
 from lyapswitch.results.folder import Folder
+from lyapswitch.synthesis.saved_state import SavedState
 
 FORMAT, VERSION = "lyapswitch checkpoint", 1
 MIGRATIONS: Migrations[dict[str, Any]] = {}
@@ -17,7 +18,7 @@ EVERY = 10.0  # seconds before the first write, and between writes
 THRIFT = 20  # the time between writes is at least this many times what a write takes
 
 
-class Checkpoint:
+class Checkpoint(SavedState):
     """The learner's state and the unfinished searches of the run that `identity` describes, in one JSON file.
 
     The file is named after `identity`, so a run never reads or replaces another run's. The learner's
@@ -27,16 +28,16 @@ class Checkpoint:
     def __init__(
         self, folder: Folder | str | os.PathLike[str], identity: dict[str, Any], every: float | None = None
     ) -> None:
+        super().__init__()
         self.folder, self.every = Folder(folder), EVERY if every is None else every
         self._header = json.loads(_text({"format": FORMAT, "version": VERSION, "identity": identity}))
         self.name = f"checkpoint-{_checksum(self._header | {'version': 1})[:12]}.json"  # the same in any release
         self.searches = SearchMemory(self._changed)
-        self._state: dict[str, Any] | None = None
         self._due = time.monotonic() + self.every
         self._unsaved = self._written = self._warned = False
 
     def load(self) -> dict[str, Any] | None:
-        """The state last saved, if any; `searches` then holds that run's too.
+        """The state last saved, if any, or that of a seed that was ahead. `searches` then holds that run's too.
 
         A damaged file is set aside. One from a newer release raises `InputError`.
         """
@@ -52,7 +53,8 @@ class Checkpoint:
             if content["identity"] != self._header["identity"]:
                 raise ValueError
             self.searches.load(content["searches"])
-            self._state = content["state"]
+            self.leader = content.get("leader")
+            self.state = (self.leader or content)["state"]
         except InputError:
             raise
         except AttributeError, KeyError, RecursionError, TypeError, ValueError:
@@ -62,12 +64,7 @@ class Checkpoint:
             return None
         self._written = True
         say(f"carrying on from {self.folder / self.name}")
-        return self._state
-
-    def save(self, state: dict[str, Any]) -> None:
-        """Keep `state` for the next write; do not change it afterwards. NumPy arrays in it come back as lists."""
-        self._state = state
-        self._changed()
+        return self.state
 
     def flush(self) -> None:
         """Write what is unsaved, when a run stops early. A short run still writes nothing."""
@@ -87,7 +84,8 @@ class Checkpoint:
 
     def _write(self) -> None:
         start = time.monotonic()
-        content = json.loads(_text(self._header | {"state": self._state, "searches": self.searches.dump()}))
+        parts = {"state": self.state, "leader": self.leader, "searches": self.searches.dump()}
+        content = json.loads(_text(self._header | parts))
         try:
             self.folder.write_bytes(self.name, _text(content | {"sha256": _checksum(content)}).encode())
             self._unsaved, self._written = False, True

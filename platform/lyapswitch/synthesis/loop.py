@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import UNLIMITED, Status
 from lyapswitch.synthesis.learners.learner import SolverError, Task
 from lyapswitch.synthesis.linearisation import Linearisation
+from lyapswitch.synthesis.saved_state import SavedState
 from lyapswitch.synthesis.schedule import Plan
-
-if TYPE_CHECKING:
-    from lyapswitch.synthesis.checkpoint import Checkpoint
 
 MOST_UNSURE = 2  # rounds in a row in which the verifier neither proves nor refutes, after which a learner is dropped
 
@@ -28,7 +26,7 @@ class Options(NamedTuple):
     seed: int = 0
     candidate: str = "auto"
     learner: str = "fast"
-    checkpoint: Checkpoint | None = None
+    checkpoint: SavedState | None = None
     given: Mapping[str, Any] | None = None  # the user's own function for each mode, if `candidate` is "given"
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +26,8 @@ from lyapswitch.synthesis.learners import passes
 from lyapswitch.synthesis.learners.sampling import Sampler
 from lyapswitch.synthesis.learners.simplex import Programme
 from lyapswitch.synthesis.loop import Options
+from lyapswitch.synthesis.race import Race, Report, Reporter
+from lyapswitch.synthesis.saved_state import SavedState
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.threads import one_blas_thread
 
@@ -71,7 +73,7 @@ def certify(
         candidate: `auto`, `quadratic` or `neural`; or your own function for each mode, as `verify` takes them.
         learner: `fast`, or `adam` for the published method.
         verifier: `native` or `dreal`.
-        workers: Ray actors. 0 for none; by default one a core, once a search outlasts their start-up.
+        workers: Ray actors. 0 for none; by default one a core, once a search or a training outlasts their start-up.
         address: a Ray cluster to use.
         progress: called now and then with a line of text.
         checkpoint: where to save the run's state. No file is written without it.
@@ -99,27 +101,46 @@ def certify(
     if given is not None:
         question.system.require_closed()
     _load_kernels()
+    races = workers != 0 and verifier == "native" and given is None
+    options = Options(int(seed), candidate, learner, checkpoint or (SavedState() if races else None), given)
     memory = checkpoint.searches if checkpoint else None
-    options = Options(int(seed), candidate, learner, checkpoint, given)
-    if question.system.inputs:
-        from lyapswitch.synthesis.controllers.designer import Designer, first_loop
-
-        session = Session(first_loop(question), timeout, verifier, workers, address, progress, memory)
-        solver: Solver = Designer(question, session, options, kind)
-    else:
-        question = kind.prepared(question)
-        session = Session(question, timeout, verifier, workers, address, progress, memory)
-        solver = kind(question, session, options)
-    try:
-        with session, one_blas_thread(), np.errstate(all="ignore"):
-            reason = solver.solve()
-    except OutOfTimeError:
-        reason = session.out_of_time()
+    solver = _solver(question, options, timeout, verifier, workers, address, progress, memory)
+    session, race = solver.session, Race(problem, solver, functools.partial(_run_seed, problem) if races else None)
+    reason = _solve(session, race.run)
     if solver.witness:
         return session.result(Verdict.REFUTED, witness=solver.witness, reason=reason)
-    if solver.certificate:
-        return session.result(Verdict.CERTIFIED, certificate=solver.certificate, reason=reason)
+    if race.certificate:
+        return session.result(Verdict.CERTIFIED, certificate=race.certificate, reason=reason)
     if solver.observations:
         seen = solver.observations[0]
         return session.result(Verdict.UNDECIDED, reason=f"{seen.description} {reason}", observation=seen)
     return session.result(Verdict.UNDECIDED, reason=reason)
+
+
+def _solver(question: Question, options: Options, *settings: Any) -> Solver:
+    """The solver of the question, in a new session with those settings."""
+    kind: type[Solver] = pkgutil.resolve_name(SOLVERS[type(question)])
+    if question.system.inputs:
+        from lyapswitch.synthesis.controllers.designer import Designer, first_loop
+
+        return Designer(question, Session(first_loop(question), *settings), options, kind)
+    question = kind.prepared(question)
+    return kind(question, Session(question, *settings), options)
+
+
+def _solve(session: Session, solve: Callable[[], str]) -> str:
+    try:
+        with session, one_blas_thread(), np.errstate(all="ignore"):
+            return solve()
+    except OutOfTimeError:
+        return session.out_of_time()
+
+
+def _run_seed(problem: Problem, options: Options, timeout: float, send: Callable[[Report], None]) -> None:
+    """One seed of a race, as its actor runs it."""
+    _load_kernels()
+    solver = _solver(problem.question, options, timeout, "native", 0)
+    reporter = Reporter(solver, send)
+    solver.session.on_step = reporter.report
+    _solve(solver.session, solver.solve)
+    reporter.report()

@@ -9,6 +9,13 @@ from lyapswitch.core.questions.question import Question
 from lyapswitch.falsification import Observation, Witness
 from lyapswitch.synthesis.loop import Options
 
+type Merit = tuple[bool, float]
+
+
+def merit(certificate: Certificate | None) -> Merit:
+    """The rank of a certificate among those of one question: convergence first, and then the region's share."""
+    return (not certificate.columns().get("bound"), certificate.share) if certificate else (False, -1.0)
+
 
 class Solver(ABC):
     """Holds the best answer so far, so that nothing is lost when the time limit passes.
@@ -27,6 +34,11 @@ class Solver(ABC):
     def prepared(cls, question: Any) -> Question:
         """The question in the form in which it is best answered."""
         return question
+
+    @property
+    def training_time(self) -> float:
+        """The seconds for which it may still train, in a way in which another seed might do better."""
+        return 0.0
 
     @property
     @abstractmethod

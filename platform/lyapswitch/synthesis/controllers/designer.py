@@ -1,5 +1,7 @@
 """From a question about a plant with no controller to a certificate of one of its closed loops."""
 
+import math
+
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.errors import InputError
@@ -36,10 +38,17 @@ class Designer(Solver):
         point = set_point(question, self.loop.random) if isinstance(question, Safety) else question.system.origin
         self.plant = Plant(Problem(question), point)
         self.loops = ClosedLoops(self.plant, solver, session, options)
+        self._design: Design | None = None
 
     @property
     def certificate(self) -> Certificate | None:
         return self.loops.best
+
+    @property
+    def training_time(self) -> float:
+        if isinstance(self.question, Safety):
+            return math.inf
+        return self._design.training_time if self._design else 0.0
 
     def solve(self) -> str:
         question = self.question
@@ -50,7 +59,8 @@ class Designer(Solver):
             if isinstance(question, Safety):
                 steer(self.loops, question, self.loop.random)
             else:
-                Design(self.loops, self.loop).run()
+                self._design = Design(self.loops, self.loop)
+                self._design.run()
         finally:
             if self.loops.best:
                 self.session.turn_to(self.loops.best.question)

@@ -11,7 +11,7 @@ from lyapswitch.core.questions.question import Question
 from lyapswitch.synthesis.controllers.plant import Plant
 from lyapswitch.synthesis.learners.feedback import Feedback
 from lyapswitch.synthesis.loop import Options
-from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.solver import Solver, merit
 
 
 class ClosedLoops:
@@ -35,7 +35,7 @@ class ClosedLoops:
 
     def offer(self, certificate: Certificate | None, feedback: Feedback) -> bool:
         """Keep the certificate if it is the best so far, and say whether it is."""
-        if certificate is None or (self.best and _rank(certificate) <= _rank(self.best)):
+        if merit(certificate) <= merit(self.best):
             return False
         self.best, self.feedback = certificate, feedback
         return True
@@ -53,8 +53,3 @@ class ClosedLoops:
             self.reason = "It fails: " + solver.witness.description if solver.witness else reason
         check_time()
         return certificate is not None
-
-
-def _rank(certificate: Certificate) -> tuple[bool, float]:
-    """Convergence comes before an ultimate bound, and then the larger region."""
-    return not certificate.columns().get("bound"), certificate.share

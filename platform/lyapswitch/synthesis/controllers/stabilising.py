@@ -60,6 +60,10 @@ class Design(Growth):
     def finished(self) -> bool:
         return super().finished if self.regional else self.best is not None
 
+    @property
+    def training_time(self) -> float:
+        return 0.0 if self.finished or self.plant.system.n > MOST_NEURAL_STATES else self.allowance.left
+
     def _adopt(self, feedback: Feedback, earlier: FunctionAssignment) -> FunctionAssignment:
         """Turn to that closed loop, and return the same assignment for it."""
         self.feedback, self.synthesis = feedback, self._synthesis_for(feedback)

@@ -32,7 +32,7 @@ from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_res
 from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
-from lyapswitch.synthesis.stability.region import FEW_STATES, Regions, region_stages
+from lyapswitch.synthesis.stability.region import FEW_STATES, MOST_NEURAL_STATES, Regions, region_stages
 from lyapswitch.synthesis.stability.shortfall import falls_short
 
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
@@ -64,6 +64,11 @@ class StabilitySolver(Solver):
     @property
     def certificate(self) -> Certificate | None:
         return self.synthesis.best
+
+    @property
+    def training_time(self) -> float:
+        growing = self.synthesis.question.regional and self.system.n <= MOST_NEURAL_STATES
+        return self._regions.allowance.left if growing and not self._regions.finished else 0.0
 
     def solve(self) -> str:
         reason = self._decide()
