@@ -11,6 +11,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions.problem import Problem, load
 from lyapswitch.falsification import Depth, Witness, find_witness
 from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS
+from lyapswitch.falsification.confirm.sides import by_sides
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg
 
 FAULTS = Path(__file__).parents[1] / "faults"
@@ -211,3 +212,22 @@ def test_an_escape_beyond_the_wall_on_which_the_equilibrium_lies_refutes_nothing
         return Witness(problem, Claim(kind, (Leg("only", 1.0),), point), {}).replay()
 
     assert [replays(side) for side in ([0, 1], [-1, 0], [-1, 1])] == [False, True, True]
+
+
+@pytest.mark.parametrize("kind", ["sliding ray", "sliding spiral"])
+@pytest.mark.parametrize(
+    ("left", "right", "slides"),
+    [("x <= 0", "x >= 0", True), ("x <= 0", "x >= -2", False), ("x <= 2", "x >= -2", False)],
+)
+def test_the_surface_of_a_sign_does_not_force_two_modes_to_slide(kind, left, right, slides):
+    """Each mode spirals inward, and crosses x = 0 unless its `where` ends there. Their blend on it grows."""
+    modes = {
+        "a": {"dynamics": ["y - 2*x", "0.5*y - 4*x + 0.01*x*sign(x)"], "where": left},
+        "b": {"dynamics": ["-y - 2*x", "0.5*y + 4*x + 0.01*x*sign(x)"], "where": right},
+    }
+    switching = [{"from": source, "to": target, "when": "x == 0"} for source, target in ("ab", "ba")]
+    problem = Problem(states=["x", "y"], domain={"ball": 1}, modes=modes, switching=switching)
+    ends = [(switch.source, switch.target) for switch in by_sides(problem.system).switches]
+    pair = "a, with sign(x) = -1", "b, with sign(x) = 1"
+    legs = tuple(Leg(way[0], 1.0, ends.index(way)) for way in (pair, pair[::-1]))
+    assert Witness(problem, Claim(kind, legs, ("0", "1"))).replay() == slides

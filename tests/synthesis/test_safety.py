@@ -278,6 +278,24 @@ def test_a_run_that_breaks_a_rule_is_no_witness(keys, course):
     assert not RunWitness(ls.Problem(**keys), course).replay()
 
 
+@pytest.mark.parametrize(
+    ("where", "slides"),
+    [("x >= 0", True), ("x >= 0 or y <= -0.5", True), ("x >= -2", False), ("x >= 0 or y >= -0.5", False)],
+)
+def test_a_run_slides_only_if_both_modes_are_forced_to(where, slides):
+    """A mode that may go on past the wall can never switch back, so y stays where it is."""
+    problem = ls.Problem(
+        states=["x", "y"],
+        domain={"ball": 2},
+        modes={"a": {"dynamics": [1, 1], "where": "x <= 0"}, "b": {"dynamics": ["-1 - x", 0], "where": where}},
+        switching=[{"from": source, "to": target, "when": "x >= 0"} for source, target in ("ab", "ba")],
+        initial={"a": "x == 0 and y == 0"},
+        unsafe="y >= 0.3",
+    )
+    course = Course(UNSAFE, "a", ("0", "0"), (Stretch(None, Fraction(1), partner="b"),))
+    assert RunWitness(problem, course).replay() == slides
+
+
 def test_with_no_initial_set_the_region_is_large():
     certificate = answer(
         {key: value for key, value in SPRING.items() if key != "initial"} | {"unsafe": "x >= 0.85"}

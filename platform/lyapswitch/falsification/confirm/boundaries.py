@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from lyapswitch.core.expressions.calculus import jacobian
+from lyapswitch.core.expressions.calculus import derivative, jacobian
 from lyapswitch.core.expressions.exact import is_zero, is_zero_on
-from lyapswitch.core.expressions.formulas import Atom, Conjunction, Formula, either, oriented
+from lyapswitch.core.expressions.formulas import Atom, Conjunction, Formula, both, compare, either, oriented
 from lyapswitch.core.expressions.graph import Expr, Op, Vector, dot, linear_form, substitute
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.taylor.tape import Tape, bounds
@@ -78,6 +78,16 @@ def off_surface(condition: Formula, surface: Expr, crossing: bool = False) -> Fo
         return (crossing or atom.relation != "<") and tied(atom.expr, surface)
 
     return either((tuple(atom for atom in case if not settled(atom)),) for case in condition)
+
+
+def forced_out(where: Formula, field: Vector, surface: Expr) -> Formula:
+    """The points of the surface from which the flow cannot keep to `where`: each case fails, or is left at once."""
+
+    def fails(atom: Atom) -> Formula:
+        excess = derivative([atom.expr], dict(enumerate(field)))[0] if tied(atom.expr, surface) else atom.expr
+        return compare(-excess, "<")
+
+    return both(either(map(fails, case)) for case in where)
 
 
 def within(walls: Iterable[Expr]) -> Formula:

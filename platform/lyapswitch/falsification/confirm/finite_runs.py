@@ -13,7 +13,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, number, s
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.falsification.confirm import balls
-from lyapswitch.falsification.confirm.boundaries import exactly, off_surface, tied, within
+from lyapswitch.falsification.confirm.boundaries import exactly, forced_out, off_surface, tied, within
 from lyapswitch.falsification.confirm.courses import DEPARTURE, EXIT, UNSAFE, Course, Stretch, Timing, avoiding
 from lyapswitch.falsification.confirm.enclosures import EnclosureError, Zonotope
 from lyapswitch.falsification.confirm.integration import Integrator, Tube
@@ -166,7 +166,7 @@ class _Flows(_Follower):
         return either(closure(switch.guard) for switch in switches)
 
     def _sliding(self, partner: str, values: Mapping[int, Expr]) -> tuple[Vector, Formula, Expr]:
-        """Filippov's field on a wall that the state is on, where it applies, and the wall, which it conserves."""
+        """Filippov's field on a wall that the state is on, where both modes are forced to slide, and the wall."""
         system, own = self.system, self.timing.mode
         (field, where), (other, their_where) = self._regime(own, values), self._regime(partner, values)
         guards = [at(self._guard(*ends), values) for ends in ((own, partner), (partner, own))]
@@ -175,7 +175,8 @@ class _Flows(_Follower):
             raise EnclosureError
         mixed, a, b = filippov(field, other, wall)
         off_wall = [off_surface(formula, wall, crossing=True) for formula in (where, their_where, *guards)]
-        return mixed, both([*off_wall, compare(-a, "<"), compare(b, "<")]), wall
+        forced = [forced_out(system.modes[name].where, f, wall) for name, f in ((own, field), (partner, other))]
+        return mixed, both([*off_wall, *forced, compare(-a, "<"), compare(b, "<")]), wall
 
     def stretch(self, stretch: Stretch, values: Mapping[int, Expr], following: Stretch | None) -> bool:
         if not stretch.duration:

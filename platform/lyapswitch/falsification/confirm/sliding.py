@@ -3,13 +3,22 @@
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative
-from lyapswitch.core.expressions.formulas import Atom, both
+from lyapswitch.core.expressions.formulas import both
 from lyapswitch.core.expressions.graph import ZERO, Expr, dot, number, variable
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.falsification.confirm import balls
-from lyapswitch.falsification.confirm.boundaries import away, holding, off_surface, surface_met, tied, within
+from lyapswitch.falsification.confirm.boundaries import (
+    away,
+    forced_out,
+    holding,
+    off_surface,
+    surface_met,
+    tied,
+    within,
+)
 from lyapswitch.falsification.confirm.periodic_orbits import Orbit
+from lyapswitch.falsification.confirm.sides import invariant
 from lyapswitch.falsification.confirm.tangent import Tangent, times
 from lyapswitch.falsification.confirm.witness_data import Claim, admissible
 from lyapswitch.simulation.relays import filippov
@@ -35,16 +44,14 @@ def as_escape(tangent: Tangent, claim: Claim) -> tuple[Tangent, Claim] | None:
         return None
     modes = [system.modes[switch.source] for switch in switches]
     wheres, guards = [tangent.near(mode.where) for mode in modes], [tangent.near(switch.guard) for switch in switches]
-    if not tangent.scales([mode.field for mode in modes], [*wheres, *guards, within([surface])]):
+    invariants = [tangent.near(invariant(*pair)) for pair in (modes, modes[::-1])]
+    if not tangent.scales([mode.field for mode in modes], [*wheres, *invariants, *guards, within([surface])]):
         return None
 
     field, a, b = filippov(modes[0].field, modes[1].field, surface)
     conditions = [within([a * b]), *(off_surface(guard, surface) for guard in guards)]
-    for mode, where in zip(modes, wheres, strict=True):
-        conditions.append(off_surface(where, surface, system.arbitrary))
-        for case in where:  # the mode must be forced out of each case
-            rates = derivative([atom.expr for atom in case if tied(atom.expr, surface)], dict(enumerate(mode.field)))
-            conditions.append(tuple((Atom(-rate, "<"),) for rate in rates))
+    conditions += [off_surface(where, surface, system.arbitrary) for where in wheres]
+    conditions += [forced_out(own, mode.field, surface) for own, mode in zip(invariants, modes, strict=True)]
     leg = claim.legs[0]._replace(switch=None)
     blended = tangent.changed({leg.mode: Mode(leg.mode, field, both(conditions))}, ())
     return blended, Claim("escape", (leg,), claim.point)
@@ -88,10 +95,12 @@ def confirm(tangent: Tangent, claim: Claim) -> bool:
             return balls.sign(form(expr), found)
 
         for side, switch in enumerate(switches):
-            cases = holding(system.modes[switch.source].where, sign, surface, system.arbitrary)
+            mode, partner = system.modes[switch.source], system.modes[switch.target]
+            active = holding(mode.where, sign, surface, system.arbitrary)
+            cases = holding(invariant(mode, partner), sign, surface, crossing=True)
             exits = [[atom.expr for atom in case if tied(atom.expr, surface)] for case in cases]
             forced = all(any(balls.sign(push(g, side), found) > 0 for g in walls) for walls in exits)
-            if not (cases and forced and holding(switch.guard, sign, surface)):
+            if not (active and forced and holding(switch.guard, sign, surface)):
                 return False
         sets = within(system.domain.walls(system.y)), away(system, tangent.excluded)
         return ray or all(holding(condition, sign) for condition in sets)
