@@ -357,6 +357,20 @@ def test_an_initial_set_is_refused_only_if_its_own_bounds_pass_the_domain(domain
         assert ls.certify(problem, workers=0).verdict == "refuted"
 
 
+@pytest.mark.parametrize("design", [{"switching": "design"}, {"switching": "arbitrary", "inputs": {"u": [-1, 1]}}])
+@pytest.mark.parametrize(
+    ("initial", "message"),
+    [("abs(x - 5) <= 0.1", "no state of the domain"), ("x == 0 or abs(x - 5) <= 0.1", "reaches outside the domain")],
+)
+def test_no_law_or_controller_is_designed_for_starts_outside_the_domain(design, initial, message):
+    push = "u" if "inputs" in design else "0"
+    modes = {"in": {"dynamics": [f"{push} - x"]}, "out": {"dynamics": [f"{push} + x/9"]}}
+    with pytest.raises(ls.InputError, match=message):
+        answer(
+            {"states": ["x"], "domain": {"ball": 2}, "modes": modes, "initial": initial, "unsafe": "x >= 1"} | design
+        )
+
+
 def test_a_witness_may_start_on_a_curve(tmp_path):
     result = answer(SPRING | {"initial": "3*x == v^2 + 1/7 and 0.9 <= v <= 1", "unsafe": "x >= 0.9"})
     x, v = map(Fraction, reopened(result, tmp_path).course.point)

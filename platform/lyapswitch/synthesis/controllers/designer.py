@@ -15,6 +15,7 @@ from lyapswitch.synthesis.controllers.regulator import regulator, unreachable
 from lyapswitch.synthesis.controllers.stabilising import Design
 from lyapswitch.synthesis.controllers.steering import set_point, steer
 from lyapswitch.synthesis.loop import Loop, Options
+from lyapswitch.synthesis.safety.initial import require_starts
 from lyapswitch.synthesis.solver import Solver
 
 
@@ -52,6 +53,8 @@ class Designer(Solver):
 
     def solve(self) -> str:
         question = self.question
+        if isinstance(self.session.question, Safety):
+            require_starts(self.session.question, self.session)
         obstacle, final = self._obstacle() if "stability" in question.title else ("", False)
         if final:
             return obstacle

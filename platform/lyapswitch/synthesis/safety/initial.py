@@ -14,6 +14,7 @@ from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.falsification.search.motions import Explorer
 from lyapswitch.synthesis.learners.sampling import Sampler
 from lyapswitch.synthesis.safety.samples import Samples
 
@@ -55,7 +56,7 @@ def _overreach(system: System, formula: Formula, y: np.ndarray, tolerance: np.nd
     return system.states[np.abs(shares[bounded[0]]).argmax()] if len(bounded) else None
 
 
-def require_starts(question: Safety, session: Session, samples: Samples) -> None:
+def require_starts(question: Safety, session: Session, samples: Samples | None = None) -> None:
     """Raise InputError if `initial` holds no start, or if it reaches outside a domain that must not be left.
 
     Where the condition sets no bound of its own, as `x <= 1` sets none below, the domain is its bound.
@@ -63,7 +64,7 @@ def require_starts(question: Safety, session: Session, samples: Samples) -> None
     if question.initial is None:
         return
     system, named = question.system, isinstance(question.statement.source["initial"], dict)
-    empty = []
+    samples, empty = samples or Samples(Explorer(question, 0.0, np.random.default_rng(0))), []
     for mode, formula in question.initial.items():
         cases = ClosedSet().cases(closure(both([formula, closure(system.modes[mode].where)])))
         if mode not in samples.starts and not session.prover.failures(

@@ -1,6 +1,7 @@
 """Which kinds of switching law to try, and in what order."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from lyapswitch.core.questions.switching.levels import LevelLaw
 from lyapswitch.core.questions.switching.question import Box, Law, SwitchingDesign
 from lyapswitch.core.questions.switching.table import MAX_STATES, TableLaw
 from lyapswitch.synthesis.loop import Options
+from lyapswitch.synthesis.safety.initial import require_starts
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.switching.averaging import steepest_laws
 from lyapswitch.synthesis.switching.levels import levelled
@@ -38,6 +40,8 @@ class SwitchingSolver(Solver):
     def solve(self) -> str:
         question = self.question
         self.session.require(definedness(question.system))
+        if question.safety:  # under a law, leaving the domain is always a failure
+            require_starts(replace(question.safety, confined=True), self.session)
         if not question.converges:
             self._refine()
         if not self._best:
