@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
+from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.model.sets import may_hold, satisfied
 from lyapswitch.core.proof.crossings import without_return_crossings
-from lyapswitch.core.proof.walls import outflow
+from lyapswitch.core.proof.walls import outflow, outleaps
 
 HALF_BOX = {"box": {"x": [-1, 1], "y": [0, 1]}}
 
@@ -71,6 +72,19 @@ def test_a_wall_is_spared_at_the_equilibrium_only_if_no_mode_leaves_it(where, sp
     system = problem(modes, HALF_BOX).question.system
     parts = list(outflow(system, system.modes["resting"].field, ((),)))
     assert any(part.inner is not None for part in parts) == spared
+
+
+@pytest.mark.parametrize(
+    "term", ["1e-200*1e-200*sin(y)", "(y/1000)^100*(y/1000)^20*cos(y)", "(1e3*y + 1)^100*(1e3*y + 1)^9 + sin(y)"]
+)
+def test_a_number_beyond_the_range_of_doubles_hides_no_step_out_of_the_domain(term):
+    system = problem({"m": [[f"x + 0.5 + {term}", "0"]]}, HALF_BOX, time="discrete").system
+    assert (0, 1) in [part.near for part in outleaps(system, system.modes["m"].field, ((),))]
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1.0, 1e170])
+def test_a_ball_in_any_norm_lies_within_its_reach(scale):
+    assert (Norm(scale * np.eye(2)).reach(scale / 2, np.array([[-1.0, -1.0], [1.0, 1.0]])) >= 0.5).all()
 
 
 def test_a_disturbance_in_a_ball_whose_edge_no_motion_crosses():

@@ -49,5 +49,6 @@ class Norm:
         if self.matrix is None or self.inverse is None:
             return np.full(box.shape[1], radius)
         residual = inverse_residual(self.inverse, self.matrix)
-        reach = radius * np.linalg.norm(self.inverse, axis=1) + residual @ np.abs(box).max(axis=0)
+        lengths = np.linalg.norm(self.inverse, axis=1) + 1e-150  # their squares may underflow
+        reach = radius * lengths + residual @ np.abs(box).max(axis=0)
         return reach * (1 + (len(reach) + 4) * 2.0**-49) + 1e-100

@@ -92,7 +92,8 @@ def _range(system: System, expr: Expr) -> Range:
             return _constant(node) if node.op is not Op.AFFINE else (-math.inf, math.inf)
         if node.op is Op.SUM:
             terms = [_times((weight, weight), arg) for weight, arg in zip(node.data[1], args, strict=True)]
-            return sum((term[0] for term in terms), node.data[0]), sum((term[1] for term in terms), node.data[0])
+            lows, highs = zip((node.data[0], node.data[0]), *terms, strict=True)
+            return -math.inf if -math.inf in lows else sum(lows), math.inf if math.inf in highs else sum(highs)
         if node.op is Op.PRODUCT:
             low, high = _times(*args)
             return max(low, 0) if node.args[0] is node.args[1] else low, high
@@ -113,5 +114,12 @@ def _constant(value: Expr) -> Range:
 
 
 def _times(left: Range, right: Range) -> Range:
-    products = [a * b if a and b else 0 for a in left for b in right]
+    def product(a: Fraction | float, b: Fraction | float) -> Fraction | float:
+        if not (a and b):
+            return 0
+        if math.inf in (abs(a), abs(b)):  # as a double, the other factor might be zero
+            return math.inf if (a > 0) == (b > 0) else -math.inf
+        return a * b
+
+    products = [product(a, b) for a in left for b in right]
     return min(products), max(products)
