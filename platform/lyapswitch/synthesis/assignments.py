@@ -14,7 +14,7 @@ from lyapswitch.core.proof.crossings import without_return_crossings
 from lyapswitch.core.proof.idle_resets import damped_states
 from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.synthesis.learners.sampling import Sampler, norms
-from lyapswitch.synthesis.linearisation import Linearisation
+from lyapswitch.synthesis.linearisation import linearisation_of
 
 SETTLED = 5.0  # time constants
 MOST_RELAXED = 400  # switches, up to which each piece of a piecewise system may get its own function
@@ -74,7 +74,7 @@ def _settling(system: System) -> list[str]:
     spans = {
         name: mode.stay.most - mode.stay.least for name, mode in system.modes.items() if mode.stay and mode.stay.most
     }
-    jacobians = Linearisation(system).jacobians if spans else {}
+    jacobians = linearisation_of(system).jacobians if spans else {}
     return [
         name
         for name, span in spans.items()

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import linalg
@@ -48,6 +48,16 @@ class Linearisation:
 
     def basis(self, modes: Iterable[str] = (), flattest: float = 1e-4, frame: np.ndarray | None = None) -> np.ndarray:
         """Coordinates z = basis · y in which the stable modes' Lyapunov functions are round, on average."""
+        values, vectors = self._mean_form(modes, frame) if modes or frame is not None else self._usual_form
+        frame = np.diag(1 / self.system.domain.scale) if frame is None else frame
+        return (vectors * np.sqrt((values / values.max()).clip(flattest**2))) @ vectors.T @ frame
+
+    @cached_property
+    def _usual_form(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._mean_form((), None)
+
+    def _mean_form(self, modes: Iterable[str], frame: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues and eigenvectors of the mean of those functions."""
         n, frame = self.system.n, np.diag(1 / self.system.domain.scale) if frame is None else frame
         inverse = np.linalg.inv(frame)
         identity, mean = np.eye(n), 1e-9 * np.eye(n)
@@ -58,8 +68,7 @@ class Linearisation:
                     solution = solve(a.T, identity if self.system.discrete else -identity)
                 if 0 < np.trace(solution) < np.inf:
                     mean += (solution + solution.T) / (2 * np.trace(solution))
-        values, vectors = np.linalg.eigh(mean)
-        return (vectors * np.sqrt((values / values.max()).clip(flattest**2))) @ vectors.T @ frame
+        return np.linalg.eigh(mean)
 
     def unsheared_basis(self, modes: Iterable[str] = ()) -> np.ndarray:
         """As `basis`, but from coordinates that balance all the modes together, if the domain's are far from them."""
@@ -89,3 +98,9 @@ class Linearisation:
             regular = np.linalg.cond(vectors) < 1e3
             matrix = ((vectors * slowed) @ np.linalg.inv(vectors)).real if regular else matrix * 3 / -values.real.min()
         return matrix if np.abs(matrix).max() < 1e3 else 0 * matrix
+
+
+@lru_cache(maxsize=1)
+def linearisation_of(system: System) -> Linearisation:
+    """Shared by the steps of one run."""
+    return Linearisation(system)

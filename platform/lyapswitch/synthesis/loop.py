@@ -13,7 +13,7 @@ from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import UNLIMITED, Status
 from lyapswitch.synthesis.learners.learner import SolverError, Task
-from lyapswitch.synthesis.linearisation import Linearisation
+from lyapswitch.synthesis.linearisation import Linearisation, linearisation_of
 from lyapswitch.synthesis.saved_state import SavedState
 from lyapswitch.synthesis.schedule import Plan
 
@@ -58,7 +58,7 @@ class Loop:
 
     @cached_property
     def linearisation(self) -> Linearisation:
-        return Linearisation(self.session.system)
+        return linearisation_of(self.session.system)
 
     def task(self, plan: Plan, goal: Goal) -> Task:
         like = (plan.shape, goal.stage, len(goal.conditions))

@@ -18,6 +18,7 @@ from lyapswitch.core.proof.conditions import Condition, Term
 from lyapswitch.core.proof.crossings import without_return_crossings
 from lyapswitch.core.proof.idle_resets import damped_states, sampled_states
 from lyapswitch.core.proof.timers import Clock, clock, counter
+from lyapswitch.core.proof.walls import outflow, outleaps
 
 
 class Location(NamedTuple):
@@ -42,6 +43,10 @@ class Flow(NamedTuple):
     allowed: Formula
     present: Term
     rate: Term
+
+    @property
+    def field(self) -> Vector:
+        return (self.rate.direction or ())[:-1]
 
 
 class Move(NamedTuple):
@@ -103,10 +108,12 @@ class FunctionAssignment:
         self._where = {name: closure(mode.where) for name, mode in system.modes.items()}
         self._counters = {mode: counter(system, dwell, mode) for mode in system.modes}
         self.clocks: dict[str, Clock] = {}
-        for (mode, _), function in self.serves.items() if clocked else ():
-            shared = list(self.serves.values()).count(function) > 1  # modes that can chatter gain nothing from a clock
-            if (own := clock(system, dwell, mode, mode in unlimited)) and not (shared and own.opens is ZERO):
-                self.clocks[mode] = own
+        if clocked:
+            for (mode, _), function in self.serves.items():
+                shared = list(self.serves.values()).count(function) > 1
+                own = clock(system, dwell, mode, mode in unlimited)
+                if own and not (shared and own.opens is ZERO):  # modes that can chatter gain nothing from a clock
+                    self.clocks[mode] = own
 
     def _term(self, location: Location, reading: Expr = ONE, y: Vector | None = None) -> Term:
         return Term(self.serves[location], (*(y or self.system.y), reading if location.mode in self.clocks else ONE))
@@ -132,8 +139,10 @@ class FunctionAssignment:
     @cached_property
     def flows(self) -> list[Flow]:
         """In continuous time: each mode with its clock standing still, unless that expires, and with it running."""
+        if self.system.discrete:
+            return []
         flows = []
-        for location in () if self.system.discrete else self.serves:
+        for location in self.serves:
             mode, own = self.system.modes[location.mode], self.clocks.get(location.mode)
             readings = [] if own and own.expires else [(ONE, ZERO)]
             readings += [(self.system.clock, ONE / own.span)] if own else []
@@ -146,21 +155,30 @@ class FunctionAssignment:
     @cached_property
     def moves(self) -> list[Move]:
         """The steps in discrete time, and the switches that may change V."""
-        if self.relaxed and self.system.discrete:
-            return list(self._steps_between_cells())
-        return [*self._steps(), *self._switches()]
+        if not self.system.discrete:
+            return list(self._switches())
+        return list(self._steps_between_cells()) if self.relaxed else [*self._steps(), *self._switches()]
+
+    @cached_property
+    def departures(self) -> list[tuple[Flow | Move, list[ClosedSet]]]:
+        """Each flow and move, with the parts of the domain from which it is allowed and may take a motion out."""
+        system, found = self.system, list[tuple[Flow | Move, list[ClosedSet]]]()
+        for flow in self.flows:
+            found.append((flow, list(outflow(system, flow.field, flow.allowed))))
+        for move in self.moves:
+            found.append((move, [part for image in move.images for part in outleaps(system, image, move.allowed)]))
+        return found
 
     def _steps_between_cells(self) -> Iterator[Move]:
         for name, mode in self.system.modes.items():
             for there, image in self.system.pieces(mode.field, self._where[name]):
                 for target, where in self._where.items():
                     allowed, landing = both([there, at(where, image)]), self._term(Location(target), y=image)
-                    yield Move(
-                        name, allowed, self._term(Location(name)), landing, (image,), None if target == name else target
-                    )
+                    present = self._term(Location(name))
+                    yield Move(name, allowed, present, landing, (image,), None if target == name else target)
 
     def _steps(self) -> Iterator[Move]:
-        for location in self.serves if self.system.discrete else ():
+        for location in self.serves:
             mode, wait = self.system.modes[location.mode], self._counters[location.mode].stepped(location.wait)
             if wait is not None:
                 for there, image in self.system.pieces(mode.field, self._where[mode.name]):
@@ -182,9 +200,8 @@ class FunctionAssignment:
                 may_idle = self.relaxed and bool(idle_states(self.system, switch))
                 for allowed, images in self._passages(switch):
                     landing = self._term(target, after, images[-1] if images else None)
-                    yield Move(
-                        switch.source, allowed, self._term(source, before), landing, images, switch.target, may_idle
-                    )
+                    present = self._term(source, before)
+                    yield Move(switch.source, allowed, present, landing, images, switch.target, may_idle)
 
     def _changes_nothing(self, source: Location, target: Location) -> bool:
         """Whether V stays as it is at a switch. In discrete time, the step that follows must be among the target's."""
@@ -200,9 +217,8 @@ class FunctionAssignment:
         if self.relaxed and not switch.reset and not system.timed:
             yield without_return_crossings(system, switch), ()
             return
-        for allowed, reset in system.pieces(
-            switch.reset or (), both([system.allowed(switch), self._active(switch.source)])
-        ):
+        possible = both([system.allowed(switch), self._active(switch.source)])
+        for allowed, reset in system.pieces(switch.reset or (), possible):
             first = (reset,) if reset else ()
             if not system.discrete:
                 yield allowed, first

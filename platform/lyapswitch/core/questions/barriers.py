@@ -28,10 +28,6 @@ def _possible(system: System, case: Conjunction) -> bool:
     return not contradictory([*case, *inside(system, system.y), *limits])
 
 
-def _field(flow: Flow) -> Vector:
-    return (flow.rate.direction or ())[:-1]
-
-
 def _after(case: Conjunction, image: Vector) -> Conjunction:
     values = substitute([atom.expr for atom in case], dict(enumerate(image)))
     return tuple(atom._replace(expr=value) for atom, value in zip(case, values, strict=True))
@@ -143,7 +139,7 @@ def confinement(scope: Scope) -> list[Condition]:
     system, conditions = scope.system, []
     for flow in scope.assignment.flows:
         for case in scope.formula:
-            for side in outflow(system, _field(flow), flow.allowed, case):
+            for side in outflow(system, flow.field, flow.allowed, case):
                 conditions.append(scope.condition("edge", flow, side, case, [-flow.present]))
     for move in scope.assignment.moves:
         for part in (part for image in move.images for part in outleaps(system, image, tuple(scope.cases(move)))):
@@ -158,7 +154,7 @@ def enclosure(whole: Scope, sides: Conjunction) -> Iterator[Condition]:
     """
     system, scope = whole.system, whole.where((sides,))
     for flow, side in itertools.product(scope.assignment.flows, sides):
-        rate = outward_rate(replace(system.modes[flow.mode], field=_field(flow)), side)
+        rate = outward_rate(replace(system.modes[flow.mode], field=flow.field), side)
         if rate is not None and not all(contradictory([Atom(-side.expr, "<"), *case]) for case in flow.allowed):
             for case in scope.cases(flow):
                 yield scope.condition("remain", flow, WHOLE, (Atom(side.expr, "=="), *case), (), rate, "<=")

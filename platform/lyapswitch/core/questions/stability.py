@@ -25,7 +25,6 @@ from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.idle_resets import flowing_when_idle
-from lyapswitch.core.proof.walls import outflow, outleaps
 from lyapswitch.core.questions.question import Proof, Question, Statement
 from lyapswitch.core.questions.ultimate import Refinement, absorption, decode_box, enclosure
 from lyapswitch.core.taylor.tape import approximate, bounds
@@ -148,20 +147,15 @@ def confinement(assignment: FunctionAssignment, level: Expr = ZERO, touching: bo
     """
     system, conditions = assignment.system, []
     if touching:
-        for flow in assignment.flows:
-            parts = outflow(system, (flow.rate.direction or ())[: system.n], flow.allowed)
-            conditions += conditions_at("edge", flow._replace(allowed=ALWAYS), parts, [-flow.present], level)
+        for way, parts in assignment.departures:
+            name = "stay" if isinstance(way, Move) else "edge"
+            conditions += conditions_at(name, way._replace(allowed=ALWAYS), parts, [-way.present], level)
     else:
         for site in assignment.sites:
             conditions += conditions_at("edge", site, edge(system), [-site.present], level)
-    for move in assignment.moves:
-        for image in move.images:
-            if touching:
-                parts = outleaps(system, image, move.allowed)
-                conditions += conditions_at("stay", move._replace(allowed=ALWAYS), parts, [-move.present], level)
-            else:
-                outward = ClosedSet().cases(leaves(system, image))
-                conditions += conditions_at("stay", move, outward, [-move.present], level)
+        for move in assignment.moves:
+            outward = [part for image in move.images for part in ClosedSet().cases(leaves(system, image))]
+            conditions += conditions_at("stay", move, outward, [-move.present], level)
     return list(dict.fromkeys(conditions))
 
 

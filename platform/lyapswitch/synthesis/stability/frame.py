@@ -5,7 +5,7 @@ import numpy as np
 from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.synthesis.linearisation import Linearisation
+from lyapswitch.synthesis.linearisation import linearisation_of
 
 FLATTEST = 0.02  # the hole's least width over its greatest, in shares of the domain
 ROUND_ENOUGH = 5.0  # up to this ratio of widths, a Euclidean ball will do
@@ -17,7 +17,7 @@ def in_its_own_shape(question: Stability) -> Stability:
     """The question in a norm whose balls are shaped like the level sets of the linearisations' Lyapunov functions."""
     system = question.system
     small = system.n <= MOST_WHITENED
-    matrix = Linearisation(system).basis(flattest=FLATTEST) if small else np.diag(1 / system.domain.scale)
+    matrix = linearisation_of(system).basis(flattest=FLATTEST) if small else np.diag(1 / system.domain.scale)
     sizes = np.linalg.svd(matrix, compute_uv=False) if small else np.diag(matrix)
     if sizes.max() <= ROUND_ENOUGH * sizes.min():
         return question
