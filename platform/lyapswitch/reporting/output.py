@@ -4,9 +4,9 @@ import json
 import sys
 import tempfile
 
-from lyapswitch.core.errors import InputError, say
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.questions import certificate_file
-from lyapswitch.reporting.pictures.figure import png
+from lyapswitch.reporting.pictures.figure import try_png
 from lyapswitch.reporting.result import Result
 from lyapswitch.results.certification import COUNTEREXAMPLES, ROUNDS, SUMMARY
 from lyapswitch.results.folder import Folder
@@ -51,10 +51,8 @@ def _files(result: Result) -> dict[str, bytes]:
         files[certificate_file.FILE] = result.certificate.to_json().encode()
     if not result.certificate and not result.witness:
         files[PROBLEM] = json.dumps(result.problem.source, indent=1, ensure_ascii=False).encode(errors="replace")
-    try:
-        files[PICTURE] = png(result.plot())
-    except Exception as error:  # a proof is not given up for its picture
-        say(f"no picture could be drawn: {type(error).__name__}: {error}")
+    if picture := try_png(result.plot):
+        files[PICTURE] = picture
     return {name: files[name] for name in FILES if name in files}
 
 
@@ -64,8 +62,9 @@ def _rescue(files: dict[str, bytes]) -> str:
         spare = Folder(tempfile.mkdtemp(prefix="lyapswitch-"))
         spare.replace((), files)
     except OSError:
-        for name in files.keys() & {WITNESS, certificate_file.FILE}:
-            print(files[name].decode(), end="", file=sys.stderr)
-            return f"The temporary folder failed too, so {name} is printed above"
-        return "The temporary folder failed too"
+        proofs = [name for name in (certificate_file.FILE, WITNESS) if name in files]
+        if not proofs:
+            return "The temporary folder failed too"
+        print(*(files[name].decode() for name in proofs), sep="", end="", file=sys.stderr)
+        return f"The temporary folder failed too, so {' and then '.join(proofs)} is printed above"
     return f"The result is in {spare}"

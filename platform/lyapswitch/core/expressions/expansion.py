@@ -5,7 +5,7 @@ and e(y) = yᵀM(y)y.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from fractions import Fraction
 
 from lyapswitch.core.deadline import check_time
@@ -43,6 +43,11 @@ def is_neuron(node: Expr) -> bool:
     return node.op is Op.AFFINE and len(node.args) > WIDEST_EXACT
 
 
+def _missing(expr: Expr, known: Container[Expr]) -> list[Expr]:
+    """The nodes under the expression that are not yet known, each after its arguments."""
+    return [] if expr in known else [node for node in walk([expr]) if node not in known]
+
+
 class Expansion:
     """Expansions in the first `states` variables; the others (parameters, the clock) ride along.
 
@@ -63,9 +68,7 @@ class Expansion:
 
     def origin(self, expr: Expr) -> Expr:
         """e(0)."""
-        for node in [] if expr in self._origin else walk([expr]):
-            if node in self._origin:
-                continue
+        for node in _missing(expr, self._origin):
             if not self._moves(node) or node.op is Op.VARIABLE:
                 self._origin[node] = ZERO if self._moves(node) else node
                 continue
@@ -81,10 +84,9 @@ class Expansion:
     def secant(self, expr: Expr) -> Secant | None:
         """The s_i; None if the expression has a kink or a root at the origin."""
         self.origin(expr)
-        for node in [] if expr in self._secants else walk([expr]):
-            if node not in self._secants:
-                check_time()
-                self._secants[node] = self._secant_of(node)
+        for node in _missing(expr, self._secants):
+            check_time()
+            self._secants[node] = self._secant_of(node)
         return self._secants[expr]
 
     def _secant_of(self, node: Expr) -> Secant | None:
@@ -141,10 +143,9 @@ class Expansion:
     def leading(self, expr: Expr) -> tuple[Fraction, Expr]:
         """(k, ê) with e(r·u) = r^k ê(r, u) for r > 0. So ê has the sign of e, and if e is homogeneous it has no r."""
         self.origin(expr)
-        for node in [] if expr in self._leading else walk([expr]):
-            if node not in self._leading:
-                check_time()
-                self._leading[node] = self._leading_of(node)
+        for node in _missing(expr, self._leading):
+            check_time()
+            self._leading[node] = self._leading_of(node)
         return self._leading[expr]
 
     def _leading_of(self, node: Expr) -> tuple[Fraction, Expr]:

@@ -88,8 +88,8 @@ class _Basis:
         fresh = [expr for expr in exprs if expr not in self._expressed]
         for expr, found in zip(fresh, fold(substitute(fresh, self.states), self._separated), strict=True):
             smooth = not any(node.op in (Op.ABS, Op.POWER, Op.RECIPROCAL, Op.LOG) for node in walk([found]))
-            for i in _read([found], self.others) if smooth else ():
-                if is_zero(derivative([found], {i: ONE})[0]):
+            for i in _read([found], self.others):
+                if smooth and is_zero(derivative([found], {i: ONE})[0]):
                     (found,) = substitute([found], {i: ZERO})
             self._expressed[expr] = found
         return tuple(self._expressed[expr] for expr in exprs)
@@ -150,8 +150,9 @@ def _smallest(system: System, asked: Mapping[str, Expr], point: Vector, typed: b
     for text, expr in asked.items():
         if not Projection(system, system.y, system.y, {text: expr}, point, False).met_at(point):
             node.fail(f"`{text}` is not zero at the equilibrium; give an `equilibrium` at which all these are zero")
-        for i in () if _weights(expr, system.n) else _read([expr], range(system.n)):
-            basis.add(system.y[i])
+        if not _weights(expr, system.n):
+            for i in _read([expr], range(system.n)):
+                basis.add(system.y[i])
     if not basis.forms:
         node.fail("none of these reads a state")
     while drivers := _drivers(basis, point):

@@ -215,7 +215,8 @@ class Reader:
 
     def _vector(self, node: Node, read: Callable[[Node], Expr], defaults: Vector | None = None) -> Vector:
         entries = self.by_state(node, complete=defaults is None)
-        return tuple(read(entry) if entry else (defaults or ())[i] for i, entry in enumerate(entries))
+        pairs = zip(entries, defaults or [ZERO] * len(entries), strict=True)
+        return tuple(read(entry) if entry else default for entry, default in pairs)
 
     def require_size(self, value: Expr, node: Node, cause: str) -> None:
         if not bounds(value)[0] > 0:

@@ -47,8 +47,9 @@ class ClosedSet:
     def constraints(self, system: System) -> Conjunction:
         """All that must hold beside being in `box`."""
         atoms = self.irregular(system) + _shell(system.norm.square(system.y), self.inner, tuple(self.radii(system)))
-        for y, low, high in zip(system.y, *self.within, strict=True) if self.within else ():
-            atoms += (Atom(number(low) - y), Atom(y - number(high)))
+        if self.within:
+            for y, low, high in zip(system.y, *self.within, strict=True):
+                atoms += (Atom(number(low) - y), Atom(y - number(high)))
         return atoms
 
     def box(self, system: System) -> np.ndarray:

@@ -54,8 +54,10 @@ def refuse_poles(system: System) -> None:
     """Raise InputError for a divisor that is zero for some values ±1 of its signs, since each is put in."""
     owned = [mode.requirements for mode in system.modes.values()] + [switch.requirements for switch in system.switches]
     for need in itertools.chain(*owned):
-        signs = [system.names[name].data for name in system.signs_in((need.expr,))] if need.kind == "nonzero" else []
-        for sides in itertools.product((ONE, -ONE), repeat=len(signs)) if signs else ():
+        signs = [system.names[name].data for name in system.signs_in((need.expr,))]
+        if need.kind != "nonzero" or not signs:
+            continue
+        for sides in itertools.product((ONE, -ONE), repeat=len(signs)):
             if substitute([need.expr], dict(zip(signs, sides, strict=True)))[0] is ZERO:
                 need.node.fail(f"`{need.text}` divides by zero for one value of `sign`; write it another way")
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
-from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, closure, contradictory
+from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, Relation, closure, contradictory
 from lyapswitch.core.expressions.graph import ONE, Vector
 from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
+
+FAILURES: dict[str, Relation] = {"nonzero": "==", "positive": "<=", "nonnegative": "<"}
 
 
 def defined(system: System, needs: Iterable[Requirement], where: Formula = ALWAYS) -> dict[Obligation, Requirement]:
@@ -15,7 +17,7 @@ def defined(system: System, needs: Iterable[Requirement], where: Formula = ALWAY
     limits, obligations = system.limits, {}
     for need in needs:
         box = [Atom(gap) for v, low, high in limits if v.free & need.expr.free for gap in (low - v, v - high)]
-        failure = Atom(need.expr, {"nonzero": "==", "positive": "<=", "nonnegative": "<"}[need.kind])  # type: ignore[arg-type]
+        failure = Atom(need.expr, FAILURES[need.kind])
         for case in where:
             if not contradictory([failure, *case, *box]):
                 quantity, atoms = (ONE, (failure, *case)) if need.kind == "nonzero" else (-need.expr, case)

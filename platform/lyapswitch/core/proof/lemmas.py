@@ -77,9 +77,8 @@ class Translator:
         """The full row, moved along its ray to halfway between the set's hole and its outer radius."""
         outer = min([*map(approximate, where.radii(self.system)), self.system.inradius])
         y, rest = np.split(row, [self.system.n])
-        return np.concatenate(
-            [y * ((approximate(where.inner or ZERO) + outer) / (2 * self.system.norm.lengths(y))), rest]
-        )
+        factor = (approximate(where.inner or ZERO) + outer) / (2 * self.system.norm.lengths(y))
+        return np.concatenate([y * factor, rest])
 
     def _polar(self, obligation: Obligation) -> Query:
         """Every y ≠ 0 of the domain is r·u for 0 < r ≤ 1 and a u on a side of its box that misses the origin."""
@@ -137,8 +136,9 @@ class Translator:
                 if self.system.radius.data not in polar.variables:  # homogeneous: one sphere stands for all
                     yield [polar]
                     return
-            for atom in where.constraints(self.system) if offset is not ZERO and not offset.free else ():
-                yield from self._multiplied(obligation, offset, atom)
+            if offset is not ZERO and not offset.free:
+                for atom in where.constraints(self.system):
+                    yield from self._multiplied(obligation, offset, atom)
             if where.inner is ZERO and (weighted := self._weighted(obligation)):
                 yield [weighted]
         except NoExpansionError:

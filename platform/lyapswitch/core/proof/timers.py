@@ -71,7 +71,7 @@ def counter(system: System, dwell: Expr, mode: str) -> Counter:
     least = int(stay.least.data[0])
     if stay.most is not None:
         most = int(stay.most.data[0])
-        return Counter(most + 1, most, most - least, most, expires=True)
-    return (
-        Counter(max(least, 1), 0, 0, least) if system.modes[mode].stay is None else Counter(least + 1, least, 0, least)
-    )
+        return Counter(most + 1, start=most, opens=most - least, entry=most, expires=True)
+    if system.modes[mode].stay is None:  # a motion may switch as soon as it starts
+        return Counter(max(least, 1), start=0, opens=0, entry=least)
+    return Counter(least + 1, start=least, opens=0, entry=least)

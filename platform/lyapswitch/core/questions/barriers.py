@@ -122,7 +122,8 @@ def unless_conserved(family: Family, conditions: Iterable[Condition]) -> list[Ob
     """
 
     def conserves(condition: Condition) -> bool:
-        if condition.name not in ("barrier", "step", "switch") or family.functions[condition.present.function].opaque:
+        of_invariance = bool(condition.premises)  # the others, on the initial set, are asked at every level
+        if not of_invariance or family.functions[condition.present.function].opaque:
             return False
         (ahead,) = condition.terms
         value = condition.present.value(family.functions)

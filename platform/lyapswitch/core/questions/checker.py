@@ -103,7 +103,8 @@ class Checker:
 
     def describe(self, outcome: Outcome) -> str:
         """The condition and the place, in a sentence."""
+        obligation, place = outcome.obligation, ""
         verb = "fails" if outcome.status is Status.VIOLATED else "could not be decided"
-        located = len(outcome.points) and outcome.obligation.quantity.free | len(outcome.obligation.where.atoms)
-        place = f" at {self.counterexample(outcome, outcome.points[0]).place(self.system.states)}" if located else ""
-        return f"The condition '{outcome.obligation.condition}'{outcome.obligation.scope} {verb}{place}."
+        if len(outcome.points) and (obligation.quantity.free or obligation.where.atoms):
+            place = f" at {self.counterexample(outcome, outcome.points[0]).place(self.system.states)}"
+        return f"The condition '{obligation.condition}'{obligation.scope} {verb}{place}."

@@ -198,7 +198,9 @@ def _enclosed(
         point[free] -= step * scale[free] / max(1.0, 4 * np.abs(step).max())
         if not np.abs(step).max() > 1e-15:
             break
-    for share in RADII if np.isfinite(point).all() else ():
+    if not np.isfinite(point).all():
+        return None
+    for share in RADII:
         box = point + np.outer([-share, share], scale + size + np.abs(point))
         constants = {i: number(box[0, i]) + (number(box[1, i]) - number(box[0, i])) * unknown() for i in free}
         continuous = np.isfinite(Tape(substitute(equations, constants))(np.zeros((1, 0)))).all()

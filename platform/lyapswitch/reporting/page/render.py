@@ -6,8 +6,7 @@ from typing import Any
 import yaml
 from matplotlib.figure import Figure
 
-from lyapswitch.core.errors import say
-from lyapswitch.reporting.pictures.figure import png
+from lyapswitch.reporting.pictures.figure import try_png
 from lyapswitch.results.pages import embedded, templates
 
 MOST_SHOWN = 400  # numbers of a list or a matrix in a problem
@@ -18,12 +17,9 @@ def render(template: str, **values: Any) -> str:
 
 
 def drawn(plot: Callable[[], Figure]) -> list[str]:
-    """The picture, or none if it cannot be drawn: a proof is not given up for its picture."""
-    try:
-        return [embedded(png(plot()))]
-    except Exception as error:
-        say(f"no picture could be drawn: {type(error).__name__}: {error}")
-        return []
+    """The picture as a page holds it, or none if it cannot be drawn."""
+    picture = try_png(plot)
+    return [embedded(picture)] if picture else []
 
 
 class _Dumper(yaml.SafeDumper):

@@ -12,6 +12,10 @@ INK, GREY, ALARM = "#1f2937", "#9aa3b2", "#d11f3f"
 COLOURS = ("#1f6fb5", "#e07b1a", "#1d9470", "#8e5bb5", "#b3532f", "#1799b0", "#c2559a", "#7c8a1e")
 
 
+def short(name: str) -> str:
+    return name if len(name) <= 24 else name[:23] + "…"
+
+
 class Canvas:
     def __init__(self) -> None:
         self.legend: dict[str, Artist] = {}

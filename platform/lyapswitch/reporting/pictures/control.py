@@ -11,7 +11,7 @@ from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.switching.question import SwitchingDesign
 from lyapswitch.exporters.functions import Controller
 from lyapswitch.reporting.pictures import safety
-from lyapswitch.reporting.pictures.canvas import INK, Canvas
+from lyapswitch.reporting.pictures.canvas import INK, Canvas, short
 from lyapswitch.reporting.pictures.shapes import View
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.switching import ControlledRegion
@@ -29,13 +29,13 @@ def input_panel(axes: Axes, system: System, certificate: Region | None, view: Vi
     """One input over the plane, under the outline of the region. `system` is in the user's coordinates."""
     controller = Controller(system, mode)
     values, names = controller(view.x)[:, index].reshape(view.grids[0].shape), [system.states[i] for i in view.states]
-    own = f" in {mode[:24]}" if len({tuple(laws.values()) for laws in system.laws.values()}) > 1 else ""
-    axes.set_title(f"input {controller.inputs[index][:24]}{own}", loc="left", y=1.0, size=10)
-    axes.set_xlabel(names[0][:24])
+    own = f" in {short(mode)}" if len({tuple(laws.values()) for laws in system.laws.values()}) > 1 else ""
+    axes.set_title(f"input {short(controller.inputs[index])}{own}", loc="left", y=1.0, size=10)
+    axes.set_xlabel(short(names[0]))
     if len(names) == 1:
         axes.plot(view.grids[0][0], values[0], color=INK, lw=1.5)
         return
-    axes.set_ylabel(names[1][:24])
+    axes.set_ylabel(short(names[1]))
     filled = axes.contourf(*view.grids, values, levels=14, cmap="RdBu_r", alpha=0.75)
     bar = axes.figure.colorbar(filled, cax=axes.inset_axes((0.5, 1.025, 0.5, 0.025)), location="top")
     levels = list(filled.levels)
@@ -57,7 +57,7 @@ def law(canvas: Canvas, axes: Axes, view: View, certificate: ControlledRegion, c
     for k, (mode, colour) in enumerate(colours.items()):
         if (own := (excess < 0) & (choices == k)).any():
             patch = PathPatch(view.below(np.where(own, -1.0, 1.0)))
-            canvas.patch(axes, patch, f"take {mode[:24]}", facecolor=to_rgba(colour, 0.3), lw=0)
+            canvas.patch(axes, patch, f"take {short(mode)}", facecolor=to_rgba(colour, 0.3), lw=0)
     canvas.line(axes, view.lines(excess, [0.0]), "certified region", color=INK, lw=1.1)
 
 

@@ -5,7 +5,7 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from lyapswitch.core.errors import InputError
+from lyapswitch.core.errors import InputError, say
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.reporting.pictures import control
@@ -48,6 +48,8 @@ STYLE: Any = {
     "lines.solid_capstyle": "round",
 }
 
+type Panel = Callable[[Axes], None]
+
 
 class Picture(Figure):
     """A figure that a notebook shows even if pyplot was never loaded."""
@@ -74,33 +76,32 @@ def draw(
     views = _views(scene, len(modes), states)
     if ax is not None:
         return _on_axes(scene, ax, modes, views[:1] if states is None else views)
-    extras: list[Callable[[Axes], None]] = (
-        [scene.history] if witness and not witness.kind.endswith("equilibrium") else []
-    )
+    extras: list[Panel] = []
+    if witness and not witness.kind.endswith("equilibrium"):
+        extras.append(scene.history)
     if states is None and len({state for view in views for state in view.states}) < system.n:
         extras.append(scene.overview)
-    for name, index in control.shown_inputs(problem.system, modes) if not system.projection else ():
-        extras.append(
-            partial(
-                control.input_panel,
-                system=problem.system,
-                certificate=certificate,
-                view=views[0],
-                mode=name,
-                index=index,
-            )
-        )
-    panels: list[Callable[[Axes], None]] = [
-        *(partial(scene.panel, mode=name, view=view) for view in views for name in modes),
-        *extras,
-    ]
-    count = len(panels)
-    columns = count if count <= 3 else math.ceil(math.sqrt(count))
+    if not system.projection:
+        input_panel = partial(control.input_panel, system=problem.system, certificate=certificate, view=views[0])
+        extras += [partial(input_panel, mode=name, index=k) for name, k in control.shown_inputs(problem.system, modes)]
+    panels = [*(partial(scene.panel, mode=name, view=view) for view in views for name in modes), *extras]
+    columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     if len(views) > 1 and len(modes) > 1 and not witness:
         columns = len(modes) * max(1, columns // len(modes))
+    verdict = "certified" if certificate else "refuted" if witness else "undecided" if points is not None else ""
+    if witness and not witness.proved:
+        verdict = "undecided, probably unstable"
+    title = textwrap.shorten(problem.name, 50, placeholder="…") + (f": {verdict}" if verdict else "")
+    same_axes = len(views) == 1 and system.n > 1 and not extras
+    return _laid_out(scene, panels, columns, title, _caption(scene, len(modes)), same_axes)
+
+
+def _laid_out(scene: Scene, panels: Sequence[Panel], columns: int, title: str, caption: str, same_axes: bool) -> Figure:
+    """The panels in a grid, under the title and the caption, and over the scene's legend."""
+    count = len(panels)
     rows, side = math.ceil(count / columns), 3.7 if count <= 4 else 2.9 if count <= 9 else 2.2
     width = max(columns * (LEFT + side + GAP), 6.4)
-    lines = textwrap.wrap(_caption(scene, len(modes)), int((width - 1) * 13.5), max_lines=7, placeholder=" …")
+    lines = textwrap.wrap(caption, int((width - 1) * 13.5), max_lines=7, placeholder=" …")
     head, foot = 0.55 + LINE * len(lines), 0.35 + LINE * (width < 14)
     height = head + rows * (TOP + side + BOTTOM) + foot
     margin = (width - columns * (LEFT + side + GAP)) / 2
@@ -115,13 +116,9 @@ def draw(
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_formatter(lambda value, _: f"{value:.8g}".replace("-", "−"))
             panels[k](axes)
-            if count > 9 and len(views) == 1 and system.n > 1 and not extras:  # shared axes; ticks are slow to draw
+            if count > 9 and same_axes:  # ticks are slow to draw
                 for axis, outer in ((axes.xaxis, k + columns >= count), (axes.yaxis, k % columns == 0)):
                     axis.set_visible(outer)
-        verdict = "certified" if certificate else "refuted" if witness else "undecided" if points is not None else ""
-        if witness and not witness.proved:
-            verdict = "undecided, probably unstable"
-        title = textwrap.shorten(problem.name, 50, placeholder="…") + (f": {verdict}" if verdict else "")
         figure.text(0.4 / width, 1 - 0.2 / height, title, size=14, weight="bold", va="top")
         figure.text(0.4 / width, 1 - 0.52 / height, "\n".join(lines), va="top", linespacing=1.4)
         key = {"ncols": int(width / 1.55), "frameon": False, "fontsize": 8.5, "columnspacing": 1.4}
@@ -137,6 +134,15 @@ def png(figure: Figure) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 2})
     return buffer.getvalue()
+
+
+def try_png(plot: Callable[[], Figure]) -> bytes | None:
+    """None, and a notice, if the picture cannot be drawn: a proof is not given up for its picture."""
+    try:
+        return png(plot())
+    except Exception as error:
+        say(f"no picture could be drawn: {type(error).__name__}: {error}")
+        return None
 
 
 def _on_axes(scene: Scene, ax: Any, modes: list[str], views: list[View]) -> Figure:

@@ -22,7 +22,7 @@ from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.questions.switching.question import SwitchingDesign
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.reporting.pictures import control, safety, stability
-from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS, GREY, INK, Canvas
+from lyapswitch.reporting.pictures.canvas import ALARM, COLOURS, GREY, INK, Canvas, short
 from lyapswitch.reporting.pictures.projection import projected
 from lyapswitch.reporting.pictures.shapes import View
 from lyapswitch.reporting.region import Region
@@ -42,10 +42,6 @@ OVERLAYS: dict[type[Question], Callable[..., None]] = {
     Safety: safety.overlay,
     Stability: stability.overlay,
 }  # what each question adds to a panel
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 24 else name[:23] + "…"
 
 
 class Scene(Canvas):
@@ -75,11 +71,11 @@ class Scene(Canvas):
         """Draw one mode. If the axes are `shared` with other modes, it sets no title and greys nothing out."""
         system, certificate, flat = self.system, self.certificate, len(view.states) == 1
         axes.set(xlim=view.grids[0][0, [0, -1]], ylim=view.grids[1][[0, -1], 0])
-        axes.set_xlabel(_short(system.states[view.states[0]]))
+        axes.set_xlabel(short(system.states[view.states[0]]))
         if not shared:
             title: dict[str, Any] = {"color": self.colours[mode], "weight": "bold", "size": 11, "parse_math": False}
             title |= {"color": INK} if self.law else {}
-            axes.set_title("switching law" if self.law else _short(mode), loc="left", y=1.0, **title)
+            axes.set_title("switching law" if self.law else short(mode), loc="left", y=1.0, **title)
         if certificate and not shared and mode in certificate.shares:
             share = f"covers {percent(certificate.shares[mode])}"
             axes.set_title(share, loc="right", y=1.0, size=9)
@@ -89,7 +85,7 @@ class Scene(Canvas):
             if isinstance(self.question, Safety):
                 safety.overlay(self, axes, view, self.question, None, mode)
             return
-        axes.set_ylabel(_short(system.states[view.states[1]]))
+        axes.set_ylabel(short(system.states[view.states[1]]))
         if self.witness:
             self._path(
                 axes, self.witness.trajectory, view, "witness" if self.witness.proved else "observed run", 1.5, mode
@@ -122,7 +118,7 @@ class Scene(Canvas):
             if shared and not self.project:
                 excess = np.where(satisfied(where, view.y), excess, np.nan)
             region, label = PathPatch(view.below(excess)), "certified region"
-            label = f"region in {_short(mode)}" if shared else label
+            label = f"region in {short(mode)}" if shared else label
             self.patch(axes, region, label, facecolor=to_rgba(colour, 0.17), edgecolor=colour, lw=1.5)
             if not flat and not shared and certificate.level > 0:
                 levels = certificate.level * np.square(
@@ -137,7 +133,7 @@ class Scene(Canvas):
         switches = [switch for switch in system.switches if switch.source == mode and switch.guard != ALWAYS]
         for target in list(dict.fromkeys(switch.target for switch in switches))[:8]:
             guard, tint = either(s.guard for s in switches if s.target == target), self.colours[target]
-            label = f"guard into {_short(target)}" if len(system.modes) <= 3 else "guard (its target's colour)"
+            label = f"guard into {short(target)}" if len(system.modes) <= 3 else "guard (its target's colour)"
             self.legend.setdefault(label, Patch(facecolor=to_rgba(tint, 0.25), edgecolor=tint, ls="--"))
             axes.add_artist(PathPatch(view.below(view.margin(guard)), facecolor=to_rgba(tint, 0.25), lw=0, zorder=1.7))
             self.line(axes, view.outline(guard), color=tint, lw=1.3, ls="--", zorder=1.8)
@@ -168,7 +164,9 @@ class Scene(Canvas):
         if self.law:
             least, most = (self.law.hold * holds for holds in LAW_HOLDS)
             duration = min(max(4 * duration, least), most or np.inf) if not system.discrete else least
-        dwell = certificate.dwell if certificate else None if system.dwell else duration
+        dwell = duration if system.dwell is None else None  # a time that is still to be found
+        if certificate:
+            dwell = certificate.dwell
         for seed, start in enumerate(starts + system.centre):
             try:
                 interval = None if system.discrete else duration / (1000 if self.law else 12)
@@ -277,6 +275,6 @@ class Scene(Canvas):
         axes.add_collection(LineCollection([np.column_stack([times, y]) for y in offsets.T], colors=GREY, lw=0.7))
         largest = np.argsort(-np.abs(offsets).max(axis=0), kind="stable")[:MOST_NAMED]
         for i in sorted(largest):
-            axes.plot(times, offsets[:, i], lw=1.1, label=_short(system.states[i]).lstrip("_"))
+            axes.plot(times, offsets[:, i], lw=1.1, label=short(system.states[i]).lstrip("_"))
         axes.autoscale_view()
         axes.legend(fontsize=7, frameon=False, ncols=2, handlelength=1.0, columnspacing=0.8, loc="upper right")

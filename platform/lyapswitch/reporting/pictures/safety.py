@@ -8,7 +8,7 @@ from matplotlib.patches import PathPatch
 from lyapswitch.core.expressions.formulas import Formula, either
 from lyapswitch.core.model.sets import inside
 from lyapswitch.core.questions.safety import Safety, SafetyProof
-from lyapswitch.reporting.pictures.canvas import ALARM, INK, Canvas
+from lyapswitch.reporting.pictures.canvas import ALARM, INK, Canvas, short
 from lyapswitch.reporting.pictures.shapes import View
 from lyapswitch.simulation.trajectory import Trajectory
 
@@ -61,5 +61,5 @@ def history(axes: Axes, question: Safety, trajectory: Trajectory) -> np.ndarray:
     room = 0.08 * (np.ptp(values) or system.domain.scale[state])
     axes.set(xlim=(0, trajectory.times[-1] or 1), ylim=(values.min() - room, values.max() + room))
     axes.set_xlabel("step" if system.discrete else "time")
-    axes.set_title(system.states[state][:24], loc="left", y=1.0, size=10)
+    axes.set_title(short(system.states[state]), loc="left", y=1.0, size=10)
     return np.column_stack([trajectory.times, values])
