@@ -17,6 +17,7 @@ import pytest
 import lyapswitch as ls
 from lyapswitch.cli import main
 from lyapswitch.reporting import output
+from lyapswitch.reporting.pictures import figure
 from lyapswitch.results.folder import Folder
 
 TINY = "{states: [x], domain: {ball: 1}, modes: {m: {dynamics: [-x]}}}"
@@ -31,7 +32,7 @@ def results():
 @pytest.fixture(autouse=True)
 def quick(monkeypatch, tmp_path_factory):
     monkeypatch.setattr(ls.Result, "plot", lambda result: result.verdict)
-    monkeypatch.setattr(output, "png", str.encode)
+    monkeypatch.setattr(figure, "png", str.encode)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("temporary")))
 
 
@@ -101,7 +102,7 @@ def test_with_no_room_anywhere_the_certificate_is_printed(tmp_path, monkeypatch,
 
 
 def test_a_picture_that_fails_costs_no_certificate(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(output, "png", lambda figure: 1 / 0)
+    monkeypatch.setattr(figure, "png", lambda picture: 1 / 0)
     assert main(["certify", "linear_pair", "--out", str(tmp_path)]) == 0
     assert "no picture" in capsys.readouterr().err
     assert main(["check", str(tmp_path)]) == 0

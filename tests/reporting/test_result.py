@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+import pytest
+
 import lyapswitch as ls
 
 
@@ -23,3 +25,8 @@ def test_a_result_is_true_only_if_the_answer_is_yes():
 def test_a_rate_is_true_only_if_it_has_an_upper_bound():
     rate = ls.growth_rate(ls.Problem(states=["x"], modes={"only": {"A": [[1]]}}), workers=0)
     assert rate and not dataclasses.replace(rate, upper=math.inf, certificate=None)
+
+
+def test_only_a_certificate_can_be_checked():
+    with pytest.raises(ls.InputError, match=r"Certificate\.load"):
+        ls.check("certificate.json")

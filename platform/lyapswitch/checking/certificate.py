@@ -4,14 +4,12 @@ from __future__ import annotations  # `inspect.signature` would otherwise need t
 
 import json
 import pkgutil
-from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import substitute
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.questions import certificate_file
 from lyapswitch.reporting.region import Region
@@ -65,14 +63,9 @@ class Certificate(Region):
         Raises:
             InputError: for an unknown mode, or for none if the modes have different functions.
         """
-        from lyapswitch.exporters.functions import LyapunovFunction
+        from lyapswitch.reporting.exports import function_of
 
-        mode = self._mode(mode, self._value)
-        system, value = self.system, self._value(mode)
-        if part := system.projection:
-            deviations = [form - centre for form, centre in zip(part.forms, system.origin, strict=True)]
-            system, (value,) = part.whole, substitute([value], dict(enumerate(deviations)))
-        return LyapunovFunction(system, value, mode, self.level)
+        return function_of(self, mode)
 
     def controller(self, mode: str | None = None) -> Controller:
         """The controller of that mode, from rows of states to rows of inputs, with the exports that `function` has.
@@ -80,23 +73,15 @@ class Certificate(Region):
         Raises:
             InputError: if the problem has no inputs, for an unknown mode, or for none if the modes' controllers differ.
         """
-        from lyapswitch.exporters.functions import Controller
+        from lyapswitch.reporting.exports import controller_of
 
-        system = self.question.statement.system
-        return Controller(system, self._mode(mode, lambda name: tuple(system.laws.get(name, {}).values())))
+        return controller_of(self, mode)
 
     def plot(self, states: Any = None, ax: Any = None, *, mode: str | None = None, project: bool = False) -> Figure:
         """The picture of the region. The arguments and the errors are those of `Result.plot`."""
         from lyapswitch.reporting.pictures.figure import draw
 
         return draw(self.problem, self, states=states, ax=ax, mode=mode, project=project)
-
-    def _mode(self, mode: str | None, part: Callable[[str], Hashable]) -> str:
-        if mode is not None:
-            return self.system.mode(mode).name
-        if len(set(map(part, self.system.modes))) > 1:
-            raise InputError(f"the modes differ, so name one of them: {list(self.system.modes)[:30]}")
-        return next(iter(self.system.modes))
 
     def to_json(self) -> str:
         """The text of the certificate's file."""
@@ -146,11 +131,13 @@ def check(
     """Prove a certificate again from scratch, with no learning. The keywords are those of `certify`.
 
     Returns:
-        The result. `refuted` means that the certificate is wrong at a point, or that its region is empty.
+        The result, which is true if it is proved. `refuted` means that it is wrong at a point, or its region is empty.
 
     Raises:
         InputError: for a bad argument, or a term of the problem that is undefined in the domain.
     """
+    if not isinstance(certificate, Certificate):
+        raise InputError(f"expected a Certificate, as from Certificate.load(path), not {type(certificate).__name__}")
     session = Session(certificate.question, timeout, verifier, workers, address, progress)
     needs = partial(definedness, certificate.system)
     obligations = certificate.obligations if verifier == "native" else certificate.exported

@@ -66,5 +66,5 @@ def _rescue(files: dict[str, bytes]) -> str:
         if not proofs:
             return "The temporary folder failed too"
         print(*(files[name].decode() for name in proofs), sep="", end="", file=sys.stderr)
-        return f"The temporary folder failed too, so {' and then '.join(proofs)} is printed above"
+        return f"The temporary folder failed too, so the text of {' and '.join(proofs)} is printed above"
     return f"The result is in {spare}"

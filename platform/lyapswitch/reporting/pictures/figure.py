@@ -84,7 +84,8 @@ def draw(
     if not system.projection:
         input_panel = partial(control.input_panel, system=problem.system, certificate=certificate, view=views[0])
         extras += [partial(input_panel, mode=name, index=k) for name, k in control.shown_inputs(problem.system, modes)]
-    panels = [*(partial(scene.panel, mode=name, view=view) for view in views for name in modes), *extras]
+    panels: list[Panel] = [partial(scene.panel, mode=name, view=view) for view in views for name in modes]
+    panels += extras
     columns = len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels)))
     if len(views) > 1 and len(modes) > 1 and not witness:
         columns = len(modes) * max(1, columns // len(modes))
