@@ -231,3 +231,9 @@ def test_the_surface_of_a_sign_does_not_force_two_modes_to_slide(kind, left, rig
     pair = "a, with sign(x) = -1", "b, with sign(x) = 1"
     legs = tuple(Leg(way[0], 1.0, ends.index(way)) for way in (pair, pair[::-1]))
     assert Witness(problem, Claim(kind, legs, ("0", "1"))).replay() == slides
+
+
+@pytest.mark.parametrize(("degree", "escapes"), [("1", True), ("1 + 1e-20", False)])
+def test_a_degree_that_only_rounds_to_one_is_not_the_same_at_every_scale(degree, escapes):
+    problem = line(f"2*abs(x)^({degree})", time="discrete", goal="region")
+    assert Witness(problem, Claim("escape", (Leg("m", 1.0),), ("1",))).replay() == escapes

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -50,7 +51,7 @@ class Tangent:
         """The same question, of a system with other modes and switches."""
         return Tangent(replace(self.question, system=replace(self.system, modes=modes, switches=switches)), self.rests)
 
-    def leading(self, expr: Expr) -> tuple[float, Expr] | None:
+    def leading(self, expr: Expr) -> tuple[Fraction, Expr] | None:
         """(k, e₀) with e(r·u) = r^k (e₀(u) + o(1)) as r → 0, if there is such a form."""
         try:
             order, form = self.system.expansion.leading(expr)
@@ -58,7 +59,7 @@ class Tangent:
         except NoExpansionError, ZeroDivisionError:
             return None
         remainders = {node for node in walk([limit]) if node.op is Op.UNKNOWN} - set(walk(self.system.origin))
-        return None if remainders else (float(order), limit)
+        return None if remainders else (order, limit)
 
     def form(self, expr: Expr) -> Expr:
         """The leading form, which is zero where the sign near x* is not known."""
@@ -68,7 +69,7 @@ class Tangent:
         """The g with g(r·u) = r·g(u) and image(y) = g(y) + O(|y|^k) for some k > 1, if there is one."""
         if not self.system.rests(image):
             return None
-        leads = [(2.0, ZERO) if part is ZERO else self.leading(part) or (0.0, ZERO) for part in image]
+        leads = [(2, ZERO) if part is ZERO else self.leading(part) or (0, ZERO) for part in image]
         return None if min(k for k, _ in leads) < 1 else tuple(form if k == 1 else ZERO for k, form in leads)
 
     def matrix(self, image: Vector) -> Matrix | None:
