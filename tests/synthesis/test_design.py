@@ -7,6 +7,8 @@ import lyapswitch as ls
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.synthesis.checkpoint import Checkpoint
 from lyapswitch.synthesis.controllers import stabilising
+from lyapswitch.synthesis.controllers.plant import Plant
+from lyapswitch.synthesis.controllers.set_points import set_point
 from lyapswitch.synthesis.stability import growing
 
 BOX = {"box": {"x": [-2, 2], "v": [-2, 2]}}
@@ -63,10 +65,28 @@ def test_a_network_outgrows_linear_feedback_and_a_checkpoint_keeps_it(tmp_path, 
 
 
 def test_the_input_at_rest_is_solved_for():
-    problem = plant("u - 3*sin(x) - 0.1*v", (-8, 8), equilibrium={"x": "pi/3", "v": 0})
+    problem = plant("u - 3*sin(x) - 0.1*v", (-8, 8), equilibrium={"x": "pi/3", "v": 0}, goal="domain")
     certificate = design(problem).certificate
     assert certificate.bound == 0
     assert certificate.controller("only")([[np.pi / 3, 0]]).item() == pytest.approx(3 * np.sin(np.pi / 3))
+
+
+def test_an_equilibrium_with_few_digits_is_moved_to_one_that_can_be_held():
+    """No input holds v = 1.414, and training about that point would see V rise next to it."""
+    modes = {"only": {"dynamics": {"x": "v^2 - 2 + 0.5*x", "v": "u"}}}
+    domain = {"box": {"x": [-1, 1], "v": [0.5, 2.5]}}
+    problem = plant("u", modes=modes, equilibrium=[0, 1.414], domain=domain, goal="region")
+    point = Plant(problem, set_point(problem.question, np.random.default_rng(0)))
+    assert point.holds("only")
+    assert point.system.centre == pytest.approx([0, 1.414], abs=1e-3)
+
+
+def test_with_no_goal_a_region_is_grown_where_no_regulator_serves_the_domain(monkeypatch):
+    monkeypatch.setattr(growing, "ENOUGH", 0.3)
+    modes = {"m": {"dynamics": {"x": "x + u"}}}
+    result = design(ls.Problem(states=["x"], inputs={"u": [-1, 1]}, domain={"ball": 3}, modes=modes))
+    assert result.certificate.contains("m", [[0.9], [1.001]]).tolist() == [True, False]
+    assert "in the region alone" in result.reason
 
 
 def test_in_discrete_time():
@@ -99,7 +119,7 @@ def test_a_linearisation_that_cannot_be_stabilised_is_named_and_not_refuted():
 
 
 def test_a_closed_loop_that_fails_does_not_refute_the_plant():
-    result = ls.certify(plant("4*x + u", (-0.1, 0.1)), workers=0, timeout=2)
+    result = ls.certify(plant("4*x + u", (-0.1, 0.1), goal="domain"), workers=0, timeout=2)
     assert result.verdict == "undecided"
     assert result.witness is None
 

@@ -11,7 +11,14 @@ import numpy as np
 from lyapswitch.exporters.program import Program, Symbol
 
 MOST_WRITTEN_OUT = 100  # weights; a matrix with more becomes an array and a loop
-_FORMS = {"add": "({} + {})", "sub": "({} - {})", "mul": "({} * {})", "div": "({} / {})", "pow": "pow({}, {})"}
+_FORMS = {
+    "add": "({} + {})",
+    "sub": "({} - {})",
+    "mul": "({} * {})",
+    "div": "({} / {})",
+    "pow": "pow({}, {})",
+    "abs": "fabs({})",
+}
 
 
 def _literal(value: float) -> str:
@@ -53,9 +60,8 @@ class _C:
     def emit(self, name: str, *operands: Any) -> Symbol:
         width = max(len(part.content) for part in operands if isinstance(part, Symbol))
         columns = [part.content if isinstance(part, Symbol) else [_literal(part)] * width for part in operands]
-        return self._stored(
-            list(map(_FORMS.get(name, ("fabs" if name == "abs" else name) + "({})").format, *columns, strict=True))
-        )
+        form = _FORMS.get(name, name + "({})")
+        return self._stored([form.format(*row) for row in zip(*columns, strict=True)])
 
     def take(self, blocks: Sequence[Symbol], columns: np.ndarray) -> Symbol:
         joined = [entry for block in blocks for entry in block.content]
@@ -103,9 +109,9 @@ def source(program: Program, name: str, width: int | None, description: str) -> 
         head, ending = f"{'int' if library.whole else 'double'} {name}({states})", [f"return {results[0]};"]
     else:
         head, ending = f"void {name}({states}, double u[{width}])", [f"u[{k}] = {x};" for k, x in enumerate(results)]
-    comment = (
-        ascii(description)[1:-1].replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?").replace("\\'", "'")
-    )
+    comment = ascii(description)[1:-1].replace("\\'", "'")
+    for special in ("*/", "/*", "??"):  # a mode's name must not end the comment, or begin a trigraph
+        comment = comment.replace(special, " ".join(special))
     body = [_wrapped(line, "    ", "        ") for line in (*library.lines, *ending)]
     return "\n".join(["#include <math.h>", "", _wrapped(f"/* {comment} */", "", "   "), head, "{", *body, "}", ""])
 

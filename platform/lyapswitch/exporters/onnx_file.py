@@ -26,9 +26,8 @@ class _Onnx:
     def _name(self, operand: Any) -> str:
         if isinstance(operand, Symbol):
             return operand.content
-        array = (
-            operand if isinstance(operand, np.ndarray) and operand.dtype.kind == "i" else np.array(operand, self.dtype)
-        )
+        integers = isinstance(operand, np.ndarray) and operand.dtype.kind == "i"
+        array = operand if integers else np.array(operand, self.dtype)
         self.constants.append(onnx.numpy_helper.from_array(array, f"constant{len(self.constants)}"))
         return self.constants[-1].name
 

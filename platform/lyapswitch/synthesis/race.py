@@ -230,8 +230,12 @@ class Race:
     def _settles(self, found: Merit) -> bool:
         """Whether no better answer is sought."""
         question = self.problem.question
-        whole = isinstance(question, Stability) and question.system.inputs and not question.regional
-        return found[0] and (found[1] > ENOUGH or bool(whole or (isinstance(question, Safety) and question.initial)))
+        if isinstance(question, Stability):
+            any_will_do = not (question.regional or question.may_grow)
+        else:
+            any_will_do = isinstance(question, Safety) and bool(question.initial)
+        converges, share = found
+        return converges and (any_will_do or share > ENOUGH)
 
     def _prove_claims(self) -> None:
         """Prove the claims that would win, from the best down."""

@@ -12,11 +12,13 @@ from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.controllers.loops import ClosedLoops
 from lyapswitch.synthesis.controllers.plant import Plant
 from lyapswitch.synthesis.controllers.regulator import regulator, unreachable
+from lyapswitch.synthesis.controllers.set_points import set_point
 from lyapswitch.synthesis.controllers.stabilising import Design
-from lyapswitch.synthesis.controllers.steering import set_point, steer
+from lyapswitch.synthesis.controllers.steering import steer
 from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.safety.initial import require_starts
 from lyapswitch.synthesis.solver import Solver
+from lyapswitch.synthesis.stability.solver import REGION_ALONE
 
 
 def first_loop(question: Question) -> Question:
@@ -36,8 +38,7 @@ class Designer(Solver):
             raise InputError("the learner 'adam' is the published method, which designs no controller")
         super().__init__(question, session, options)
         self.question, self.loop = question, Loop(session, options)
-        point = set_point(question, self.loop.random) if isinstance(question, Safety) else question.system.origin
-        self.plant = Plant(Problem(question), point)
+        self.plant = Plant(Problem(question), set_point(question, self.loop.random))
         self.loops = ClosedLoops(self.plant, solver, session, options)
         self._design: Design | None = None
 
@@ -68,9 +69,11 @@ class Designer(Solver):
             if self.loops.best:
                 self.session.turn_to(self.loops.best.question)
         if best := self.loops.best:
-            return f"{obstacle if obstacle and best.columns().get('bound') else ''} {self.loops.reason}".strip()
+            alone = isinstance(question, Stability) and question.may_grow and self._design and self._design.regional
+            reason = self.loops.reason or (REGION_ALONE if alone else "")
+            return f"{obstacle} {reason}".strip() if best.columns().get("bound") else reason
         last = f"Of the last one tried: {self.loops.reason}" if self.loops.reason else ""
-        whole = isinstance(question, Stability) and not question.regional and not obstacle
+        whole = isinstance(question, Stability) and not (question.regional or question.may_grow or obstacle)
         advice = "`goal: region` asks only for the part of the domain that can be brought back." if whole else ""
         return " ".join(filter(None, ["No controller was found that could be proved.", obstacle, last, advice]))
 

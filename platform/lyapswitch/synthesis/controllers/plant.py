@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lyapswitch.core.expressions.graph import ONE, ZERO, Vector, number, substitute, variable
+from lyapswitch.core.expressions.graph import ONE, Vector, number, substitute, variable
 from lyapswitch.core.model.layers import Layer
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.problem import Problem
@@ -18,6 +18,12 @@ PROBE = 1e-6  # the step of finite differences, as a share of a variable's size
 NEWTON_STEPS = 30
 DIGITS = 6  # of a linear feedback's gains
 DENOMINATOR = 10**6  # the largest tried for an input at rest
+
+
+def _written(value: Fraction) -> str:
+    """As a decimal, if a short one is exact."""
+    decimal = repr(float(value)).removesuffix(".0")
+    return decimal if Fraction(decimal) == value else str(value)
 
 
 class Plant:
@@ -104,7 +110,7 @@ class Plant:
         ):
             values = {self.columns.start + k: number(value) for k, value in enumerate(simple)}
             if self.system.rests(tuple(substitute(self.system.modes[mode].field, values))):
-                return [repr(float(v)) if Fraction(repr(float(v))) == v else str(v) for v in simple]
+                return list(map(_written, simple))
         return list(map(repr, rest.tolist()))
 
     @cached_property
@@ -114,8 +120,11 @@ class Plant:
         stated = given if isinstance(given, dict) else dict(zip(self.open.states, given, strict=True))
         texts = []
         for state, part, centre in zip(self.open.states, self.open.origin, self.open.centre.tolist(), strict=True):
-            exact = part.rational if part.rational is not None else stated.get(state, repr(centre))
-            texts.append(state if part is ZERO else f"({state} - ({exact}))")
+            if part.rational is None:
+                texts.append(f"({state} - ({stated.get(state, repr(centre))}))")
+            else:
+                sign = "+" if part.rational < 0 else "-"
+                texts.append(f"({state} {sign} {_written(abs(part.rational))})" if part.rational else state)
         return texts
 
     def _controller(self, mode: str, law: Law) -> dict[str, Any]:

@@ -57,10 +57,11 @@ class Rollouts:
         self.active = [depth(system, closure(mode.where), random) for mode in system.modes.values()]
         cases = {case for formula in (question.initial or {"": ALWAYS}).values() for case in closure(formula)}
         drawn = [Sampler(system, ClosedSet(case), random).draw(8 * STARTS)[:, : system.n] for case in cases]
-        starts = np.vstack(drawn) if question.initial else system.domain.sample(2 * STARTS, random)
-        self.starts = (
-            _scattered(starts / self.scale, STARTS) * self.scale if question.initial else starts
-        ) - self.offset
+        if question.initial:
+            starts = _scattered(np.vstack(drawn) / self.scale, STARTS) * self.scale
+        else:
+            starts = system.domain.sample(2 * STARTS, random)
+        self.starts = starts - self.offset
         low, high = plant.system.box[:, system.n :]
         self.settings = low + (high - low) * random.uniform(-1, 2, (len(self.starts), len(low))).clip(0, 1)
         self.preferences = random.random((STEPS // 20 + 1, len(self.starts), len(self.modes)))
@@ -131,16 +132,10 @@ class Rollouts:
         biased = 0 if self.question.stability else len(feedback.units)  # the inputs at the origin may change too
 
         def member(row: np.ndarray) -> Feedback:
-            own = start.at(row[biased:])
-            laws = tuple(law._replace(rest=law.rest + row[:biased]) for law in own.laws) if biased else own.laws
-            scaled = replace(own, laws=laws).scaled(np.diag(1 / self.scale), feedback.units)
-            return (
-                scaled
-                if biased
-                else replace(
-                    scaled, laws=tuple(a._replace(rest=b.rest) for a, b in zip(scaled.laws, feedback.laws, strict=True))
-                )
-            )
+            scaled = start.at(row[biased:]).scaled(np.diag(1 / self.scale), feedback.units)
+            shift = row[:biased] * feedback.units if biased else 0.0
+            pairs = zip(scaled.laws, feedback.laws, strict=True)
+            return replace(scaled, laws=tuple(law._replace(rest=first.rest + shift) for law, first in pairs))
 
         best = mean = np.append(np.zeros(biased), start.parameters)
         spread, score = 0.5 + 0.5 * np.abs(mean), 0.0

@@ -33,6 +33,7 @@ from lyapswitch.synthesis.stability.region import (
     learner_for,
     start_from,
 )
+from lyapswitch.synthesis.stability.shortfall import falls_short
 
 SECONDS = 60.0  # by default
 EFFORTS = (1.0, 0.01, 100.0, 1e-5)  # of the regulators that are tried over the whole domain
@@ -45,12 +46,15 @@ class Design(Growth):
     def __init__(self, loops: ClosedLoops, loop: Loop) -> None:
         """`loop` keeps the checkpoint, and makes the random choices."""
         self.loops, self.plant, self.feedback = loops, loops.plant, regulator(loops.plant)
+        self.regional = False
         super().__init__(self._synthesis_for(self.feedback), Allowance(loops.session, SECONDS))
         self.loop, self.regional = loop, self.synthesis.question.regional
         self._hole = self.synthesis.largest_hole
 
     def _synthesis_for(self, feedback: Feedback) -> Synthesis:
-        return Synthesis(self.loops.question(feedback), Loop(self.loops.session, self.loops.options))
+        question = self.loops.question(feedback)
+        question = replace(question, regional=True) if self.regional else question
+        return Synthesis(question, Loop(self.loops.session, self.loops.options))
 
     @property
     def best(self) -> StabilityCertificate | None:
@@ -102,6 +106,9 @@ class Design(Growth):
         system, candidate = self.plant.system, self.loops.options.candidate
         if system.dwell is not None and system.n <= MOST_NEURAL_STATES:
             self._regulate()
+            if candidate == "auto" and self.synthesis.question.may_grow and self._falls_short():
+                self.regional = True
+                self._regulate()
             choices = assignments(system, system.dwell, self.loop.random)
             general = next(schedule.networks(choices, "fast", (16, 16)), None)
             resumed = self._resume([choices[0], *([general.assignment] if general else [])])
@@ -119,6 +126,10 @@ class Design(Growth):
                 if self.loops.solve(feedback, SECONDS / 2):
                     break
 
+    def _falls_short(self) -> bool:
+        """Whether the regulators' proofs on the whole domain gave no region, or one that is far too small."""
+        return not self.best or falls_short(self.best, self.synthesis.loop.linearisation)
+
     def _regulate(self) -> None:
         """Try the regulators as they are."""
         for effort in EFFORTS:
@@ -129,7 +140,8 @@ class Design(Growth):
                 first_region(synthesis, Plan(choices[0], LinearGuess, (2,)))
             else:
                 any(map(synthesis.over_domain, schedule.polynomials(choices, (2,))))
-            if self.loops.offer(synthesis.best, feedback):
+            if synthesis.best:
+                self.loops.offer(synthesis.best, feedback)
                 self.feedback, self.synthesis = feedback, synthesis
                 return
 

@@ -117,6 +117,5 @@ def solve(game: Game, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     if game.has_goal:
         ranks = np.asarray((usable & arrive).any(axis=1), np.int32)
         _attract(usable, first, last, counts, ranks, best)
-    return np.where(alive, best + 1, 0).astype(np.uint16).reshape(grid.counts), ranks.astype(np.uint16).reshape(
-        grid.counts
-    )
+    choices = np.where(alive, best + 1, 0)
+    return choices.astype(np.uint16).reshape(grid.counts), ranks.astype(np.uint16).reshape(grid.counts)

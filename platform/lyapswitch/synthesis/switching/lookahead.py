@@ -1,17 +1,17 @@
 """Sequences of modes that between them lower a quadratic from every direction, by value iteration on samples."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 from scipy import linalg, optimize
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.questions.switching.question import SwitchingDesign
 from lyapswitch.core.questions.switching.sequences import MAX_COSTS, MAX_FLOW_TERMS, ModeSequence, SequenceLaw
 from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.synthesis.switching.averaging import Linearised, averages, linearised
+from lyapswitch.synthesis.switching.holds import holds_up_to
 
 DIRECTIONS = 3000
 LONGEST = 80  # holds in a sequence
@@ -76,7 +76,8 @@ class Lookahead:
             ratios = np.array([np.square(product @ points).sum(axis=0) / before for product in longer.values()])
             wins = np.bincount(ratios.argmin(axis=0), minlength=len(longer))
             kept = [k for k in np.argsort(-wins)[:BEAM] if wins[k]]
-            layer = dict(map(list(longer.items()).__getitem__, kept))
+            entries = list(longer.items())
+            layer = dict(entries[k] for k in kept)
             words += layer
             rows.append(ratios[kept])
             least = np.fmin(least, ratios[kept].min(axis=0))
@@ -160,11 +161,7 @@ def _mixture(costs: np.ndarray) -> np.ndarray:
 
 def holds(question: SwitchingDesign) -> list[Expr]:
     """The dwell time and, if the modes hardly move the state in it, a longer hold."""
-    least, matrices = question.least_hold, linearised(question.system).matrices
+    matrices = linearised(question.system).matrices
     pace = np.abs(np.linalg.eigvals(matrices - question.system.discrete * np.eye(question.system.n))).max()
     wanted = 0.2 / (pace or np.abs(matrices).max() or 1.0)
-    if least is ZERO:
-        return [number(Fraction(f"{wanted:.1g}"))]
-    multiple = int(wanted / approximate(least))
-    multiple = min(multiple, int(20 / approximate(least))) if question.system.discrete else multiple
-    return [least, number(Fraction(f"{multiple * approximate(least):.12g}"))] if multiple > 1 else [least]
+    return holds_up_to(question, wanted, digits=1, most_steps=20)

@@ -1,16 +1,16 @@
 """Laws that are tables: the grid, the hold and the steps to try."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import jacobian
-from lyapswitch.core.expressions.graph import ZERO, Expr, number
+from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.questions.switching.question import Box, SwitchingDesign
 from lyapswitch.core.questions.switching.table import MAX_STATES, MAX_STEPS, Game, Grid, TableLaw
 from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.synthesis.switching import games
+from lyapswitch.synthesis.switching.holds import holds_up_to
 
 SIZES = tuple(4**k for k in range(5, 12))  # cells
 MOST_MOVES = 1 << 23  # cells times modes
@@ -40,14 +40,8 @@ class Tables:
 
     def holds(self, side: int) -> list[Expr]:
         """The dwell time and, if that moves the state by less than a few cells, a longer hold."""
-        least = self.question.least_hold
         wanted = min(0.25, 0.7 / math.sqrt(side)) / self._speed
-        if least is ZERO:
-            return [number(Fraction(f"{wanted:.2g}"))]
-        multiple = int(wanted / approximate(least))
-        if self.question.system.discrete:
-            multiple = min(multiple, int(32 / approximate(least)))
-        return [least, number(Fraction(f"{multiple * approximate(least):.12g}"))] if multiple > 1 else [least]
+        return holds_up_to(self.question, wanted, digits=2, most_steps=32)
 
     def law(self, side: int, hold: Expr, box: Box | None = None) -> TableLaw:
         """The table with the largest region, which may be empty."""

@@ -140,10 +140,8 @@ class SequenceLaw(LevelLaw):
         for own in stored:
             if not isinstance(own, dict) or type(own.get("rest")) is not int:
                 raise InputError("a sequence needs its 'mode', 'rest', 'factors' and 'weight'")
-            factors, weight = (
-                stored_array(own.get("factors"), "factors", steps, None, n + 1),
-                stored_number(own, "weight"),
-            )
+            factors = stored_array(own.get("factors"), "factors", steps, None, n + 1)
+            weight = stored_number(own, "weight")
             sequences.append(ModeSequence(system.mode(own.get("mode", "")).name, own["rest"], factors, weight))
         used = () if system.discrete else dict.fromkeys(own.mode for own in sequences)
         flows = {mode: stored_array(flows.get(mode), "flows", None, n, n + 1)[:MAX_FLOW_TERMS] for mode in used}

@@ -104,7 +104,8 @@ class SteepestLaw(LevelLaw):
         system = self.question.system
         if not self.touching:
             yield from (Demand(Kind.MISSES, "edge", "", value, where=side) for side in edge(system))
-        for score, name in self.scores if self.touching else ():
+            return
+        for score, name in self.scores:
             least = tuple(Atom(score - other) for other, _ in self.scores if other is not score)
             outward = derivative(system.domain.walls(system.y), dict(enumerate(system.modes[name].field)))
             for side, rate in zip(edge(system), outward, strict=True):

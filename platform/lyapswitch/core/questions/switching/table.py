@@ -252,8 +252,7 @@ class TableLaw(Law):
 
 def _unpacked(text: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     try:
-        return np.frombuffer(zlib.decompressobj().decompress(base64.b64decode(text), 4 * MAX_CELLS), "<u2").reshape(
-            shape
-        )
+        content = zlib.decompressobj().decompress(base64.b64decode(text), 4 * MAX_CELLS)
+        return np.frombuffer(content, "<u2").reshape(shape)
     except ValueError, TypeError, zlib.error:
         raise InputError(f"'{name}' must have a 16-bit number for each cell, packed as base64 of zlib") from None
