@@ -236,6 +236,15 @@ def test_your_own_functions_give_a_whole_certificate(proved, tmp_path, capsys):
 def test_a_refutation_names_a_weaker_question():
     assert "`dwell: minimize`" in certify(ls.load("linear_pair_arbitrary")).reason
     assert "`goal: region`" in certify(ls.load("van_der_pol").replace(goal=None)).reason
+    agreeing = certify(single({"a": "b - a", "b": "a - b"})).reason
+    assert "`converge`" in agreeing and "`goal: region`" not in agreeing
+
+
+def test_a_thermostat_with_a_least_time_is_bounded_and_never_refuted(proved):
+    low, high = proved(model("thermostat").replace(dwell=120)).ultimate["T"]
+    assert 18.9 < low <= 19 and 21 <= high < 21.1
+    stuck = certify(model("thermostat").replace(dwell=600))
+    assert stuck.verdict == "undecided" and "A dwell time may forbid" in stuck.reason
 
 
 def test_another_equilibrium_refutes_one_that_has_no_formula():

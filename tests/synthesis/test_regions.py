@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
+from lyapswitch.core.expressions.graph import variable
 from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.synthesis.learners.clocked import ClockedQuadratics
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.examples import Rows
 from lyapswitch.synthesis.learners.feedback import Feedback, Law
 from lyapswitch.synthesis.learners.joint import Batch, Joint, Networks, Quadratics
+from lyapswitch.synthesis.stability.growing import Growth
 
 
 def quadratic(problem):
@@ -28,6 +32,24 @@ def test_a_saturated_loop_has_a_region():
     certificate = quadratic(ls.load(EXAMPLES / "engineering/anti_windup.yaml"))
     assert certificate.bound == 0
     assert 0.3 < certificate.share < 0.77  # the share that converges in simulation
+
+
+def test_a_region_with_a_clock_is_grown(monkeypatch):
+    grow = Growth.grow
+    monkeypatch.setattr(Growth, "grow", lambda growth, learner, label: grow(growth, learner, label, 1))  # to be quick
+    problem = ls.load(EXAMPLES / "applications/sampled_pendulum.yaml")
+    plain, grown = (ls.certify(problem.replace(goal=goal), workers=0).certificate for goal in ("domain", "region"))
+    assert grown.bound == 0 and grown.share > 1.2 * plain.share
+
+
+def test_a_clocked_quadratic_keeps_its_values_when_the_basis_changes():
+    random = np.random.default_rng(0)
+    form = ClockedQuadratics(random.standard_normal((2, 2)))
+    parameters, y, s = random.standard_normal(form.size), random.standard_normal((5, 2)), random.random((5, 1))
+    expected = Tape([form.function(parameters).value(tuple(map(variable, range(3))))])(np.hstack([y, s]))[:, 0]
+    form.basis[:] = random.standard_normal((2, 2))
+    z = np.hstack([y @ form.basis.T, s])
+    assert form.centred(parameters, np.ones(5), z, 0 * z, jacobian=False) == pytest.approx(expected)
 
 
 def test_the_cloud_measures_a_tiny_skewed_set():

@@ -58,6 +58,11 @@ def lyapunov_assignments(
     return found
 
 
+def reads_timers(assignment: FunctionAssignment) -> bool:
+    """Whether V depends on the time since a switch: by a clock, or by a function for each count of steps."""
+    return assignment.clocked or assignment.count > len(assignment.system.modes)
+
+
 def has_idle_resets(system: System, dwell: Expr) -> bool:
     """Whether a reset that only damps some states can repeat at once, and may leave a state other than x* as it is."""
     for switch in system.switches if dwell is ZERO and not system.timed else ():

@@ -74,6 +74,15 @@ class Loop:
             self._solver_failed(plan, goal, error)
             return 0.0
 
+    def propose(self, plan: Plan, goal: Goal) -> Family | None:
+        """The learner's first functions, which are not proved."""
+        try:
+            functions = plan.learner(self.task(plan, goal), plan.shape).propose()
+        except SolverError as error:
+            self._solver_failed(plan, goal, error)
+            return None
+        return None if functions is None else Family(plan.assignment, functions)
+
     def solve(self, plan: Plan, goal: Goal) -> Family | None:
         """Functions that are proved to meet the conditions, or None if the plan's learner finds none."""
         if not all(map(plan.learner.accepts, goal.conditions)):

@@ -14,7 +14,7 @@ from lyapswitch.core.functions.function import describe
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.idle_resets import sampled_states
-from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments
+from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments, reads_timers
 from lyapswitch.synthesis.learners.exact import ExactLearner
 from lyapswitch.synthesis.learners.features import CLOCK_TERMS
 from lyapswitch.synthesis.learners.guess import RoundGuess
@@ -67,8 +67,7 @@ def polynomials(assignments: Sequence[FunctionAssignment], *shapes: tuple[int, .
     for shape in shapes:
         for assignment in assignments:
             system, plan = assignment.system, Plan(assignment, PolynomialLearner, shape)
-            timed = assignment.clocked or assignment.count > len(system.modes)
-            if shape == (2,) and (system.n >= MATRIX_STATES or timed):
+            if shape == (2,) and (system.n >= MATRIX_STATES or reads_timers(assignment)):
                 yield plan._replace(learner=SemidefiniteLearner)
                 if scale_free(system) and not _lopsided(system):
                     continue  # matrices lose nothing on a linear system

@@ -214,3 +214,32 @@ def test_an_invariant_may_compare_constants(end, goes_on):
     mode = {"dynamics": {"x": "1", "y": "0"}, "where": f"x <= {end} and sqrt(2) >= 1"}
     system = system_of(modes={"only": mode})
     assert proved(system, continuation(system, number(0))) == goes_on
+
+
+@pytest.mark.parametrize(
+    ("changes", "goes_on"),
+    [
+        ({}, True),
+        ({"dwell": 0.501}, False),
+        ({"parameters": {"speed": [1, 2.01]}}, False),
+        ({"guard": "x <= -0.49"}, False),
+        ({"reset": {"x": "x + 0.01"}}, False),
+        ({"own": {"dwell": [0.499, ".inf"]}}, False),
+        ({"dwell": {"average": 0.1, "burst": 2}}, False),
+    ],
+)
+def test_a_dwell_time_must_be_over_before_the_wall_is_reached(changes, goes_on):
+    keys = {"dwell": 0.499, "parameters": {"speed": [1, 2]}} | changes
+    guard, reset, own = keys.pop("guard", "x <= -0.5"), keys.pop("reset", {"x": "x"}), keys.pop("own", {})
+    system = system_of(
+        modes={
+            "up": {"dynamics": ["speed", "-y"], "where": "x <= 0.5"} | own,
+            "down": {"dynamics": ["-1", "-y"], "where": "x >= -0.5"},
+        },
+        switching=[
+            {"from": "up", "to": "down", "when": "x >= 0.5"},
+            {"from": "down", "to": "up", "when": guard, "reset": reset},
+        ],
+        **keys,
+    )
+    assert proved(system, continuation(system, system.dwell)) == goes_on

@@ -4,22 +4,28 @@ This is the condition `exit` of docs/proofs.md. It concerns the system alone.
 """
 
 import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 
+from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import (
     ALWAYS,
+    Atom,
     Conjunction,
     Formula,
     at,
     both,
     closure,
+    contradictory,
     without,
 )
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, substitute
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, number, substitute
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation
-from lyapswitch.core.proof.walls import keeps_to_its_box, never_positive
+from lyapswitch.core.proof.walls import keeps_to_its_box, never_positive, upper_bound
+from lyapswitch.core.taylor.tape import bounds
 
 
 def continuation(system: System, dwell: Expr) -> list[Obligation]:
@@ -35,13 +41,40 @@ def continuation(system: System, dwell: Expr) -> list[Obligation]:
 
 
 def _prompt_switches(system: System, dwell: Expr) -> dict[str, list[Switch]]:
-    """For each mode, the switches from it that no timer can forbid."""
+    """For each mode, the switches from it that no timer can forbid at a wall."""
     brief = (ZERO, ONE) if system.discrete else (ZERO,)
     switches: dict[str, list[Switch]] = {name: [] for name in system.modes}
-    for switch in system.switches:
-        if not system.average and system.stay(switch.source, dwell).least in brief:
-            switches[switch.source].append(switch)
+    for name, mode in () if system.average else system.modes.items():
+        if system.stay(name, dwell).least in brief or _outlasts(system, mode, dwell):
+            switches[name] = [switch for switch in system.switches if switch.source == name]
     return switches
+
+
+def _outlasts(system: System, mode: Mode, dwell: Expr) -> bool:
+    """Whether the mode's walls are planes, none of which its flow can reach within the dwell time of a switch into it.
+
+    A first stay needs no wait, unless the mode has its own limits.
+    """
+    where = closure(mode.where)
+    if system.discrete or mode.stay or len(where) != 1:
+        return False
+    entries = [
+        (case, switch.reset or system.y)
+        for switch in system.switches
+        if switch.target == mode.name
+        for case in both([system.allowed(switch), closure(system.modes[switch.source].where)])
+    ]
+    for wall, relation in where[0]:
+        speed = upper_bound(system, derivative([wall], dict(enumerate(mode.field)))[0])
+        plane = all(term.op is Op.VARIABLE or not term.free for term in linear_form(wall)[1])
+        if relation == "==" or not plane or not speed < math.inf:
+            return False
+        reach = number(Fraction(max(speed, 0)) * Fraction(bounds(dwell)[1]))
+        for case, image in entries:
+            near = Atom(-substitute([wall], dict(enumerate(image)))[0] - reach)
+            if not contradictory([*case, *inside(system, system.y), near]):
+                return False
+    return True
 
 
 def _exits(system: System, walled: Sequence[Mode], switches: Mapping[str, Sequence[Switch]]) -> list[Obligation]:

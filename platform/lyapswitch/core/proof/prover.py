@@ -20,6 +20,7 @@ from lyapswitch.core.proof.native import confirm
 from lyapswitch.core.proof.searcher import Searcher
 
 FIRST_LOOK = 3000  # boxes given to every obligation before any gets more
+FEW_STATES = 3
 LEMMA_BUDGET = 2_000_000
 RIVAL_BUDGET = 50_000  # for a lemma that reads every state, if the obligation has axes of its own
 REMEMBERED = 2000  # searches, beside those that the switches need
@@ -86,11 +87,11 @@ class Prover:
                 self._advance(search, 1 if every else FIRST_LOOK)
             unproved = {item: search for item, search in searches.items() if not search.proved}
             self._proved |= searches.keys() - unproved.keys()
-            for self.working_on, search in list(unproved.items()):
+            for self.working_on in list(unproved):
                 if not every and any(finding.sure for other in unproved.values() for finding in other.findings):
                     unproved = {item: other for item, other in unproved.items() if other.findings}
                     break
-                if self._by_lemma(self.working_on, search) or self._by_boxes(self.working_on, unproved, budget):
+                if self._by_any_means(self.working_on, unproved, budget):
                     del unproved[self.working_on]
                     self._proved.add(self.working_on)
             self.working_on = None
@@ -114,17 +115,28 @@ class Prover:
             self.boxes += search.seen - before
         return search.proved
 
+    def _by_any_means(self, obligation: Obligation, searches: dict[Obligation, Search], budget: int) -> bool:
+        """In few states any way may be the quick one, so each gets a short turn before the first gets a long one."""
+        turns = [RIVAL_BUDGET, budget] if self.system.n <= FEW_STATES and budget > RIVAL_BUDGET else [budget]
+        direct = searches[obligation]
+        for turn in turns:
+            if self._by_lemma(obligation, direct, turn) or self._by_boxes(obligation, searches, turn):
+                return True
+            if any(finding.sure for finding in searches[obligation].findings):
+                break
+        return False
+
     def _by_boxes(self, obligation: Obligation, searches: dict[Obligation, Search], budget: int) -> bool:
         if searches[obligation].open and (turned := self.translator.turned(obligation)):
             searches[obligation] = self._search(turned)
         return self._advance(searches[obligation], budget)
 
-    def _by_lemma(self, obligation: Obligation, direct: Search) -> bool:
+    def _by_lemma(self, obligation: Obligation, direct: Search, budget: int) -> bool:
         for lemma in self.translator.lemmas(obligation):
             for search in map(self._search, lemma):
                 rival = len(search.query.variables) >= self.system.n and self.translator.turned(obligation)
-                budget = UNLIMITED if search.query.polar else RIVAL_BUDGET if rival else LEMMA_BUDGET
-                if not self._advance(search, budget):
+                most = UNLIMITED if search.query.polar else RIVAL_BUDGET if rival else LEMMA_BUDGET
+                if not self._advance(search, min(most, max(budget, RIVAL_BUDGET))):
                     break
             else:
                 return True

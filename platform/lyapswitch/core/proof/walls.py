@@ -62,7 +62,12 @@ def keeps_to_its_box(system: System) -> bool:
 
 def never_positive(system: System, expr: Expr) -> bool:
     """Whether exact interval arithmetic shows it to be at most zero all over the domain, for all parameters."""
-    return _range(system, expr)[1] <= 0
+    return upper_bound(system, expr) <= 0
+
+
+def upper_bound(system: System, expr: Expr) -> Fraction | float:
+    """One that holds all over the domain, for all parameters. It may be infinite."""
+    return _range(system, expr)[1]
 
 
 def is_lipschitz(exprs: Iterable[Expr]) -> bool:

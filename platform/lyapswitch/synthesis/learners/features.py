@@ -1,13 +1,13 @@
 """The monomials of polynomial candidates, in whose weights every row is linear."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative
-from lyapswitch.core.expressions.graph import Expr, variable
+from lyapswitch.core.expressions.graph import Expr, Vector, variable
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.polynomial import CARRIED, LOPSIDED, Polynomial, Quadratic
 from lyapswitch.core.proof.assignment import FunctionAssignment
@@ -24,6 +24,13 @@ LATER = 0.01  # how much V counts towards its size at times when no trajectory s
 def monomial_powers(states: int, degree: int) -> list[list[int]]:
     choices = itertools.combinations_with_replacement(range(states), degree)
     return [[choice.count(i) for i in range(states)] for choice in choices]
+
+
+def row_shares(terms: Callable[[Vector], list[Expr]], inputs: int) -> Tape:
+    """Each term's share of a row, from the row's weight, point and direction. The terms read that many inputs."""
+    values = terms(tuple(variable(1 + i) for i in range(inputs)))
+    rates = derivative(values, {1 + i: variable(1 + inputs + i) for i in range(inputs)})
+    return Tape([variable(0) * value + rate for value, rate in zip(values, rates, strict=True)])
 
 
 def _powers(assignment: FunctionAssignment, degrees: Sequence[int]) -> Iterator[list[int]]:
@@ -64,14 +71,7 @@ class Features:
                 flow = -min(decay_rate(linearisation) * span, MOST_WEIGHTING) * np.eye(self.n)
             self._shapes.append(Polynomial(own @ np.linalg.inv(self.basis), powers, flow, np.zeros(self.size)))
             self.gauges.append(Polynomial(own, squares, flow, np.ones(self.n)))
-        self._tapes = list(map(self._tape, self._shapes))
-
-    def _tape(self, shape: Polynomial) -> Tape:
-        """Each monomial's share of a row, from the row's weight, point and direction."""
-        k = self.n + 1
-        monomials = shape.monomials(tuple(variable(1 + i) for i in range(k)))
-        rates = derivative(monomials, {1 + i: variable(1 + k + i) for i in range(k)})
-        return Tape([variable(0) * monomial + rate for monomial, rate in zip(monomials, rates, strict=True)])
+        self._tapes = [row_shares(shape.monomials, self.n + 1) for shape in self._shapes]
 
     def matrix(self, rows: Rows, functions: Sequence[int] | None = None) -> np.ndarray:
         """The rows' values are this matrix times the weights: of those functions, or by default of all."""

@@ -13,6 +13,8 @@ import numpy as np
 
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.proof.conditions import Condition
+from lyapswitch.synthesis.assignments import reads_timers
+from lyapswitch.synthesis.learners.clocked import ClockedQuadratics
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.descent import Descent
 from lyapswitch.synthesis.learners.examples import Examples, Rows, join
@@ -33,6 +35,7 @@ SETTLED = 0.99  # a level that is close enough to 1
 PARENTS, CHILDREN = 16, 3  # the worst points of a condition, and the new ones that are tried round each
 CLIMBERS, TRIALS = 128, 5
 SLACK = 0.02
+LEAST_EASE = 0.005
 RIDGE = 2e-7
 GAIN = 1.5  # the size of the first layer's initial weights
 Start = Callable[[np.ndarray], np.ndarray]  # from full rows to a column for each function
@@ -108,7 +111,8 @@ class RegionLearner:
         assignment, self.random, self.cloud = task.assignment, task.random, cloud
         self.system, self.n, self.basis = assignment.system, assignment.system.n, cloud.basis
         self.assignment, self._surveys, self._climbing, self._distant = assignment, 0, 0, set[Condition]()
-        self.form: Form = Networks(self.basis, assignment.clocked, hidden) if hidden else Quadratics(self.basis)
+        quadratics = ClockedQuadratics if assignment.clocked else Quadratics
+        self.form: Form = Networks(self.basis, assignment.clocked, hidden) if hidden else quadratics(self.basis)
         self.walls = list(task.boundary())
         degrees = dict.fromkeys(task.conditions, 2) | dict.fromkeys(self.walls, 0)
         self.examples = {c: Examples(assignment, c, self.basis, degree, self.random) for c, degree in degrees.items()}
@@ -123,6 +127,17 @@ class RegionLearner:
         functions = self._imitate(start, assignment.count)
         self.model.feedback = feedback and feedback.scaled(np.linalg.inv(self.basis), 1 / self.units)
         self.descent = Descent(self.model, self.model.pack(functions, self.model.feedback), SLACK)
+        if reads_timers(assignment):  # V may fall very little in one stay
+            self.ease = max(min(self.ease, self._usual_margin()), LEAST_EASE)
+
+    def _usual_margin(self) -> float:
+        """The median margin, well inside the set, of the condition that has least."""
+        inner, margins = self._full(0.3 * self.cloud.pick(self.cloud.inside, self.count)), [1.0]
+        for condition, examples in self.examples.items():
+            points, inside = examples.sampler.settle(inner)
+            if inside.any() and not is_static(condition):
+                margins.append(-np.median(self._assess(condition, points[inside]).violation))
+        return min(margins)
 
     def _imitate(self, start: Start, count: int) -> np.ndarray:
         """Parameters with which the functions are close to `start`, by least squares."""
@@ -372,7 +387,7 @@ def _ease(linearisation: Linearisation) -> float:
         )
         if decay.min() > 1e-6 * speed.max() > 1e-12:
             ease = min(ease, 5 * (decay / speed).min(), 5 * np.sqrt(speed.min() / speed.max()))
-    return max(ease, 0.005)
+    return max(ease, LEAST_EASE)
 
 
 def _allowed(examples: Examples, points: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from lyapswitch.falsification import Witness
 from lyapswitch.falsification.confirm.kinds import UNSTABLE
 from lyapswitch.synthesis.learners.sampling import Sampler
 
+ASK_FOR_A_SET = "To ask whether motions end up in some set, use `remain`."
 FAR = 0.2  # from the equilibrium, as a share of the distance to the edge
 
 
@@ -50,6 +51,8 @@ def explain(question: Stability, session: Session, outcome: Outcome | None) -> s
         advice = "A motion may get stuck there: allow a switch to a mode that can flow on from that point."
         if system.dwell is not ZERO or system.timed:
             advice += " A dwell time may forbid that switch."
+        if outcome and system.modes[outcome.obligation.mode].stay:
+            advice += " A mode's own `dwell` binds the first stay too, which may begin there; the problem's does not."
     elif condition == "expiry":
         advice = "The mode's time may be up there, and no switch is allowed: widen a guard."
     elif str(condition).startswith("range of"):
@@ -85,11 +88,10 @@ def weaker_question(question: Stability, witness: Witness) -> str:
         if system.timed:
             return "It may be stable with other limits on the time in each mode."
         return "It may be stable under slower switching: `dwell: minimize` finds how slow."
+    if witness.kind == "centre":  # there are such motions in every region
+        return f"Some combinations of the states may still converge: list them under `converge`. {ASK_FOR_A_SET}"
     if witness.kind not in UNSTABLE:
-        return (
-            "The equilibrium may still attract a smaller region: ask with `goal: region`. "
-            "To ask whether motions end up in some set, use `remain`."
-        )
+        return f"The equilibrium may still attract a smaller region: ask with `goal: region`. {ASK_FOR_A_SET}"
     narrower = "It may be stable for narrower ranges of the parameters. " if witness.parameters else ""
     return f"{narrower}Motions may still stay in a safe set: ask with `unsafe` or `remain`."
 

@@ -11,6 +11,7 @@ from lyapswitch.core.expressions.graph import ZERO, Expr, number
 from lyapswitch.core.functions.polynomial import Quadratic
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
+from lyapswitch.core.proof.prover import UNLIMITED
 from lyapswitch.core.questions.stability import Stability, confinement, decay
 from lyapswitch.core.taylor.tape import approximate, bounds
 from lyapswitch.synthesis import schedule
@@ -24,6 +25,7 @@ from lyapswitch.synthesis.stability.ultimate import UltimateBounds
 SHRINKINGS = 5
 SHRINK = 0.25
 LOCAL_BUDGET = 20_000_000
+CLOCKED_BUDGET = 100_000  # boxes for one obligation with a clock, while other functions may be quicker to prove
 
 
 def decay_goal(assignment: FunctionAssignment, inner: Expr, outer: Expr | None = None, grown: bool = False) -> Goal:
@@ -49,19 +51,14 @@ class Synthesis:
     def largest_hole(self) -> float:
         return bounds(self.question.exclude)[0]
 
-    def refine(self, plan: Plan, inner: Expr, outer: Expr | None = None) -> Family | None:
-        """Functions proved to decay between those radii."""
-        return self.loop.solve(plan, decay_goal(plan.assignment, inner, outer))
-
-    def over_domain(self, plan: Plan) -> bool:
-        """Try to certify with functions that decay all over the domain."""
+    def over_domain(self, plan: Plan, budget: int = UNLIMITED) -> bool:
+        """Try to certify with functions that decay all over the domain, by so many boxes for each obligation."""
 
         def decaying(hole: float, last: Family | None) -> Family | None:
-            if last and not self.session.prove(
-                "the conditions", last, last.obligations(decay(last.assignment, number(hole)))
-            ):
+            goal = decay_goal(plan.assignment, number(hole))._replace(budget=budget)
+            if last and not self.session.prove(goal.stage, last, last.obligations(goal.conditions), budget):
                 return last
-            return self.refine(plan, number(hole))
+            return self.loop.solve(plan, goal)
 
         return self.complete(decaying)
 
@@ -96,7 +93,7 @@ class Synthesis:
                 certificate = StabilityCertificate(
                     self.question, family, hole, level, inner, radius, touching=may_touch(self.system, bool(known))
                 )
-                if self._closes_itself(certificate):
+                if self._closes_itself(certificate, CLOCKED_BUDGET if family.assignment.clocked else LOCAL_BUDGET):
                     return self._accept(replace(certificate, local=family)) or certified
                 certified |= self._accept(certificate)
                 if local := self._close(certificate):
@@ -168,12 +165,16 @@ class Synthesis:
         system = self.question.local_system
         if self._neutral or has_idle_resets(system, dwell):
             plans = schedule.exact_plans(system, dwell, (4, 6) if self._neutral else (2,))
-            return next(filter(None, (self.refine(plan, ZERO, number(radius)) for plan in plans)), None)
-        choices = lyapunov_assignments(system, dwell, self.random, number(radius))
-        for shape in schedule.forms(self.system, degrees):
-            for plan in schedule.polynomials(choices if shape == (2,) else choices[-1:], shape):
-                if family := self.refine(plan, ZERO, number(radius)):
-                    return family
+        else:
+            choices = lyapunov_assignments(system, dwell, self.random, number(radius))
+            plans = [
+                plan
+                for shape in schedule.forms(self.system, degrees)
+                for plan in schedule.polynomials(choices if shape == (2,) else choices[-1:], shape)
+            ]
+        for plan in plans:
+            if family := self.loop.solve(plan, decay_goal(plan.assignment, ZERO, number(radius))):
+                return family
         return None
 
     @property
@@ -187,11 +188,11 @@ class Synthesis:
             self._local[dwell] = None if self._obstacle(number(tiny)) else self.local(dwell, tiny)
         return self._local[dwell] is not None
 
-    def _closes_itself(self, certificate: StabilityCertificate) -> bool:
+    def _closes_itself(self, certificate: StabilityCertificate, budget: int) -> bool:
         family, radius = certificate.family, number(certificate.radius)
         if family.functions[0].opaque or self.question.sliding or self._neutral:
             return False
-        return not self._obstacle(radius) and self._decays(family, radius)
+        return not self._obstacle(radius) and self._decays(family, radius, budget)
 
     def _close(self, certificate: StabilityCertificate) -> Family | None:
         family, radius = certificate.family, number(certificate.radius)
@@ -207,9 +208,11 @@ class Synthesis:
         dwell = family.assignment.dwell
         if local := self.local(dwell, certificate.radius, (2,)):
             return local
+        if family.assignment.clocked and self._closes_itself(certificate, LOCAL_BUDGET):
+            return family
         nearby = self._local[dwell] if self._can_close(dwell) else None
-        return nearby if nearby and self._decays(nearby, radius) else None
+        return nearby if nearby and self._decays(nearby, radius, LOCAL_BUDGET) else None
 
-    def _decays(self, family: Family, radius: Expr) -> bool:
+    def _decays(self, family: Family, radius: Expr, budget: int) -> bool:
         obligations = family.obligations(decay(family.assignment, ZERO, radius))
-        return not self.session.prove("convergence", family, obligations, LOCAL_BUDGET)
+        return not self.session.prove("convergence", family, obligations, budget)

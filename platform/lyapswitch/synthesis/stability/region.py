@@ -19,6 +19,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
+from lyapswitch.synthesis.assignments import reads_timers
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.growth import RegionLearner, Start
 from lyapswitch.synthesis.learners.guess import LinearGuess
@@ -71,6 +72,10 @@ class Regions(Growth):
             if self.candidate == "auto" and PieceLearner.suits(plan.assignment):
                 if not self.finished:
                     self.grow(learner_for(self, plan.assignment, None), "maximum of quadratics")
+                return self.best is not None
+            if self.candidate == "auto" and reads_timers(plan.assignment):
+                if not self.finished:
+                    self.grow(learner_for(self, plan.assignment, ()), "quadratics that read the timer")
                 return self.best is not None
             for shape in () if self.finished else self.widenings(plan.shape):
                 self.grow(learner_for(self, plan.assignment, shape), str(plan._replace(shape=shape)))
@@ -132,12 +137,15 @@ def first_region(synthesis: Synthesis, plan: Plan) -> bool:
     """Functions that decay in the largest ball that allows it; their level then rises until a condition stops it."""
     hole, radius = synthesis.largest_hole, synthesis.system.inradius
     if plan.learner is LinearGuess:
-        functions = LinearGuess(synthesis.loop.task(plan, decay_goal(plan.assignment, number(hole))), (2,)).propose()
-        return functions is not None and _complete(synthesis, Family(plan.assignment, functions))
+        family = synthesis.loop.propose(plan, decay_goal(plan.assignment, number(hole)))
+        return family is not None and _complete(synthesis, family)
     if synthesis.over_domain(plan):
         return True
+    # With a clock, the proof on a whole ball may take a hundred times as long as that under the level.
+    find = synthesis.loop.propose if plan.assignment.clocked else synthesis.loop.solve
     while radius > 2 * hole:
-        if (family := synthesis.refine(plan, number(hole), number(radius))) and _complete(synthesis, family):
+        family = find(plan, decay_goal(plan.assignment, number(hole), number(radius)))
+        if family and _complete(synthesis, family):
             return True
         radius *= 0.7 if plan.shape == (2,) else 0.25
     return False

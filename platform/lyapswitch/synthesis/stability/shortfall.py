@@ -25,19 +25,19 @@ TIME_CONSTANTS = 8
 def falls_short(certificate: StabilityCertificate, linearisation: Linearisation) -> bool:
     """Whether the region is small, and half as much again of the domain seems to converge.
 
-    Only a region of convergence with plain conditions and no timer counts, since growth serves no other. Nor does one
-    of a system that is linear on cones, which networks fit slowly.
+    Only a region of convergence with plain conditions counts, since growth serves no other. Nor does one of a
+    homogeneous system with cones or timers, whose polynomials are hard to better.
     """
     system, assignment = certificate.system, certificate.family.assignment
     if certificate.bound or certificate.question.regional or system.n > MOST_STATES or system.projection:
         return False
-    conic = any(mode.where != ALWAYS for mode in system.modes.values()) and scale_free(system)
-    if conic or assignment.relaxed or system.timed or system.dwell is not ZERO:
+    timed, walled = system.timed or system.dwell is not ZERO, any(m.where != ALWAYS for m in system.modes.values())
+    if assignment.relaxed or ((timed or walled) and scale_free(system)):
         return False
     starts = system.domain.sample(SAMPLES, np.random.default_rng(0)) + system.centre
     outside = starts[~np.any([certificate.contains(mode, starts) for mode in system.modes], axis=0)]
     share, free = 1 - len(outside) / SAMPLES, any(system.modes[s.source].where == ALWAYS for s in system.switches)
-    if share > (SMALL_IF_FREE if free else SMALL):
+    if share > (SMALL_IF_FREE if free and not any(mode.stay for mode in system.modes.values()) else SMALL):
         return False
     needed, drawn = max(2, RUNS * GAIN * share / (1 - share)), 0
     duration = _settling_time(linearisation)

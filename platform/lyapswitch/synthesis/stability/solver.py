@@ -18,6 +18,7 @@ from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family
+from lyapswitch.core.proof.prover import UNLIMITED
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.falsification import Depth, find_witness
@@ -29,7 +30,7 @@ from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_reset, weaker_question
-from lyapswitch.synthesis.stability.completion import Synthesis
+from lyapswitch.synthesis.stability.completion import CLOCKED_BUDGET, Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
 from lyapswitch.synthesis.stability.region import FEW_STATES, MOST_NEURAL_STATES, Regions, region_stages
@@ -83,7 +84,8 @@ class StabilitySolver(Solver):
             return ""
         if obligations := [*definedness(system), *continuation(system, dwell)]:
             for failure in session.prove("the system", "none", obligations):
-                self._refuted(Depth.THOROUGH)
+                if self.question.sliding or synthesis.can_settle:  # or else a bound is sought, which no orbit refutes
+                    self._refuted(Depth.THOROUGH)
                 return explain(question, session, failure)
         if self._never_active():
             return "No mode may be active anywhere in the domain, so every region would be empty."
@@ -204,7 +206,10 @@ class StabilitySolver(Solver):
             if not self._bound_attempts:
                 return True
             self._bound_attempts -= 1  # if f(x*) ≠ 0, prefer an ultimate bound to a refutation
-        return self._regions.attempt(plan) if self.synthesis.question.regional else self.synthesis.over_domain(plan)
+        if self.synthesis.question.regional:
+            return self._regions.attempt(plan)
+        hurried = self._may_fall_back and plan.assignment.clocked  # a region would do, and is proved far sooner
+        return self.synthesis.over_domain(plan, CLOCKED_BUDGET if hurried else UNLIMITED)
 
     @cached_property
     def _problem(self) -> Problem:
