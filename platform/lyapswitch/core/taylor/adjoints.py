@@ -146,7 +146,8 @@ def refine(code: np.ndarray, sources: np.ndarray, weights: np.ndarray, last: int
             total += error
             for k in range(first, first + code[step, COUNT]):
                 argument = advance(memory, sources[k])
-                share = error / (code[step, COUNT] * argument[m + LINEAR] + TINY)
+                swing = where(argument[m] > argument[m + LINEAR], argument[m], argument[m + LINEAR])
+                share = error / (code[step, COUNT] * swing + TINY)  # no side is blamed for the argument's remainder
                 for i in range(n):
                     blame[i] += share * abs(argument[1 + i])
         if reached and code[step, OP] == Op.SUM.value:
