@@ -92,7 +92,8 @@ class Session(Checker):
     def _new_dispatcher(self) -> Dispatcher:
         from lyapswitch.distributed.dispatch import Dispatcher
 
-        return Dispatcher(*self._settings, self.deadline, self._watch, self._memory)
+        deadline = self.start + (self.timeout or math.inf)  # a solver may have brought `self.deadline` forward
+        return Dispatcher(*self._settings, deadline, self._watch, self._memory)
 
     def advance(self, search: Search, budget: int) -> None:
         """As a `Searcher`. Unless actors were asked for, their code is not even loaded until a search is long."""

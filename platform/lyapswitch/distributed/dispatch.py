@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from lyapswitch.backends.engines import engine_class
-from lyapswitch.core.deadline import OutOfTimeError
+from lyapswitch.core.deadline import OutOfTimeError, check_time
 from lyapswitch.core.errors import say
 from lyapswitch.core.proof.coverage import Engine, Search
 from lyapswitch.core.proof.searcher import TURN
 from lyapswitch.distributed import in_job
+from lyapswitch.distributed.mapping import Mapper
 from lyapswitch.distributed.pool import Pool
 from lyapswitch.distributed.sharing import Sharing
 
@@ -41,7 +42,7 @@ class Dispatcher:
     ) -> None:
         self.engine, self.pool = engine_class(verifier), Pool(verifier, workers, address, deadline - time.monotonic())
         self.deadline, self.watch, self.memory = deadline, watch, memory
-        self.sharing = Sharing(self.pool)
+        self.sharing, self._mapper = Sharing(self.pool), Mapper(self.pool)
         self.counts = self.sharing.counts
         self._long = 0.0  # seconds spent on long searches
         self._short = 0  # searches that ended before they were long
@@ -66,7 +67,7 @@ class Dispatcher:
         try:
             while search.open and search.seen < limit:
                 start = time.monotonic()
-                if (seconds := min(TURN, self.deadline - start)) <= 0:
+                if (seconds := min(TURN, self.deadline - start, check_time())) <= 0:
                     raise OutOfTimeError
                 self.pool.start(self._long)
                 self.sharing.listen()
@@ -85,6 +86,14 @@ class Dispatcher:
         finally:
             self.sharing.release()
             search.recall()
+
+    def map[Item, Value](self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+        """The function's value at each item, from the actors if there are any. No proof may rest on those values.
+
+        The function, the items and the values must pickle.
+        """
+        self.sharing.forget()
+        return self._mapper.map(function, items)
 
     def _record_time(self, search: Search, seconds: float) -> None:
         search.seconds += seconds

@@ -65,8 +65,7 @@ class Sharing:
     def turn(self, search: Search, limit: int, seconds: float) -> None:
         """Keep the actors at work for that long, or until the search is decided or has seen `limit` boxes."""
         if search is not self._search:
-            self.release()
-            self._search = None
+            self.forget()
             self.pool.set_function(partial(_explorer, self.pool.verifier, pack(search.query)))
             self._search, self._answers = search, 0
         end = time.monotonic() + seconds
@@ -85,6 +84,11 @@ class Sharing:
         self.outstanding = set()
         if self._search:
             self._search.recall()
+
+    def forget(self) -> None:
+        """Release the search, since the actors are to be given another function."""
+        self.release()
+        self._search = None
 
     @property
     def _longest(self) -> float:
