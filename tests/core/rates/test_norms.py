@@ -105,6 +105,18 @@ def test_the_control_points_hold_the_flow_between_them(seed):
             assert max(entry.rad() for entry in hull.entries()) < 0.5
 
 
+def test_the_control_points_of_a_stiff_flow_stay_tight_over_long_pieces():
+    field = arb_mat([[0, 1, 0], [-1, -0.1, 1], [-600, -60, -300]])
+    with ctx.workprec(200):
+        points, within = list(graph._control_points(field, arb(0.5), arb(0.125), 0.125)), arb(0.125)
+        for s in (arb(k) / 64 for k in range(1, 64)):
+            weights = [(1 - s) ** 3, 3 * s * (1 - s) ** 2, 3 * s**2 * (1 - s), s**3]
+            hull = sum((point * w for point, w in zip(points, weights, strict=True)), arb_mat(3, 3))
+            assert hull.contains((field * (0.5 + within * s)).exp())
+            assert max(entry.rad() for entry in hull.entries()) < 1e-3
+            assert graph._flows_within(field, within).contains((field * within * s**3).exp())
+
+
 @pytest.mark.parametrize("entry", ["k/m", "k*m - m", "sin(3*k)", "k*k - k", "k/(k + m)", "exp(-m)*k"])
 def test_the_corners_hold_every_value_of_the_parameters(entry):
     parameters = {"k": [0, 1], "m": [1, 2]}

@@ -9,12 +9,13 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 from flint import arb, arb_mat
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.graph import ZERO, Vector, dot, substitute
 from lyapswitch.core.model.system import Stay, Switch, System
-from lyapswitch.core.rates.matrices import Matrix, NotLinearError, ball, balls, corners, identity, linear_part
+from lyapswitch.core.rates.matrices import Matrix, NotLinearError, ball, balls, corners, doubles, identity, linear_part
 
 MOST_PIECES = 4096  # of one stay
 
@@ -150,6 +151,18 @@ class Graph:
         return arcs
 
 
+def _flows_within(field: arb_mat, width: arb) -> arb_mat:
+    """Balls that hold exp(t·field) for t from 0 to `width`. Doubling a short time keeps a stiff field's balls small."""
+    n, size = field.nrows(), np.linalg.norm(doubles(field * width)[0], 1)
+    doublings = max(0, math.frexp(size)[1])
+    short = width / 2**doublings
+    hull = (field * (short * arb(0.5, 0.5))).exp()
+    for k in range(doublings):
+        later = (field * (short * 2**k)).exp() * hull
+        hull = arb_mat(n, n, [a.union(b) for a, b in zip(hull.entries(), later.entries(), strict=True)])
+    return hull
+
+
 def _control_points(field: arb_mat, start: arb, length: arb, piece: float) -> Iterator[arb_mat]:
     """Matrices whose convex hull holds exp(t·field) for t from `start` to `start + length`.
 
@@ -162,9 +175,9 @@ def _control_points(field: arb_mat, start: arb, length: arb, piece: float) -> It
     yield (left := (field * start).exp())
     width = length / max(count, 1)
     advance, slope = (field * width).exp(), field * (width / 3)
-    remainder = field**4 * (field * (width * arb(0.5, 0.5))).exp() * (width**4 / 288 * arb(0.5, 0.5))
+    fourth, remainder = field**4, _flows_within(field, width) * (width**4 / 288 * arb(0.5, 0.5))
     for _ in range(count):
         check_time()
-        right, error = advance * left, remainder * left
+        right, error = advance * left, remainder * (fourth * left)
         yield from (left + slope * left + error, right - slope * right + error, right)
         left = right

@@ -137,7 +137,7 @@ def corners(system: System, image: Vector) -> list[Matrix]:
         raise NotLinearError(f"the ranges of the parameters give a mode more than {MOST_CORNERS} corners")
     choices = itertools.product(*(ends[i] for i in used))
     flat = [substitute(entries, dict(zip(used, choice, strict=True))) for choice in choices]
-    return list(dict.fromkeys(tuple(zip(*[iter(values)] * system.n, strict=True)) for values in flat))
+    return list(dict.fromkeys(tuple(itertools.batched(values, system.n, strict=True)) for values in flat))
 
 
 def _range(term: Expr, ends: dict[int, tuple[Expr, Expr]]) -> tuple[Expr, Expr]:

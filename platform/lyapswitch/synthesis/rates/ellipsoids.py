@@ -11,7 +11,6 @@ from lyapswitch.synthesis.rates.polytopes import Map
 
 MOST_ENTRIES = 20_000  # in the semidefinite programme, past which a general solver is the slower
 JOINS = 150
-SANDWICH = ((1.0, 0.0), (-1.0, 1.0))  # 0 ≺ P ≺ I
 Link = tuple[int, int, np.ndarray]
 
 
@@ -23,16 +22,20 @@ def fit(maps: Sequence[Map], count: int, n: int) -> Ellipsoids | None:
             return None
         if len(links) == count == 1:
             forms = [_series(links[0][2])]
-        elif len(links) * (n * (n + 1) // 2) ** 2 <= MOST_ENTRIES:
-            forms = _programme(links, count, n)
+        elif is_small(links, n):
+            forms = by_clarabel(links, count, n)
         elif count * n * (n + 1) // 2 < FACTORISED:
-            forms = _structured(links, count, n)
+            forms = by_structure(links, count, n)
         else:
             forms = _joins(links, count, n)
         factors = [np.linalg.cholesky(form).T for form in forms]
     except np.linalg.LinAlgError:
         return None
     return Ellipsoids(factors) if np.isfinite(factors).all() else None
+
+
+def is_small(links: list[Link], n: int) -> bool:
+    return len(links) * (n * (n + 1) // 2) ** 2 <= MOST_ENTRIES
 
 
 def _discrete(arc: Map) -> np.ndarray:
@@ -51,7 +54,7 @@ def _series(matrix: np.ndarray) -> np.ndarray:
     return form
 
 
-def _programme(links: list[Link], count: int, n: int) -> list[np.ndarray]:
+def by_clarabel(links: list[Link], count: int, n: int) -> list[np.ndarray]:
     """The forms of a given total trace that meet the inequalities by the widest margin."""
     import clarabel
     from scipy import sparse
@@ -74,14 +77,15 @@ def _programme(links: list[Link], count: int, n: int) -> list[np.ndarray]:
     return list(np.tensordot(np.reshape(solution.x[:-1], (count, size)), units, 1))
 
 
-def _structured(links: list[Link], count: int, n: int) -> list[np.ndarray]:
+def by_structure(links: list[Link], count: int, n: int) -> list[np.ndarray]:
     """The same inequalities, by the method that uses their Kronecker structure. The forms are zero if it finds none."""
     one = np.eye(n)
-    inequalities = [Inequality.of([Term(k, sign * one / 2, one)], top) for k in range(count) for sign, top in SANDWICH]
+    inequalities = []
+    for k in range(count):  # 0 ≺ P ≺ I
+        inequalities += [Inequality.of([Term(k, one / 2, one)]), Inequality.of([Term(k, -one / 2, one)], 1.0)]
     for source, target, matrix in links:
-        size = (
-            np.clip(np.linalg.norm(matrix - one, 2), 1e-6, 1.0) if source == target else 1.0
-        )  # a short step changes a form little
+        change = np.linalg.norm(matrix - one, 2) if source == target else 1.0
+        size = np.clip(change, 1e-6, 1.0)  # a short step changes a form little
         terms = [Term(source, one / 2 / size, one), Term(target, -matrix.T / 2 / size, matrix.T)]
         inequalities.append(Inequality.of(terms))
     programme = Programme(inequalities, n, count, 0)

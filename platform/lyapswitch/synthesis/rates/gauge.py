@@ -88,9 +88,8 @@ def _simplex(columns: np.ndarray, start: np.ndarray, points: np.ndarray, limits:
         phase, rows = price.conj() / np.abs(price), np.arange(len(active))
         direction = np.einsum("kij,kj->ki", inverses, _real(phase[:, None] * columns[entering]))
         usable = direction > 1e-10 * np.abs(direction).max(axis=1, keepdims=True)
-        leaving = np.divide(np.maximum(x, 0) + 1e-15, direction, out=np.full_like(x, np.inf), where=usable).argmin(
-            axis=1
-        )
+        ratios = np.divide(np.maximum(x, 0) + 1e-15, direction, out=np.full_like(x, np.inf), where=usable)
+        leaving = ratios.argmin(axis=1)
         pivot = inverses[rows, leaving] / direction[rows, leaving, None]
         inverses -= direction[:, :, None] * pivot[:, None, :]
         inverses[rows, leaving], indices[active, leaving], phases[active, leaving] = pivot, entering, phase

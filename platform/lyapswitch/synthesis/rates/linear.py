@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from scipy import linalg
 
 from lyapswitch.checking.kinds.rate import NormCertificate
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
@@ -47,8 +48,8 @@ class LinearSearch:
         self.searches = [CycleSearch(bracket.linearised, partial(self._block, *span)) for span in self.spans]
         fields = [m for mode in system.modes.values() for m in corners(system, mode.field)]
         self.fields = [self._block(*span, matrix) for span in self.spans for matrix in fields]
-        self._size = max(float(np.linalg.norm(field, 2)) for field in self.fields)
-        self._size = bracket.speed = self._size if self._size > 1e-18 else 1.0
+        size = max(float(np.linalg.norm(field, 2)) for field in self.fields)
+        self._size = bracket.speed = size if size > 1e-18 else 1.0
         self._norms: list[Norms | None] = [None] * len(sizes)
         self._too_round = [-math.inf] * len(sizes)  # for each block, an exponent at which no ellipsoid was found
 
@@ -72,6 +73,21 @@ class LinearSearch:
             return 1.0
         return max(self._size / 100, *(float(np.linalg.norm(a - self.floor * np.eye(len(a)), 2)) for a in self.fields))
 
+    @property
+    def piece(self) -> float:
+        """A first length for the pieces of a stay. Motions that die out within the dwell time need no short ones."""
+        if self.system.discrete or self.graph.flowing:
+            return 0.3 / self.speed
+        pace = self.speed / 1e4
+        for name, mode in self.system.modes.items():
+            for span in self.spans:
+                field = self._block(*span, corners(self.system, mode.field)[0])
+                field = field - self.floor * np.eye(len(field))
+                flow = linalg.expm(field * approximate(self.system.stay(name).least))
+                bend = np.linalg.norm(np.linalg.matrix_power(field, 4) @ flow, 2) / np.linalg.norm(flow, 2)
+                pace = max(pace, 2 * bend**0.25)
+        return 0.3 / min(pace, self.speed)
+
     def guess(self, effort: int) -> None:
         try:
             for search in self.searches:
@@ -84,13 +100,15 @@ class LinearSearch:
         with suppress(OutOfTimeError), until(time.monotonic() + check_time() / 3):
             self.guess(1)
         plain = max(math.log(self._size) - self.floor + 0.01, 0.5) if self.system.discrete else 1.01 * self.speed
-        any(self.attempt(plain * 4**k, 0.3 / self.speed, 0) for k in range(6))
+        for k in range(6):
+            if self.attempt(plain * 4**k, self.piece, 0):
+                return
 
     def tighten(self, levels: int = LEVELS) -> None:
         """Lower the slack while norms are found. When none is, allow more vertices and shorter pieces."""
         bracket, discrete = self.bracket, self.system.discrete
         for level in range(levels if bracket.upper < math.inf else 1):
-            piece, budget = 0.3 / self.speed / 3**level, FIRST_BUDGET * 3**level
+            piece, budget = self.piece / 3**level, FIRST_BUDGET * 3**level
             if (discrete or level < 2) and not bracket.tight:
                 self.attempt(self._least_slack, piece, budget)
             if level == 0:

@@ -111,11 +111,8 @@ class LyapunovSearch:
         certificate = family and self._complete(family, self._rate(exponent), plan.shape[0], radius)
         if not certificate or certificate.share < (1.05 if wider else SHARE_KEPT) * self._widest:
             return False
-        if (
-            (proved := self.bracket.offer_certificate(certificate, wider))
-            and certificate.level
-            and not self.homogeneous
-        ):
+        proved = self.bracket.offer_certificate(certificate, wider)
+        if proved and certificate.level and not self.homogeneous:
             self._widest = max(self._widest, certificate.share)
         return proved
 
@@ -129,8 +126,10 @@ class LyapunovSearch:
             return
         least = bisect(feasible, start, low, step)
         step = step if self.homogeneous or least >= 0 else -least / 100  # the margin buys a region, and less overshoot
-        exponents = [least + allowance * step for allowance in ALLOWANCES]
-        any(self._prove(plan, radius, exponent) for exponent in exponents if exponent < high)
+        for allowance in ALLOWANCES:
+            exponent = least + allowance * step
+            if exponent >= high or self._prove(plan, radius, exponent):
+                return
 
     def _complete(self, family: Family, rate: float, degree: int, radius: float | None) -> LyapunovCertificate | None:
         """Add the overshoot and, if the functions decay, the level of a region that they keep in the domain."""

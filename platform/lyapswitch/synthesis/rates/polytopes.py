@@ -61,12 +61,11 @@ def close(maps: Sequence[Map], seeds: Sequence[np.ndarray], budget: int) -> Poly
     ]
     fresh, pruned, work = [rows.astype(kind) for rows in seeds], sum(map(len, vertices)), 0
     while True:
-        if not any(map(len, fresh)):  # now the axes have their turn, and whatever rounding let through
+        whole = not any(map(len, fresh))
+        if whole:  # now the axes have their turn, and whatever rounding let through
             vertices = [_extreme(rows, rows) for rows in vertices]
             vertices = [rows[solid_first(rows)] for rows in vertices]
-            fresh, whole = list(vertices), True
-        else:
-            whole = False
+            fresh = list(vertices)
         outside, combinations = [[rows[:0]] for rows in vertices], []
         for arc in maps:
             if len(rows := fresh[arc.source]):

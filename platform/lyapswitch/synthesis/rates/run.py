@@ -108,11 +108,8 @@ def _by_matrices(bracket: Bracket) -> RateCertificate | None:
     """The proof of decay with the largest region. It leaves half the time to boxes, if they are to follow."""
     from lyapswitch.synthesis.rates.matrices import decays
 
-    best = None
-    with (
-        suppress(OutOfTimeError),
-        until(time.monotonic() + check_time() / (2 if bracket.question.system.n <= FEW else 1)),
-    ):
+    best, share = None, 0.5 if bracket.question.system.n <= FEW else 1.0
+    with suppress(OutOfTimeError), until(time.monotonic() + share * check_time()):
         for found in decays(bracket.question, bracket.session):
             best = found
     return best
