@@ -1,17 +1,23 @@
-"""Systems of many states against their targets: `python benchmarks/large.py [WORD]` for rows with that word.
+"""Systems of many states against their targets: `python benchmarks/large.py [WORDS]` for rows with one of them.
 
-`python benchmarks/large.py --actors` times networks on one actor and on two, which needs two idle cores.
+`python benchmarks/large.py --actors` times a network on one actor and on two, which needs two idle cores.
 """
 
-import functools
-import itertools
+import math
 import resource
 import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
+import networks
 import numpy as np
+import psutil
 from loopback import loopback_only
-from networks import building, grid, linear, pipe, platoon, rod
+from networks import linear
+from scipy import linalg
 
 import lyapswitch as ls
 from lyapswitch.core.questions.problem import EXAMPLES
@@ -38,6 +44,15 @@ def springs(count):
     """A row of oscillators whose stiffness switches."""
     coupling = 0.01 * np.kron(np.eye(count, k=1), [[0, 0], [1, 0]])
     return linear([np.kron(np.eye(count), [[0, 1], [-k, -0.5]]) + coupling for k in (1, 6)], dwell="minimize")
+
+
+def sampled(count):
+    """A row of unstable plants, whose inputs are held between samples that come 0.1 to 0.5 apart."""
+    one, states = np.eye(count), [f"x{i}" for i in range(2 * count)]
+    hold = {"A": linalg.block_diag(0.1 * (one + np.eye(count, k=1)), 0 * one) + np.eye(2 * count, k=count)}
+    sample = {"from": "hold", "to": "hold", "reset": {f"x{count + i}": f"-x{i}" for i in range(count)}}
+    modes = {"hold": hold | {"dwell": [0.1, 0.5]}}
+    return ls.Problem(states=states, domain={"ball": 1}, modes=modes, switching=[sample])
 
 
 def oscillators(count):
@@ -73,63 +88,131 @@ def share(certificate):
     return certificate.share
 
 
-# Each row: its name, its problem, the seconds allowed, and a measure of the certificate with the least allowed.
+def side(certificate):
+    """The side of a cube of the region's volume, if the domain were a cube of side 1."""
+    return math.exp(certificate.log_share / certificate.system.n)
+
+
+def share_after_the_trip(certificate):
+    """Zero unless the region holds the angles before the trip, at zero speed."""
+    return certificate.share * certificate.contains(next(iter(certificate.system.modes)), BEFORE_THE_TRIP).item()
+
+
+class Row(NamedTuple):
+    """`measure` takes a figure from the certificate, which must be `least` or more."""
+
+    name: str
+    make: Callable[[], ls.Problem]
+    seconds: float = 60
+    measure: Callable | None = None
+    least: float = 0
+    verdict: str = "certified"
+
+
+MOST_MEGABYTES = 2048
+BEFORE_THE_TRIP = [[0.501, 0.421, 0.356, 0.312, 0.328, 0, 0, 0, 0, 0]]
+SIZES = (20, 50, 100, 200)  # of the networks whose time should grow about linearly
 ROWS = [
-    ("building30", functools.partial(example, "building30"), 2, None, 0),
-    ("three dense modes of 100 states", functools.partial(dense_modes, 100, 3), 60, None, 0),
-    ("one dense mode of 500 states", functools.partial(one_mode, 500, -1e-3), 10, None, 0),
-    ("one dense mode of 500 states, unstable", functools.partial(one_mode, 500, 1e-3), 10, None, 0),
-    ("the least dwell time in 32 states", functools.partial(springs, 16), 60, lambda found: found.dwell, 0),
-    ("five_machines: share", functools.partial(example, "five_machines"), 60, share, 0.02),
-    ("cascade10: share", functools.partial(example, "cascade10"), 10, share, 0.5),
-    ("vanderpol20_density3: volume", functools.partial(example, "vanderpol20_density3"), 40, lambda c: c.volume, 1.2e8),
-    ("vanderpol100: least slice", functools.partial(example, "vanderpol100"), 120, least_slice, 4),
-    ("chain8, with a network", functools.partial(ls.load, "chain8"), 5, None, 0),
-    ("a chain of ten, with a network", functools.partial(chain, 5), 300, None, 0),
-    *(
-        (f"{2 * k} states of oscillators", functools.partial(oscillators, k), 600, least_slice, 0)
-        for k in (10, 25, 50, 100)
-    ),
-    ("untuned: a grid of ten machines", functools.partial(grid, 10), 60, share, 0),
-    ("untuned: a grid of twenty machines", functools.partial(grid, 20), 60, share, 0),
-    ("untuned: a platoon of four", functools.partial(platoon, 4), 60, share, 0),
-    ("untuned: a building of 25 rooms", functools.partial(building, 25), 60, share, 0),
-    ("untuned: a rod of 200 cells", functools.partial(rod, 200), 60, share, 0),
-    ("untuned: two modes of 1,000 states", functools.partial(pipe, 1000), 60, None, 0),
+    Row("building30", partial(example, "building30"), 2),
+    Row("three dense modes of 100 states", partial(dense_modes, 100, 3)),
+    Row("one dense mode of 500 states", partial(one_mode, 500, -1e-3), 10),
+    Row("one dense mode of 500 states, unstable", partial(one_mode, 500, 1e-3), 10, verdict="refuted"),
+    Row("the least dwell time in 32 states", partial(springs, 16), 60, lambda found: found.dwell),
+    Row("a timer in 32 states", partial(sampled, 16)),
+    Row("five_machines: share", partial(example, "five_machines"), 60, share_after_the_trip, 0.02),
+    Row("cascade10: share", partial(example, "cascade10"), 10, share, 0.5),
+    Row("vanderpol20_density3: volume", partial(example, "vanderpol20_density3"), 40, lambda c: c.volume, 1.2e8),
+    Row("vanderpol100: least slice", partial(example, "vanderpol100"), 120, least_slice, 4),
+    Row("chain8, with a network", partial(ls.load, "chain8"), 5),
+    Row("a chain of ten, with a network", partial(chain, 5), 300),
+    *(Row(f"{n} states of oscillators", partial(oscillators, n // 2), 600, least_slice) for n in SIZES),
+    Row("two modes of 1,000 states", partial(networks.pipe, 1000)),
+    Row("side: a grid of ten machines", partial(networks.grid, 10), 60, side),
+    Row("side: a grid of twenty machines", partial(networks.grid, 20), 150, side),
+    Row("side: a platoon of four", partial(networks.platoon, 4), 60, side),
+    Row("side: a platoon of twenty", partial(networks.platoon, 20), 60, side),
+    Row("side: a convoy of 17", partial(networks.convoy, 17), 150, side),
+    Row("side: a building of 25 rooms", partial(networks.building, 25), 60, side),
+    Row("side: a rod of 200 cells", partial(networks.rod, 200), 60, side),
+    Row("side: a plate of 49 cells", partial(networks.plate, 7), 60, side),
+    Row("side: a microgrid of 36 inverters", partial(networks.microgrid, 36), 60, side),
+    Row("side: a freeway of 40 cells", partial(networks.freeway, 40), 60, side),
+    Row("side: a canal of 50 pools", partial(networks.canal, 50), 60, side),
+    Row("side: twenty genes", partial(networks.genes, 20), 60, side),
+    Row("side: a fishery of 40 patches", partial(networks.fishery, 40), 60, side),
+    Row("side: twenty pathways", partial(networks.metabolism, 20), 60, side),
+    Row("side: an epidemic in 50 towns", partial(networks.epidemic, 50, 0.99), 60, side),
+    Row("an epidemic in 50 towns, unstable", partial(networks.epidemic, 50, 1.01), verdict="refuted"),
+    Row("side: a reservoir of 40 neurons", partial(networks.reservoir, 40, 0.8), 60, side),
+    Row("a reservoir of 40 neurons, unstable", partial(networks.reservoir, 40, 1.01), verdict="refuted"),
 ]
 
 
-def main(word=""):
-    ls.certify(ls.load("pendulum"), workers=0)  # loads the kernels
-    print("| Problem | Verdict | Figure | Target | Wall s | CPU s | CPU s to check | Peak MB | Met |")
-    print("|---" * 9 + "|")
-    for name, make, seconds, measure, least in (row for row in ROWS if word in row[0]):
-        wall, start = time.perf_counter(), time.process_time()
-        result = ls.certify(make(), workers=0, candidate="neural" if "with a network" in name else "auto")
-        wall, cpu, found = time.perf_counter() - wall, time.process_time() - start, result.certificate
-        checked = found.check(workers=0).verdict == "certified" if found else result.verdict == "refuted"
-        checking = time.process_time() - start - cpu
-        figure = measure(found) if found and measure else None
-        met = checked and cpu <= seconds and (figure or 0) >= least
-        cells = [
-            name,
-            result.verdict,
-            f"{figure:.4g}" if figure else "",
-            f"{least:g} in {seconds} s" if least else f"{seconds} s",
-        ]
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        cells += [f"{wall:.1f}", f"{cpu:.1f}", f"{checking:.2f}", str(memory), "yes" if met else "no"]
-        print("| " + " | ".join(cells) + " |", flush=True)
+def timed(work):
+    """What it returns, and its CPU seconds."""
+    start = time.process_time()
+    return work(), time.process_time() - start
+
+
+def report(row):
+    """Print its line of the table. Returns the CPU seconds to read and certify it."""
+    wall, candidate = time.perf_counter(), "neural" if "with a network" in row.name else "auto"
+    problem, reading = timed(row.make)
+    result, certifying = timed(partial(ls.certify, problem, workers=0, candidate=candidate))
+    wall, cpu, found = time.perf_counter() - wall, reading + certifying, result.certificate
+    checked, checking = timed(lambda: found is None or found.check(workers=0).verdict == "certified")
+    drawing = f"{timed(result.plot)[1]:.1f}" if problem.system.n >= 100 and found else ""
+    figure = row.measure(found) if found and row.measure else 0
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    met = result.verdict == row.verdict and checked and cpu <= row.seconds and figure >= row.least
+    target = f"{row.least:g} in {row.seconds} s" if row.least else f"{row.seconds} s"
+    cells = [row.name, result.verdict, f"{figure:.4g}" if figure else "", target, f"{wall:.1f}", f"{cpu:.1f}"]
+    cells += [f"{reading:.1f}", f"{checking:.2f}", drawing, str(memory)]
+    print("|", " | ".join(cells), "|", "yes" if met and memory <= MOST_MEGABYTES else "no", "|", flush=True)
+    return cpu
+
+
+def main(*words):
+    ls.certify(ls.load("pendulum"), workers=0).plot()  # loads the kernels and the libraries
+    print("| Problem | Verdict | Figure | Target | Wall s | CPU s | Reading | Check | Picture | Peak MB | Met |")
+    print("|---" * 11 + "|")
+    seconds = {row.name: report(row) for row in ROWS if not words or any(word in row.name for word in words)}
+    if rates := [f"{seconds[name] / n:.3f}" for n in SIZES if (name := f"{n} states of oscillators") in seconds]:
+        print("\nCPU seconds for each state of oscillators:", ", ".join(rates))
+
+
+def processor_seconds():
+    """Of this process, and then of each actor that it has started."""
+    found = [time.process_time()]
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if process.name().startswith("ray::Searcher"):
+                found.append(sum(process.cpu_times()[:2]))
+    return np.array(found)
+
+
+def on_actors(problem, workers):
+    """Print the run's wall time and, for the stage that shapes the functions, the CPU time of each process too."""
+    marks = {}
+
+    def mark(line):
+        for stage in ("shaping", "verifying"):
+            if f": {stage}" in line and line.endswith("subsystems") and stage not in marks:
+                marks[stage] = time.perf_counter(), processor_seconds()
+
+    start = time.perf_counter()
+    result = ls.certify(problem, workers=workers, progress=mark)
+    (begun, before), (ended, after) = marks["shaping"], marks["verifying"]
+    driver, *actors = after - np.pad(before, (0, len(after) - len(before)))
+    cells = f"{least_slice(result.certificate):.4g} | {time.perf_counter() - start:.1f} | {ended - begun:.1f}"
+    print(f"| {workers} | {cells} | {driver:.1f} | {', '.join(f'{each:.1f}' for each in actors)} |", flush=True)
 
 
 def actors():
     ls.certify(ls.load("pendulum"), workers=0)
-    print("| States | Actors | Verdict | Wall s | Of which verifying |\n|---|---|---|---|---|")
-    for count, workers in itertools.product((10, 100), (0, 1, 2)):
-        wall = time.perf_counter()
-        result = ls.certify(oscillators(count), workers=workers)
-        wall, verifying = time.perf_counter() - wall, sum(each.verify_seconds for each in result.rounds)
-        print(f"| {2 * count} | {workers} | {result.verdict} | {wall:.1f} | {verifying:.1f} |", flush=True)
+    print("| Actors | Least slice | Wall s | Of which shaping | Its CPU s here | On each actor |\n" + "|---" * 6 + "|")
+    for workers in (0, 1, 2):
+        on_actors(oscillators(SIZES[-1] // 2), workers)
 
 
 if __name__ == "__main__":
@@ -137,4 +220,4 @@ if __name__ == "__main__":
         with loopback_only():
             actors()
     else:
-        main(*sys.argv[1:2])
+        main(*sys.argv[1:])

@@ -1,5 +1,7 @@
 """Families of large problems, as their users would write them. The constants are invented, of the usual sizes."""
 
+import itertools
+
 import numpy as np
 from scipy import optimize
 
@@ -84,3 +86,115 @@ def pipe(count):
     """Diffusion with a drift that comes and goes."""
     up = np.eye(count, k=1)
     return linear([up + up.T - 2.1 * np.eye(count) + drift * (up - up.T) for drift in (0, 0.5)])
+
+
+def microgrid(count):
+    """Inverters with droop on a ring with chords, a few of them tied to the grid. The chords may trip."""
+
+    def mode(chord):
+        dynamics = {}
+        for i in range(count):
+            lines = {(i + 1) % count: 1.0, (i - 1) % count: 1.0, (i + count // 2) % count: chord}
+            flows = "".join(f" - {b}*sin(d{i} - d{j})" for j, b in lines.items())
+            dynamics[f"d{i}"] = f"(-{0.0 if i % 3 else 1.5}*sin(d{i}){flows})/0.2"
+        return dynamics
+
+    return problem({"whole": mode(0.5), "tripped": mode(0)}, dict.fromkeys(mode(0), (-0.7, 0.7)), goal="region")
+
+
+def convoy(count):
+    """Trucks that watch both neighbours, with limited force. The leader's speed is broadcast, but not always heard."""
+
+    def mode(heard):
+        dynamics = {}
+        for i in range(count):
+            others = [j for j in (i - 1, i + 1) if j < count]
+            pulls = [f"tanh(p{j} - p{i}) + 1.5*(v{j} - v{i})" if j >= 0 else "tanh(-p0) - 1.5*v0" for j in others]
+            dynamics |= {f"p{i}": f"v{i}", f"v{i}": f"{' + '.join(pulls)} - {heard}*v{i} - 0.01*v{i}*abs(v{i})"}
+        return dynamics
+
+    return problem({"heard": mode(1.0), "lost": mode(0.3)}, dict.fromkeys(mode(0), (-2, 2)), goal="region")
+
+
+def plate(side):
+    """A square plate whose conductivity rises with its temperature, under a fan that starts and stops."""
+
+    def mode(fan):
+        dynamics = {}
+        for i, j in itertools.product(range(side), repeat=2):
+            cells = [
+                (a, b)
+                for a, b in ((i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1))
+                if 0 <= min(a, b) <= max(a, b) < side
+            ]
+            own = f"T{i}_{j}"
+            flows = "".join(f" + (1 + 0.002*({own} + T{a}_{b}))*(T{a}_{b} - {own})" for a, b in cells)
+            dynamics[own] = f"-{fan}*{own}{flows}"
+        return dynamics
+
+    return problem({"still": mode(0.05), "fan": mode(0.5)}, dict.fromkeys(mode(0), (-30, 30)), goal="region")
+
+
+def freeway(count):
+    """Daganzo's cell transmission model, in vehicles a cell, in free flow."""
+    flows = ["12", *(f"min(0.6*n{i}, min(20, 0.2*(120 - n{i + 1})))" for i in range(count - 1)), f"0.6*n{count - 1}"]
+    rows = {f"n{i}": f"n{i} + {flows[i]} - {flows[i + 1]}" for i in range(count)}
+    keys = {"time": "discrete", "equilibrium": dict.fromkeys(rows, 20), "goal": "region"}
+    return problem({"m": rows}, dict.fromkeys(rows, (0, 60)), **keys)
+
+
+def genes(count):
+    """Each gene has a message and a protein, and is repressed by one other and activated by another."""
+    random, dynamics = np.random.default_rng(0), {}
+    for i in range(count):
+        a, b = (i + 1 + random.choice(count - 1, 2, replace=False)) % count
+        dynamics |= {f"m{i}": f"0.4 + 0.8/(1 + p{a}^2) + 0.4*p{b}^2/(1 + p{b}^2) - m{i}", f"p{i}": f"0.2*(m{i} - p{i})"}
+    return problem(
+        {"m": dynamics}, dict.fromkeys(dynamics, (0, 3)), equilibrium=dict.fromkeys(dynamics, 1), goal="region"
+    )
+
+
+def epidemic(count, reproduction):
+    """The infected share of each town, with or without travel. It dies out if `reproduction` is under 1."""
+
+    def mode(travel):
+        near = [f"(x{(i + 1) % count} + x{(i - 1) % count} + x{(i + 7) % count})/3" for i in range(count)]
+        force = [f"{reproduction}*((1 - {travel})*x{i} + {travel}*{near[i]})" for i in range(count)]
+        return {f"x{i}": f"(1 - x{i})*{force[i]} - x{i}" for i in range(count)}
+
+    return problem({"open": mode(0.5), "closed": mode(0.1)}, dict.fromkeys(mode(0), (0, 1)))
+
+
+def fishery(count):
+    """Ricker's map on patches along a coast, between which the fish migrate in some years."""
+
+    def mode(share):
+        young = [f"x{i}*exp({0.8 + 0.1 * (i % 5):.1f}*(1 - x{i}))" for i in range(count)]
+        arriving = [f"{young[max(i - 1, 0)]} + {young[min(i + 1, count - 1)]}" for i in range(count)]
+        return {f"x{i}": f"(1 - 2*{share})*{young[i]} + {share}*({arriving[i]})" for i in range(count)}
+
+    keys = {"time": "discrete", "equilibrium": dict.fromkeys(mode(0), 1), "goal": "region"}
+    return problem({"stay": mode(0), "move": mode(0.2)}, dict.fromkeys(mode(0), (0.2, 2)), **keys)
+
+
+def reservoir(count, radius):
+    """An echo-state network, whose dense matrix has that spectral radius."""
+    W = np.random.default_rng(0).standard_normal((count, count))
+    W *= radius / np.abs(np.linalg.eigvals(W)).max()
+    rows = {f"x{i}": f"tanh({' + '.join(f'({w:.5f})*x{j}' for j, w in enumerate(W[i]))})" for i in range(count)}
+    return problem({"m": rows}, dict.fromkeys(rows, (-1, 1)), time="discrete", goal="region")
+
+
+def canal(count):
+    """Pools that each drain into the next through an orifice."""
+    flows = ["1", *(f"sqrt(h{i})" for i in range(count))]
+    rows = {f"h{i}": f"({flows[i]} - {flows[i + 1]})/{1 + i % 3}" for i in range(count)}
+    return problem({"m": rows}, dict.fromkeys(rows, (0.2, 2)), equilibrium=dict.fromkeys(rows, 1), goal="region")
+
+
+def metabolism(count):
+    """Two-step pathways in a ring, with saturating enzymes. Nothing feeds them, so all concentrations go to zero."""
+    dynamics = {}
+    for i in range(count):
+        dynamics |= {f"s{i}": f"0.5*p{(i - 1) % count} - 2*s{i}/(1 + s{i})", f"p{i}": f"2*s{i}/(1 + s{i}) - p{i}"}
+    return problem({"m": dynamics}, dict.fromkeys(dynamics, (0, 2)), goal="region")

@@ -1,4 +1,5 @@
 import dataclasses
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import lyapswitch as ls
 from lyapswitch.checking.kinds.large import FiniteStepCertificate
 from lyapswitch.core.expressions.graph import ZERO
+from lyapswitch.core.questions.large.finite_steps import Directions
 from lyapswitch.core.questions.problem import EXAMPLES
 
 FLOWER = ls.load(EXAMPLES / "engineering/slow_flower.yaml")
@@ -28,6 +30,17 @@ def test_the_slow_flower_converges_and_keeps_to_its_domain(tmp_path):
     assert 0.6 < largest < 1
     for wrong in ({"level": 1.0}, {"steps": 40}):
         assert dataclasses.replace(certificate, **wrong).check(workers=0).verdict != "certified"
+
+
+def test_every_exact_motion_falls_before_it_rises_past_the_bound():
+    bound = Fraction(Directions(FLOWER.system, np.ones(2)).overshoot(512))
+    side, top = np.array([[1000, 10], [-50, 997]], object), np.array([[1000, 50], [-10, 998]], object)
+    for start in [(1, 1), (1, -1), *np.random.default_rng(0).integers(-999, 1000, (20, 2)).tolist()]:
+        x, rises = np.array(start, object), []
+        while not rises or rises[-1] >= 1:
+            x = (side if abs(x[0]) >= abs(x[1]) else top) @ x
+            rises.append(Fraction(x @ x, (start[0] ** 2 + start[1] ** 2) * 1000 ** (2 * len(rises) + 2)))
+        assert len(rises) <= 512 and max(rises) <= bound
 
 
 @pytest.mark.parametrize(("gain", "stable"), [(1.99, True), (2.0, False), (2.01, False)])

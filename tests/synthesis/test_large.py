@@ -1,6 +1,7 @@
 """Systems of many states: either side of known limits, and against simulation."""
 
 import json
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from lyapswitch.backends import smtlib
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.kinds.large import CompositeCertificate, MatrixCertificate
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.graph import number, substitute
 from lyapswitch.core.model.lure import lure_form
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.core.taylor.tape import Tape
@@ -202,6 +204,77 @@ def test_a_ring_is_proved_up_to_its_other_equilibrium(row, time, tmp_path):
     assert (
         reloaded(certificate, tmp_path, lambda data: data["reaches"].__setitem__(3, 0.5)).check().verdict == "refuted"
     )
+
+
+def exactly(exprs, point):
+    return [expr.rational for expr in substitute(exprs, dict(enumerate(map(number, point))))]
+
+
+@pytest.mark.parametrize("low", [-2, 0])
+def test_the_greatest_function_falls_at_each_step_in_exact_arithmetic(low):
+    """The corners and faces of the region are tried, where the subsystems' conditions are tightest."""
+    names, random = [f"x{i}" for i in range(4)], np.random.default_rng(0)
+    keys = {"time": "discrete", "goal": "region", "domain": {"box": dict.fromkeys(names, (low, 2))}}
+    certificate = certify(
+        ring("0.3*me + 0.4*next + 0.3*me*next", 4, subsystems=[[x] for x in names], **keys)
+    ).certificate
+
+    def highest(point):
+        forms = zip(certificate.forms, point, strict=True)
+        return max(Fraction(form.weights.item()) * (Fraction(form.basis.item()) * part) ** 2 for form, part in forms)
+
+    ends = [Fraction(0.999999 / np.sqrt(certificate.value("m", axis)[0])) for axis in np.eye(4)[:, None]]
+    assert min(ends) > 0.85  # another equilibrium is at 1
+    for shares in [np.ones(4), *random.uniform(low, 2, (40, 4)).clip(-1, 1)]:
+        point = [end * Fraction(share) for end, share in zip(ends, shares, strict=True)]
+        image = exactly(certificate.system.modes["m"].field, point)
+        assert highest(image) < highest(point) <= 1 and min(image) >= low
+
+
+@pytest.mark.parametrize(("sign", "reproduction"), [(1, 0.99), (-1, 0.99), (1, 1.01)])
+def test_an_epidemic_either_side_of_its_threshold(sign, reproduction, tmp_path):
+    """Its equilibrium is a corner of the box, and beyond the box it would blow up."""
+    domain = {"box": dict.fromkeys(NAMES, sorted([0, sign]))}
+    result = certify(ring(f"{reproduction}*(1 - ({sign})*me)*next - me", domain=domain))
+    assert result.verdict == ("certified" if reproduction < 1 else "refuted")
+    if reproduction < 1:
+        certificate = reloaded(result.certificate, tmp_path)
+        assert certificate.check().verdict == "certified" and 0.8 < certificate.share < 1
+        assert certificate.contains("m", sign * np.outer([0.9, -0.01], np.ones(N))).tolist() == [True, False]
+        assert 0 in certificate.extent["x0"]
+
+
+@pytest.mark.parametrize(("row", "time"), [("-me - 0.1*next", "continuous"), ("0.5*me - 0.1*next", "discrete")])
+def test_a_side_through_the_equilibrium_must_not_be_crossed(row, time):
+    result = certify(ring(row, time=time, domain={"box": dict.fromkeys(NAMES, (0, 1))}))
+    assert result.verdict == "undecided" and "cross that side" in result.reason
+
+
+def test_a_signal_that_may_have_either_sign_is_not_taken_to_keep_one():
+    """The first state rises wherever x2 exceeds x1 by a quarter."""
+    rows = ["-x0 + 4*x0*(x2 - x1)", "-x1", "-x2"]
+    keys = {
+        "domain": {"box": dict.fromkeys(NAMES[:3], (0, 1))},
+        "subsystems": [[x] for x in NAMES[:3]],
+        "goal": "region",
+    }
+    certificate = certify(ring("-me", 3, **keys).replace(modes={"m": {"dynamics": rows}})).certificate
+    assert 0.1 < certificate.reaches[2] < 0.25
+
+
+@pytest.mark.parametrize(
+    ("rows", "time", "least"),
+    [
+        (["1", *(f"sqrt(1 + x{i})" for i in range(N))], "continuous", 0.6),
+        (["0", *(f"min(0.6*x{i}, 0.3 - 0.2*x{i + 1})" for i in range(N - 1)), f"0.6*x{N - 1}"], "discrete", 0.25),
+    ],
+)
+def test_a_long_cascade_that_loses_nothing_keeps_a_wide_region(rows, time, least):
+    """Pools in a canal, and the cells of a road that may congest. Each row is what flows into a cell."""
+    rows = [f"{a} - {b} + {int(time == 'discrete')}*{x}" for a, b, x in zip(rows, rows[1:], NAMES, strict=False)]
+    keys = {"time": time, "goal": "region", "domain": {"box": dict.fromkeys(NAMES, (-0.8, 0.8))}}
+    problem = ring("-me", **keys).replace(modes={"m": {"dynamics": rows}}, subsystems=[[x] for x in NAMES])
+    assert certify(problem).certificate.reaches.min() > least
 
 
 def test_a_switched_network_and_its_split():

@@ -84,7 +84,10 @@ class StructuredRegion(Region, StructuredProof):
         return self._values(self.system.mode(mode).name, self.system.deviations(x))
 
     def contains(self, mode: str, x: Any) -> np.ndarray:
-        return self._admits(mode, x) & (self.system.is_global | (self.value(mode, x) <= self.level * INWARD))
+        if self.system.is_global:
+            return self._admits(mode, x)
+        in_domain = self.system.domain.contains(self.system.deviations(x))
+        return self._admits(mode, x) & in_domain & (self.value(mode, x) <= self.level * INWARD)
 
     @cached_property
     def log_shares(self) -> dict[str, float]:
@@ -226,29 +229,32 @@ class Product(StructuredRegion, CompositeProof):
     def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
         return np.max([self._own(index, y[:, states]) for index, states in enumerate(self.split)], axis=0)
 
+    def _edge(self, index: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Points on the edge of one subsystem's set, and for each an estimate of that set's volume from its ray."""
+        states, basis = list(self.split[index]), np.linalg.inv(self.forms[index].basis)
+        k, rays = len(states), _rays(count // 2, len(states)) @ basis.T
+        rays = np.vstack([rays, -rays])
+        radii, kept = np.sqrt(self.level / self._own(index, rays)), (rays * self.signs[states] >= 0).all(axis=1)
+        return rays * radii[:, None], kept * radii**k * abs(np.linalg.det(basis)) * math.exp(log_ball(k))
+
     @cached_property
     def slices(self) -> dict[tuple[str, ...], float]:
         """For each subsystem, by the names of its states, the volume of its own set."""
-        found = {}
-        for index, (states, form) in enumerate(zip(self.split, self.forms, strict=True)):
-            k, basis = len(states), np.linalg.inv(form.basis)
-            mean = np.mean((self.level / self._own(index, _rays(SAMPLES * k, k) @ basis.T)) ** (k / 2))
-            found[tuple(self.system.states[i] for i in states)] = float(
-                mean * abs(np.linalg.det(basis)) * math.exp(log_ball(k))
-            )
-        return found
+        return {
+            tuple(self.system.states[i] for i in states): float(self._edge(index, 2 * SAMPLES * len(states))[1].mean())
+            for index, states in enumerate(self.split)
+        }
 
     def _log_volume(self, *modes: str) -> float:
         return sum(map(math.log, self.slices.values()))
 
     def _reaches(self) -> np.ndarray:
-        return SIDES * self.reaches * math.sqrt(self.level)
+        return np.where(SIDES * self.signs < 0, 0.0, SIDES * self.reaches * math.sqrt(self.level))
 
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
         y = np.zeros((SAMPLES, self.system.n))
-        for index, (states, form) in enumerate(zip(self.split, self.forms, strict=True)):
-            k, rays = len(states), _rays(SAMPLES, len(states)) @ np.linalg.inv(form.basis).T
-            radii = np.sqrt(self.level / self._own(index, rays))
-            picks = random.choice(SAMPLES, SAMPLES, p=radii**k / (radii**k).sum())
-            y[:, states] = (rays * radii[:, None])[picks] * random.random((SAMPLES, 1)) ** (1 / k)
+        for index, states in enumerate(self.split):
+            points, volumes = self._edge(index, SAMPLES)
+            picks = random.choice(points, SAMPLES, p=volumes / volumes.sum())
+            y[:, states] = picks * random.random((SAMPLES, 1)) ** (1 / len(states))
         return y

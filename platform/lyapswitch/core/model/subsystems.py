@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import Expr, Op, Vector, coefficients, combine, fold, rebuild, variable
+from lyapswitch.core.expressions.graph import Expr, Op, Vector, coefficients, combine, fold, rebuild, total, variable
 from lyapswitch.core.expressions.parser import normal
 
 MAX_OWN_STATES = 6
@@ -49,6 +49,18 @@ def subsystem(states: tuple[int, ...], fields: dict[str, Vector], n: int, parame
     Raises:
         InputError: if they read too many signals.
     """
+    part = _subsystem(states, fields, n, parameters, separately=False)
+    if len({state for signal in part.signals for state, _ in signal}) <= len(part.signals):
+        part = _subsystem(states, fields, n, parameters, separately=True)  # signals that share a state lose accuracy
+    if len(part.signals) > MAX_SIGNALS:
+        raise InputError(f"a subsystem reads more signals from the others than the limit of {MAX_SIGNALS}")
+    return part
+
+
+def _subsystem(
+    states: tuple[int, ...], fields: dict[str, Vector], n: int, parameters: int, separately: bool
+) -> Subsystem:
+    """Each sum of other subsystems' states is a signal or, if `separately`, each such state."""
     numbers = {old: new for new, old in enumerate([*states, *range(n, n + parameters)])}
     signals: dict[Signal, Expr] = {}
 
@@ -56,6 +68,8 @@ def subsystem(states: tuple[int, ...], fields: dict[str, Vector], n: int, parame
         return node.op is Op.VARIABLE and node.data not in numbers
 
     def read(terms: list[tuple[int, Fraction]]) -> Expr:
+        if separately and len(terms) > 1:
+            return total(read([term]) for term in terms)
         (_, first), *_ = terms = sorted(terms)
         if terms[-1][0] >= n:
             raise InputError("the dynamics read something other than states and parameters")
@@ -81,6 +95,4 @@ def subsystem(states: tuple[int, ...], fields: dict[str, Vector], n: int, parame
 
     distinct = {tuple(field[i] for i in states): name for name, field in reversed(fields.items())}
     own = {name: tuple(map(resolved, rows, fold(rows, rule), strict=True)) for rows, name in distinct.items()}
-    if len(signals) > MAX_SIGNALS:
-        raise InputError(f"a subsystem reads more signals from the others than the limit of {MAX_SIGNALS}")
     return Subsystem(states, own, list(signals))

@@ -92,7 +92,8 @@ class Bilinear:
         for row, stretch in zip(table, STRETCHES, strict=True):
             sectors, integrals = self.bounds(np.full(len(self.owners), stretch))
             row[:2], row[2:, self.ports] = (sectors.slopes - self.tangents, sectors.spreads), integrals[1:]
-        defined = np.logical_and.accumulate(~np.isfinite(table).all(axis=1) @ self.owners.T == 0)
+        undefined_ports = ~np.isfinite(table).all(axis=1) @ self.owners.T  # counted by stretch and channel
+        defined = np.logical_and.accumulate(undefined_ports == 0)
         self.furthest = STRETCHES[np.maximum(defined.sum(axis=0) - 1, 0)]
         table = np.nan_to_num(table, posinf=0.0, neginf=0.0)
         self._pieces = interpolate.PchipInterpolator(STRETCHES, table).c
@@ -167,14 +168,14 @@ class Bilinear:
                 (self._size(a) * zz[..., ports]).sum(axis=(0, 1)) + by_doubts,
             ]
             by_matrices = ((laplacians.mT @ top).sum(axis=0) - shares.T @ E).reshape(count, n, n)
+            by_ports = (by_table * slopes).sum(axis=0) - 2 * (walls * wall_duals).sum(axis=(1, 2))[-len(self.C) :]
             return Unknowns(
                 by_matrices + 2 * symmetric((D[..., :n, :] @ self.fields.mT).sum(axis=0)),
                 (_paired(v, D, speeds) + laplacians.mT @ by_a).sum(axis=0) + shares.T @ by_b,
                 (zz * spreads**2) @ self.owners.T - _paired(w, D, w),
                 np.einsum("mkk->mk", by_laplacians)[..., None] - by_laplacians,
                 (by_shares - (by_shares * shares).sum(axis=1, keepdims=True)) / x.supports.sum(axis=1, keepdims=True),
-                self.owners
-                @ ((by_table * slopes).sum(axis=0) - 2 * (walls * wall_duals).sum(axis=(1, 2))[-len(self.C) :]),
+                self.owners @ by_ports,
             )
 
         return symmetric(frames.mT @ rises @ frames), walls - floors, adjoint

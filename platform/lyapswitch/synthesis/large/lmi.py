@@ -132,9 +132,8 @@ class Programme:
             check_time()
             return self._adjoint([W @ part @ W for W, part in zip(scalings, self._linear(x), strict=True)])
 
-        operator, inverse = (
-            LinearOperator((self.size,) * 2, f, dtype=float) for f in (product, self._jacobi(scalings))
-        )
+        operator = LinearOperator((self.size, self.size), product, dtype=float)
+        inverse = LinearOperator((self.size, self.size), self._jacobi(scalings), dtype=float)
         return lambda rhs: cg(operator, rhs, M=inverse, rtol=1e-3, maxiter=MOST_PRODUCTS)[0]
 
     def _jacobi(self, scalings: Sequence[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
@@ -178,10 +177,8 @@ class Programme:
                 move = self._newton(scalings)(objective + self._adjoint(aims))
                 changes = list(self._linear(move))
                 turns = [aim - Z - W @ D @ W for aim, Z, W, D in zip(aims, duals, scalings, changes, strict=True)]
-                primal, dual = (
-                    min(map(_step, slacks, changes, strict=True)),
-                    min(map(_step, duals, turns, strict=True)),
-                )
+                primal = min(map(_step, slacks, changes, strict=True))
+                dual = min(map(_step, duals, turns, strict=True))
             except np.linalg.LinAlgError, ValueError:  # too near the boundary for doubles
                 return
             x, duals = x + primal * move, [Z + dual * turn for Z, turn in zip(duals, turns, strict=True)]

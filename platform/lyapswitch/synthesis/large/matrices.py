@@ -36,10 +36,10 @@ class MatrixSearch:
         self.lures, self.jumps = matrices_of(self.system)
         self.linear = not any(lure.channels for lure in self.lures.values())
         self.confined = False
-        self._near = self._sectors(np.diag(self.system.domain.scale**-2.0), 1e-5, PADDINGS[0])
-        self._near = {  # their reaches are to be no limit
-            name: sectors._replace(reaches=np.abs(self.lures[name].C.middle) @ self.system.domain.scale)
-            for name, sectors in self._near.items()
+        scale = self.system.domain.scale
+        near = self._sectors(np.diag(scale**-2.0), 1e-5, PADDINGS[0])
+        self._near = {  # the sectors at the equilibrium, with reaches that are no limit
+            name: near[name]._replace(reaches=np.abs(lure.C.middle) @ scale) for name, lure in self.lures.items()
         }
 
     def proofs(self) -> Iterator[MatrixProof]:
@@ -157,13 +157,13 @@ class MatrixSearch:
             return None
 
         shares = list(REACHES)
-        for k, share in enumerate(
-            () if plan.cheap and self.system.n <= QUICK_FAILURE else REACHES
-        ):  # failing is slow, so climb from what is at hand
-            if proof := attempt(share, search=False):
-                best, shares = _size(proof), shares[: k + (k == 0 and plan.cheap)][::-1]
-                yield proof
-                break
+        if not plan.cheap or self.system.n > QUICK_FAILURE:  # failing is slow, so climb from what is at hand
+            for k, share in enumerate(REACHES):
+                if proof := attempt(share, search=False):
+                    best = _size(proof)
+                    shares = [share] if k == 0 and plan.cheap else shares[:k][::-1]
+                    yield proof
+                    break
         for share in shares:
             if share < 1 and best > self.system.n * math.log(share) + np.linalg.slogdet(start)[1] / 2:
                 return  # this reach could hardly hold a larger region

@@ -1,11 +1,13 @@
 """Functions for all the subsystems of a network at once, shaped for the largest region that they can prove together.
 
 A subsystem that reaches further disturbs its neighbours more. Sequential linear programming weighs that: it maximises
-the sum of the logarithms of the volumes, with sparse constraints, so a step costs about the same for each subsystem.
+the sum of the logarithms of the volumes. A joint step moves the reaches too, by one sparse programme. Between those
+steps the reaches are fixed, so each subsystem works alone, on an actor if there are any.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import clarabel
 import numpy as np
@@ -17,14 +19,22 @@ from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.subsystems import Split
 from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.large.composition import CompositeProof, subsystems_of
+from lyapswitch.core.questions.large.structured import orthant, room
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.large.shapes import LEVELS, Shape
-from lyapswitch.synthesis.large.splits import decay_rate
+from lyapswitch.synthesis.large.splits import decay_rate, depth
+from lyapswitch.synthesis.large.steps import Model, prepared, repaired
 
-FIRST_MOVES = [0.15] * 20 + [0.15 * 0.8**k for k in range(18)]  # the most that an edge may move in each step
-REPAIRS = [0.03, 0.03, 0.015, 0.008, 0.004, 0.002]  # the same, after counterexamples
-WHITENINGS = (6, 13, 21)  # the steps before which coordinates are changed; there are fewer repairs than that
-PENALTY = 100.0  # on each subsystem's worst violation, beside the logarithm of its volume
+LONG_MOVE = 0.15  # the most that an edge may move in a step, as a share of its radius; a reach may move twice that
+MOST_STEPS = 25  # joint steps of that size, to balance the subsystems and again to grow them
+SHORT_MOVES = [0.1, 0.06, 0.035, 0.02, 0.012, 0.007, 0.004, 0.002]  # of the joint steps after those
+REPAIRS = [0.03, 0.015, 0.006, 0.002]  # the same, after counterexamples
+WHITENINGS = (2, 4)  # the long steps before which coordinates are changed, as they are after the last
+CASCADE_LOSS = 0.2  # the margins along a cascade add up to this, and its first reach shrinks by about as much
+LAST_RETREATS = [0.995, 0.99, 0.98, 0.95, 0.9, 0.8, 0.6, 0.6]
+LINEAR = 1e-4  # the share of the domain in which the nonlinear terms are taken not to matter
+NONLINEARITY = 0.05  # the violation that they may add where the growth starts
+NEGLIGIBLE = 1e-4  # of the violations
 ROUNDS = 15
 BUDGET = 500_000  # boxes for one obligation
 
@@ -44,118 +54,157 @@ def _minimiser(
     return x.clip(low, high) if np.isfinite(x).all() else None
 
 
+def _joined(models: Sequence[Model], n: int) -> sparse.coo_array:
+    """The models' rows, one under another, over the n reaches and then each model's own unknowns."""
+    entries, top, left = [], 0, n
+    for model in models:
+        matrix, own = np.hstack([model.shared, model.own]), left + np.arange(len(model.costs))
+        rows, columns = np.nonzero(matrix)
+        entries.append((matrix[rows, columns], top + rows, np.append(model.states, own)[columns]))
+        top, left = top + len(matrix), left + len(own)
+    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+    return sparse.coo_array((values, (rows, columns)), (top, left))
+
+
 class Network:
     """`reaches` has a bound on each state over its subsystem's region, which its neighbours assume."""
 
-    def __init__(self, question: Stability, split: Split, jacobians: np.ndarray, random: np.random.Generator) -> None:
-        self.question, self.split, system = question, split, question.system
-        self.shapes = [Shape(system, part, jacobians, random) for part in subsystems_of(system, split)]
+    def __init__(
+        self, question: Stability, session: Session, split: Split, jacobians: np.ndarray, random: np.random.Generator
+    ) -> None:
+        self.question, self.session, self.split, system = question, session, split, question.system
+        signs = orthant(system.domain)
+        self.shapes = [Shape(system, part, signs, jacobians, random) for part in subsystems_of(system, split)]
         slowest = min(decay_rate(matrix, system.discrete) for matrix in jacobians)
-        for shape in (
-            self.shapes if slowest > 0 else ()
-        ):  # in a diffusion, neighbours use up most of a subsystem's own rate
-            shape.ask(slowest / 4)
-        self.walls = np.abs(system.domain.inner_box).min(axis=0) * (1 - 1e-9)
+        share = CASCADE_LOSS / depth(jacobians, split)
+        for shape in self.shapes:
+            shape.ask(share)
+            if slowest > 0:  # in a diffusion, neighbours use up most of a subsystem's own rate
+                shape.ask(slowest / 4 / shape.speed)
+        self.walls = room(system.domain) * (1 - 1e-9)
         if system.domain.radius is not None:
-            self.walls = np.full(system.n, self.walls.min() / np.sqrt(system.n))
+            self.walls = np.full(system.n, self.walls.item() / np.sqrt(system.n))
         self.reaches = self.walls.copy()
         for shape in self.shapes:
             extents = shape.extents()[1].max(axis=0) * (1 + shape.room)
             factor = (self.walls[shape.states] / extents).min()
-            shape.weights, self.reaches[shape.states] = shape.weights / factor**shape.degree, extents * factor
-        self._scale(1e-4)
-        linear = self._violation()
-        self._scale(1e4)
-        for _ in range(20):  # start where the nonlinear terms matter, but not much
-            if self._violation() <= max(linear, 0.0) + 0.3:
-                break
-            self._scale(0.6)
+            shape.scale(factor)
+            self.reaches[shape.states] = extents * factor
 
     def _scale(self, factor: float) -> None:
         self.reaches = self.reaches * factor
         for shape in self.shapes:
-            shape.weights = shape.weights / factor**shape.degree
+            shape.scale(factor)
+
+    def _holds(self) -> bool:
+        return all(shape.holds(self.reaches) for shape in self.shapes)
 
     def _violation(self) -> float:
         return max(shape.worst(self.reaches).max() for shape in self.shapes)
 
-    def improve(self, moves: list[float]) -> bool:
-        """Take a step of each size. Says whether the conditions then hold on the samples."""
-        violations = []
-        for count, move in enumerate(moves):
-            for shape in self.shapes if count in WHITENINGS else ():
-                shape.whiten()
-            violations.append(self._step(move))
-            if len(violations) > 8 and violations[-1] > max(0.1, 0.97 * violations[-6]):
-                return False
-        return all(shape.worst(self.reaches).max() < shape.decay for shape in self.shapes)
+    def _balance(self) -> bool:
+        """Find sizes at which each subsystem outweighs its neighbours, so near the equilibrium that all is linear.
 
-    def _step(self, move: float) -> float:
-        """The unknowns are the logarithms of the reaches, and then for each shape its moves and its violation.
-
-        Returns the sum of the violations that the linear programme could not remove.
+        Then stretch them all until the nonlinear terms matter, but not much. Says whether there are such sizes.
         """
-        n, count = len(self.walls), len(self.shapes)
-        lows, highs = [np.full(n, -2 * move)], [np.minimum(2 * move, np.log(self.walls / self.reaches))]
-        costs, shared, blocks, limits, bases = [np.full(n, 1e-4)], [], [], [], []
-        for shape in self.shapes:
-            check_time()
-            directions = shape.directions()
-            excess, along, heard = shape.linearised(self.reaches, directions)
-            loudness = shape.heard * self.reaches / (shape.heard @ self.reaches)[:, None]
-            monomials, extents = shape.extents()
-            growth = -(monomials @ directions) / (monomials @ shape.weights)[:, None] / shape.degree
-            gaps = np.log(extents / self.reaches[shape.states] + 1e-300) + shape.room
-            rays, states = np.nonzero(gaps > -3 * move)
-            near = excess + move * (np.abs(along).sum(axis=1) + 2 * np.abs(heard).sum(axis=1)) > 0
-            own = sparse.csr_array(
-                (-np.ones(len(rays)), (np.arange(len(rays)), np.take(shape.states, states))), (len(rays), n)
-            )
-            shared += [sparse.csr_array(heard[near]) @ sparse.csr_array(loudness), own]
-            rows = np.vstack([along[near], growth[rays]])
-            blocks.append(sparse.coo_array(np.column_stack([rows, -np.ones(len(rows))])))
-            limits += [-excess[near], -gaps[rays, states]]
-            volumes = shape.radii(shape.weights)[: shape.even] ** len(shape.states)
-            costs.append(np.append(-len(shape.states) * volumes @ growth[: shape.even] / volumes.sum(), PENALTY))
-            lows.append(np.append(np.full(len(directions), -move), 0.0))
-            highs.append(np.append(np.full(len(directions), move), np.inf))
-            bases.append((directions, growth))
-        matrix = sparse.hstack([sparse.vstack(shared), sparse.block_diag(blocks)])
-        x = _minimiser(matrix, *map(np.concatenate, (limits, costs, lows, highs)))
+        self._scale(LINEAR)
+        violations: list[float] = []
+        while not (self._holds() or (violations and violations[-1] < NEGLIGIBLE)):
+            violations.append(self._step(LONG_MOVE, len(violations) in WHITENINGS))
+            left = MOST_STEPS - len(violations)
+            if len(violations) > 5 and not violations[-1] < (violations[-4] - violations[-1]) / 3 * left:
+                return False  # at that pace, it would take too long
+        allowed = max(self._violation(), 0.0) + NONLINEARITY
+        self._scale((self.walls / self.reaches).min())
+        for _ in range(20):
+            if self._violation() <= allowed:
+                break
+            self._scale(0.6)
+        return True
+
+    def _grow(self) -> bool:
+        """Take long steps while a reach is still on its way, and then ever shorter ones. Says whether that worked."""
+        reaches = []
+        for count in range(MOST_STEPS):
+            reaches.append(self.reaches)
+            self._advance(LONG_MOVE, count in WHITENINGS)
+            if count > WHITENINGS[-1] and np.log(self.reaches / reaches[-2]).max() < 1.5 * LONG_MOVE:
+                break
+        for move in SHORT_MOVES:
+            self._advance(move, move == SHORT_MOVES[0])
+        for factor in LAST_RETREATS:
+            if self._holds():
+                return True
+            self._scale(factor)
+        return False
+
+    def _advance(self, move: float, whiten: bool) -> None:
+        """A violation that a step cannot remove may lie past a kink, where no slope leads back. So retreat from it."""
+        if self._step(move, whiten) > NEGLIGIBLE:
+            self._scale(np.exp(-2 * move))
+
+    def _step(self, move: float, whiten: bool = False) -> float:
+        """Let each shape improve alone, and then take a joint step. Returns the sum of the violations that are left.
+
+        The unknowns are the changes to the logarithms of the reaches, and then those of each shape's `Model`.
+        """
+        n, work = len(self.walls), partial(prepared, reaches=self.reaches, move=move, whiten=whiten)
+        self.shapes, models = map(list, zip(*self.session.dispatcher.map(work, self.shapes), strict=True))
+        furthest = np.minimum(2 * move, np.log(self.walls / self.reaches))
+        x = _minimiser(
+            _joined(models, n),
+            np.concatenate([model.limits for model in models]),
+            np.concatenate([np.full(n, 1e-4), *(model.costs for model in models)]),
+            np.concatenate([np.full(n, -2 * move), *(model.low for model in models)]),
+            np.concatenate([furthest, *(model.high for model in models)]),
+        )
         if x is None:
             return np.inf
-        logs, *steps = np.split(x, np.cumsum([len(part) for part in lows[:count]]))
+        logs, *steps = np.split(x, np.cumsum([n, *(len(model.costs) for model in models[:-1])]))
         self.reaches = np.minimum(self.reaches * np.exp(logs), self.walls)
-        for shape, step, (directions, growth) in zip(self.shapes, steps, bases, strict=True):
-            fall = shape.degree * (growth @ step[:-1]).max()  # H must stay positive
-            shape.weights = shape.weights + directions @ step[:-1] * min(1.0, 0.6 / max(fall, 1e-9))
+        for shape, model, step in zip(self.shapes, models, steps, strict=True):
+            model.apply(shape, step)
         return sum(step[-1] for step in steps)
 
-    def prove(self, session: Session, wait: Expr, make: Callable[..., CompositeProof]) -> CompositeProof | None:
+    def _repair(self, failed: list[int]) -> None:
+        """Those shapes alone, so that the others stay proved; or, if that is not enough, all of them together."""
+        shapes = self.session.dispatcher.map(partial(repaired, reaches=self.reaches), [self.shapes[k] for k in failed])
+        for index, shape in zip(failed, shapes, strict=True):
+            self.shapes[index] = shape
+        if not all(shape.holds(self.reaches) for shape in shapes):
+            for move in REPAIRS:
+                self._step(move)
+
+    def prove(self, wait: Expr, make: Callable[..., CompositeProof]) -> CompositeProof | None:
         """Shape the functions, verify each subsystem, and learn from what fails."""
-        for attempt in range(ROUNDS):
-            session.say(f"shaping the functions of {len(self.split)} subsystems")
-            if not self.improve(REPAIRS if attempt else FIRST_MOVES) and not attempt:
-                break
+        session, count = self.session, len(self.split)
+        session.say(f"shaping the functions of {count} subsystems")
+        for _ in range(ROUNDS if self._balance() and self._grow() else 0):
             proof = make(self.question, wait, 1.0, self.split, tuple(s.form() for s in self.shapes), self.reaches)
-            begun, boxes, failed = time.monotonic(), session.prover.boxes, 0
-            session.say(f"verifying {len(self.split)} subsystems")
-            for index, shape in enumerate(self.shapes):
-                for item in proof.obligations_of(index):
-                    for failure in session.prover.within(item, BUDGET):
-                        self._learn(shape, failure)
-                        failed += 1
+            begun, boxes = time.monotonic(), session.prover.boxes
+            session.say(f"verifying {count} subsystems")
+            failed = [index for index in range(count) if not self._verify(proof, index)]
             outcome = "violated" if failed else "proved"
             session.record("the subsystems", proof.family, outcome, begun, session.prover.boxes - boxes)
             if not failed:
                 return proof
-        session.record("the subsystems", f"{len(self.split)} subsystems", "no candidate")
+            session.say(f"repairing the functions of {len(failed)} subsystems")
+            self._repair(failed)
+        session.record("the subsystems", f"{count} subsystems", "no candidate")
         return None
+
+    def _verify(self, proof: CompositeProof, index: int) -> bool:
+        """Whether that subsystem's conditions are proved. Its shape learns from those that are not."""
+        items = proof.obligations_of(index)
+        failures = [failure for item in items for failure in self.session.prover.within(item, BUDGET)]
+        for failure in failures:
+            self._learn(self.shapes[index], failure)
+        return not failures
 
     def _learn(self, shape: Shape, failure: Outcome) -> None:
         """Its points are in the variables that `CompositeProof.obligations_of` describes."""
         k, discrete = len(shape.states), self.question.system.discrete
-        low, high = shape.system.box[:, shape.system.n : shape.system.n + len(shape.system.ranges)]
+        low, high = shape.ranges
         if failure.obligation.condition == "reach":
             shape.room = min(1.5 * shape.room, 0.05)
         else:
@@ -168,7 +217,6 @@ class Network:
             settings = point[k + discrete :][: shape.samples.settings.shape[1]].copy()
             settings[: len(low)] = (2 * settings[: len(low)] - low - high) / (high - low)
             own = shape.gauge(z)
-            level = abs(point[k]) if discrete else own
-            settings[len(low) :] *= np.sign(point[k]) if discrete else 1.0
+            level = point[k] if discrete else own
             levels = np.append(LEVELS[[0, -1]], np.clip(level, LEVELS[0], 1.0))
             shape.add(z[None] / np.abs(z).max(), levels, min(1.0, own / (level + 1e-300)), settings)

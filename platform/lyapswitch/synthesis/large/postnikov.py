@@ -26,13 +26,8 @@ from lyapswitch.synthesis.large.matrices import BUDGET
 
 MOST_STATES = 48
 WORK = 21_000_000  # the most that the cubes of the orders of the `decrease` forms may add up to
-ROUNDS = (
-    4,
-    7,
-    12,
-    15,
-    18,
-)  # of the multipliers, after which a proof is tried; the last two only if the one before fails
+ROUNDS = (4, 7, 12)  # of the multipliers, after which a proof is tried
+MORE_ROUNDS = (15, 18)  # the same, only if the last proof fails
 STEPS = 60  # of L-BFGS in a round
 FIRST_PENALTY, GROWTH = 4.0, 1.35
 MARGINS = (0.006, 0.003)  # of `decrease`, as a share of the ellipsoid's own; and of the walls
@@ -119,12 +114,12 @@ class PostnikovSearch:
         """Ever larger regions, each with its bounds on the nonlinear terms proved."""
         x = self.coordinates.example
         duals = [0 * forms for forms in self.bilinear.forms(x)[:2]]
-        for count in range(1, ROUNDS[-1] + 1):
+        for count in range(1, MORE_ROUNDS[-1] + 1):
             self.session.say(f"shaping {len(x.matrices)} Lur'e-Postnikov functions")
             x, duals = self._round(x, duals, FIRST_PENALTY * GROWTH ** (count - 1))
-            if count in ROUNDS and (proof := self._proof(x, make)):
+            if count in ROUNDS + MORE_ROUNDS and (proof := self._proof(x, make)):
                 yield proof
-                if count >= ROUNDS[-3]:
+                if count >= ROUNDS[-1]:
                     return
 
     def _first(self, most: int) -> Unknowns:

@@ -91,7 +91,8 @@ class Quadratics:
             programme = Programme(inequalities, self.system.n, self.count, sum(map(len, self._scalars.values())))
             x = programme.point([np.eye(self.system.n)] * self.count, np.ones(programme.scalars))
             margin = min(np.linalg.eigvalsh(value)[0] for value in programme.values(x))
-            best = max(filter(None, [best, (margin, basis, programme, x)]), key=lambda trial: trial[0])
+            if best is None or margin > best[0]:
+                best = margin, basis, programme, x
             if margin > 0:
                 break
         if best is None:
@@ -105,7 +106,8 @@ class Quadratics:
         if enlarge and self.cheap:
             for item in programme.inequalities[: self.count]:
                 item.weight = 1.0
-            *_, (x, _) = (x, 0.0), *programme.path(x, 0 * x, 1.0, VOLUME_BARRIER)
+            for better, _ in programme.path(x, np.zeros_like(x), 1.0, VOLUME_BARRIER):
+                x = better
         return self._solution(basis, *programme.unpack(x))
 
     def _guesses(self) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.model.subsystems import Subsystem
 from lyapswitch.core.model.system import System
+from lyapswitch.core.questions.large.composition import sign_kept
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.large.quadratics import lyapunov
 from lyapswitch.synthesis.large.splits import decay_rate
@@ -51,16 +52,25 @@ class Samples(NamedTuple):
 class Shape:
     """H(y) = Σ weight · monomial of z, with y = basis · z. `rays` are unit vectors in z, one of each opposite pair.
 
-    The first `even` rays are evenly spread. `heard` takes the reaches of all states to those of its signals.
+    The first `even` rays are evenly spread. `gains` takes the reaches of the states in `neighbours` to its signals'.
+    Conditions are asked only where the states and signals have their `signs`.
+    It holds only arrays, so it can go to an actor.
     """
 
-    def __init__(self, system: System, part: Subsystem, jacobians: np.ndarray, random: np.random.Generator) -> None:
-        self.system, self.states, k = system, list(part.states), len(part.states)
+    def __init__(
+        self, system: System, part: Subsystem, signs: np.ndarray, jacobians: np.ndarray, random: np.random.Generator
+    ) -> None:
+        self.discrete, self.states, k = system.discrete, list(part.states), len(part.states)
+        self.ranges = system.box[:, system.n : system.n + len(system.ranges)]
         self.degree, self.decay, self.room = DEGREES.get(k, 2), DECAY, ROOM
         self.tapes = [Tape(field) for field in part.fields.values()]
-        self.heard = np.zeros((len(part.signals), system.n))
-        for row, signal in zip(self.heard, part.signals, strict=True):
-            row[[state for state, _ in signal]] = [abs(weight) for _, weight in signal]
+        self.neighbours = sorted({state for signal in part.signals for state, _ in signal})
+        self.gains = np.zeros((len(part.signals), len(self.neighbours)))
+        for row, signal in zip(self.gains, part.signals, strict=True):
+            for state, weight in signal:
+                row[self.neighbours.index(state)] = abs(weight)
+        self.signs = signs[self.states]
+        self.signal_signs = np.array([sign_kept(signal, signs) for signal in part.signals], int)
         units = system.domain.scale[self.states]
         blocks = jacobians[:, self.states][:, :, self.states] * units / units[:, None]
         self.speed = max(1e-9, min(decay_rate(block, system.discrete) for block in blocks))
@@ -73,16 +83,16 @@ class Shape:
         self._resample()
         self.weights = np.linalg.lstsq(self.monomials, np.ones(self.even))[0]
 
-    def ask(self, rate: float) -> None:
-        """Ask for no faster decay than that, and leave room in proportion."""
-        self.decay = min(DECAY, rate / self.speed)
+    def ask(self, share: float) -> None:
+        """Ask for no more than that share of its own rate of decay, and leave room in proportion."""
+        self.decay = min(self.decay, share)
         self.room = ROOM * self.decay / DECAY
 
     def _resample(self) -> None:
         k, none = len(self.states), np.zeros(0, int)
         self.rays, self.monomials = np.zeros((0, k)), np.zeros((0, len(self.powers)))
         self.slopes = np.zeros((0, k, len(self.powers)))
-        self.samples = Samples(none, none, none, none, np.zeros((0, len(self.system.ranges) + len(self.heard))))
+        self.samples = Samples(none, none, none, none, np.zeros((0, self.ranges.shape[1] + len(self.gains))))
         self.add(self._even_rays)
 
     def whiten(self) -> None:
@@ -91,9 +101,8 @@ class Shape:
         moments = (rays.T * radii ** (len(self.states) + 2)) @ rays
         turn = np.linalg.cholesky(moments / np.diag(moments).mean())
         self._resample()
-        self.weights = np.linalg.lstsq(self.monomials, self._monomials(self.rays @ turn.T, self.powers) @ self.weights)[
-            0
-        ]
+        values = self._monomials(self.rays @ turn.T, self.powers) @ self.weights
+        self.weights = np.linalg.lstsq(self.monomials, values)[0]
         self.basis = self.basis @ turn
 
     def _slopes(self, rays: np.ndarray) -> np.ndarray:
@@ -136,29 +145,36 @@ class Shape:
 
     def excess(self, samples: Samples, weights: np.ndarray, heard: np.ndarray) -> np.ndarray:
         """By how much each sample lacks the decay asked for: a row for each row of weights and of signals' reaches."""
-        system, count = self.system, len(self.system.ranges)
-        low, high = system.box[:, system.n : system.n + count]
+        (low, high), count = self.ranges, self.ranges.shape[1]
         radii = self.radii(weights)[:, samples.rays] * samples.levels * samples.shares
         y = radii[..., None] * (self.rays @ self.basis.T)[samples.rays]
         parameters = (low + high) / 2 + samples.settings[:, :count] * (high - low) / 2
-        signals = heard[:, None] * (samples.settings[:, count:] * samples.levels[:, None])
+        shares = samples.settings[:, count:]
+        signals = heard[:, None] * (np.where(shares * self.signal_signs < 0, 0.0, shares) * samples.levels[:, None])
         points = np.concatenate([y, np.broadcast_to(parameters, (len(y), *parameters.shape)), signals], axis=2)
         motion = np.empty_like(y)
         for number, tape in enumerate(self.tapes):
             own = samples.fields == number
             motion[:, own] = tape(points[:, own].reshape(-1, points.shape[2])).reshape(len(y), -1, y.shape[2])
         motion = motion @ np.linalg.inv(self.basis).T
-        if system.discrete:
+        if self.discrete:
             values = np.einsum("asm,am->as", self._monomials(motion, self.powers), weights)
             rates = np.abs(values) ** (1 / self.degree) / samples.levels - 1
         else:
             gradients = (self.slopes @ weights.T).transpose(2, 0, 1) / (weights @ self.monomials.T)[..., None]
             rates = (gradients[:, samples.rays] * motion).sum(axis=2) / (self.degree * radii)
-        return np.nan_to_num(rates / self.speed + self.decay, nan=10.0).clip(-1e4, 1e4)
+        excess = np.nan_to_num(rates / self.speed + self.decay, nan=10.0).clip(-1e4, 1e4)
+        if self.signs.any():
+            excess[:, (y[0] * self.signs < -1e-9 * np.abs(y[0]).max(axis=1, keepdims=True)).any(axis=1)] = -1e4
+        return excess
+
+    def heard(self, reaches: np.ndarray) -> np.ndarray:
+        """The reach of each signal, from those of all the states."""
+        return self.gains @ reaches[self.neighbours]
 
     def worst(self, reaches: np.ndarray) -> np.ndarray:
         """Each sample's excess, after each of its settings in turn has been moved to where it does most harm."""
-        samples, current = self.samples, (self.weights[None], (self.heard @ reaches)[None])
+        samples, current = self.samples, (self.weights[None], self.heard(reaches)[None])
         worst = self.excess(samples, *current)[0]
         for column in range(samples.settings.shape[1]):
             settings = samples.settings.copy()
@@ -168,6 +184,11 @@ class Shape:
                 samples.settings[trial > worst, column] = settings[trial > worst, column]
                 worst = np.maximum(worst, trial)
         return worst
+
+    def holds(self, reaches: np.ndarray) -> bool:
+        """Whether, on the samples, it keeps within its reaches and V falls."""
+        within = (self.extents()[1] < reaches[self.states]).all()
+        return bool(within and self.worst(reaches).max() < self.decay)
 
     def directions(self) -> np.ndarray:
         """Columns of changes to the weights, each of which moves the region's edge by about its own radius."""
@@ -180,13 +201,17 @@ class Shape:
         order = np.lexsort((-worst, self.samples.rays))
         rays = self.samples.rays[order]
         kept = order[np.arange(len(order)) - np.searchsorted(rays, rays) < (2 if self.even > 1 else 20)]
-        moves = STEP * np.eye(directions.shape[1] + len(self.heard))
+        moves = STEP * np.eye(directions.shape[1] + len(self.gains))
         own, others = np.split(moves, [directions.shape[1]], axis=1)
         moved = self.excess(
-            self.samples.at(kept), self.weights + own @ directions.T, self.heard @ reaches * (1 + others)
+            self.samples.at(kept), self.weights + own @ directions.T, self.heard(reaches) * (1 + others)
         )
         along, heard = np.split((moved - worst[kept]).T / STEP, [directions.shape[1]], axis=1)
         return worst[kept], along, heard
+
+    def scale(self, factor: float) -> None:
+        """Stretch the region by that factor."""
+        self.weights = self.weights / factor**self.degree
 
     def form(self) -> Polynomial:
         k = len(self.states)

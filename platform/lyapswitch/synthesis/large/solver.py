@@ -162,7 +162,7 @@ class LargeSolver(StabilitySolver):
 
     def _by_structure(self) -> None:
         try:
-            require_covered(self.question)
+            require_covered(self.question, on_a_side=True)
         except InputError as error:
             self._obstacles.append(f"That does not apply here: {error}.")
             return
@@ -198,17 +198,19 @@ class LargeSolver(StabilitySolver):
         from lyapswitch.synthesis.large.splits import splits
 
         system, given = self.system, self.system.subsystems
-        if not given and (self.options.candidate != "auto" or (self._linear and not self.question.regional)):
+        matrices_suffice = self._linear and not self.question.regional and not system.domain.origin_on_a_side
+        if not given and (self.options.candidate != "auto" or matrices_suffice):
             return
         found = [given] if given else splits(self._jacobians, system.domain.scale, system.discrete)
         cause = "none was found in which each is stable and outweighs its neighbours; `subsystems` can name one"
         for split in itertools.islice(found, 1 if self._structured else MOST_SPLITS):
             try:
-                network = Network(self.question, split, self._jacobians, np.random.default_rng(self.options.seed))
+                random = np.random.default_rng(self.options.seed)
+                network = Network(self.question, self.session, split, self._jacobians, random)
             except InputError as error:
                 cause = str(error)
                 continue
-            if proof := network.prove(self.session, system.dwell or ZERO, CompositeCertificate):
+            if proof := network.prove(system.dwell or ZERO, CompositeCertificate):
                 yield proof
                 return
         self._obstacles.append(f"A split into subsystems did not do: {cause}.")
@@ -217,6 +219,7 @@ class LargeSolver(StabilitySolver):
         from lyapswitch.synthesis.large.matrices import MatrixSearch
 
         try:
+            require_covered(self.question)
             search = MatrixSearch(self.question, self.session, MatrixCertificate)
         except InputError as error:
             self._obstacles.append(f"Matrix inequalities do not apply: {error}.")

@@ -17,13 +17,13 @@ from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.model.subsystems import Split, Subsystem, read_split, subsystem
+from lyapswitch.core.model.subsystems import Signal, Split, Subsystem, read_split, subsystem
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import Local, local, small_system
-from lyapswitch.core.questions.large.structured import StructuredProof, length
+from lyapswitch.core.questions.large.structured import StructuredProof, length, orthant
 from lyapswitch.core.questions.stability import Stability
 
 NEAR = number(Fraction(1, 4))  # of the reaches: the ball in which a decrease is proved in polar form
@@ -36,6 +36,17 @@ def subsystems_of(system: System, split: Split) -> list[Subsystem]:
         raise InputError("it does not allow for resets")
     fields = {name: mode.field for name, mode in system.modes.items()}
     return [subsystem(states, fields, system.n, len(system.ranges)) for states in split]
+
+
+def sign_kept(signal: Signal, signs: np.ndarray) -> int:
+    """The sign that all the signal's terms keep in the `orthant` with those signs; 0 if there is none."""
+    first, *others = {int(signs[state]) * (1 if weight > 0 else -1) for state, weight in signal}
+    return 0 if others else first
+
+
+def _unit_range(sign: int) -> tuple[Expr, Expr]:
+    """The part of [−1, 1] that has that sign; all of it for 0."""
+    return ZERO if sign > 0 else -ONE, ZERO if sign < 0 else ONE
 
 
 @dataclass(eq=False)
@@ -62,15 +73,28 @@ class Maximum(Function):
 class CompositeProof(StructuredProof):
     """V is the `Maximum` of `forms` in every mode. Each state keeps to |y_j| ≤ reach_j · √V."""
 
-    method = "subsystems"
+    method, on_a_side = "subsystems", True
     split: Split
     forms: tuple[Polynomial, ...]
     reaches: np.ndarray
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.reaches.min() > 0:
+            raise InputError("'reaches' must be positive")
+        if not all(map(_is_even_form, self.forms)):
+            raise InputError("a subsystem's function must be a polynomial whose terms all have one even degree")
+        subsystems_of(self.system, self.split)
+
+    @functools.cached_property
+    def signs(self) -> np.ndarray:
+        return orthant(self.system.domain)
+
     def obligations(self) -> list[Obligation]:
         domain, corner = self.system.domain, tuple(map(number, self.reaches.tolist()))
         if domain.radius is None:
-            gaps = [*domain.walls(corner), *domain.walls(tuple(-part for part in corner))]
+            gaps = [corner[i] - domain.high[i] for i in np.flatnonzero(self.signs >= 0)]
+            gaps += [corner[i] + domain.low[i] for i in np.flatnonzero(self.signs <= 0)]
         else:
             gaps = [length(corner) + length(domain.middle) - domain.radius]
         gaps.append(-ONE if self.level <= 1 else ONE)
@@ -93,8 +117,10 @@ class CompositeProof(StructuredProof):
         reach = [Obligation("reach", "", part**degree - H, ClosedSet(inner=ZERO)) for part in v]
         yield local(small_system((-ONE,) * k, (ONE,) * k, ()), reach)
 
-        size, ranges = k + system.discrete, (*system.ranges.values(), *[(-ONE, ONE)] * len(signals))
-        small = small_system((-ONE,) * size, (ONE,) * size, ranges)
+        sides = [_unit_range(self.signs[i]) for i in states] + ([(ZERO, ONE)] if system.discrete else [])
+        shares = [_unit_range(sign_kept(signal, self.signs)) for signal in signals]
+        (low, high), size = zip(*sides, strict=True), len(sides)
+        small = small_system(low, high, (*system.ranges.values(), *shares))
         root = variable(k) if system.discrete else H ** Fraction(1, degree)
         parameters = [variable(size + j) for j in range(len(system.ranges))]
         most = [sum(abs(weight) * Fraction(self.reaches[i]) for i, weight in signal) for signal in signals]
@@ -127,17 +153,13 @@ class CompositeProof(StructuredProof):
         split = read_split(wrap(data.get("subsystems"), "subsystems"), system.states)
         if not isinstance(stored, list) or len(stored) != len(split):
             raise InputError("'functions' must have one entry for each subsystem")
-        forms = tuple(_form(storage.decode(item, len(states))) for item, states in zip(stored, split, strict=True))
+        forms: Any = tuple(storage.decode(item, len(states)) for item, states in zip(stored, split, strict=True))
         reaches = storage.stored_array(data.get("reaches"), "reaches", system.n)
-        if reaches.min() <= 0:
-            raise InputError("'reaches' must be positive")
-        subsystems_of(system, split)
         return cls(question, stored_dwell(system, data), stored_number(data, "level"), split, forms, reaches)
 
 
-def _form(function: Function) -> Polynomial:
-    if isinstance(function, Polynomial) and not function.powers[:, -2:].any():
-        degree, *others = set(function.degrees.tolist())
-        if not others and degree > 0 and degree % 2 == 0:
-            return function
-    raise InputError("a subsystem's function must be a polynomial whose terms all have one even degree")
+def _is_even_form(function: Function) -> bool:
+    if not isinstance(function, Polynomial) or function.powers[:, -2:].any():
+        return False
+    degree, *others = set(function.degrees.tolist())
+    return not others and degree > 0 and degree % 2 == 0

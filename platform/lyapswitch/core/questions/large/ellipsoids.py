@@ -22,7 +22,7 @@ from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed
 from lyapswitch.core.questions.large.sectors import Sectors
 from lyapswitch.core.questions.large.stays import ROUNDING, Stay, above, gain, window
-from lyapswitch.core.questions.large.structured import StructuredProof, room
+from lyapswitch.core.questions.large.structured import StructuredProof, as_lists, room
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.core.taylor.tape import bounds
 
@@ -148,7 +148,7 @@ class MatrixProof(StructuredProof):
         return super().encode() | {
             "modes": dict(self.serves),
             "functions": [storage.encode(Quadratic(matrix)) for matrix in self.matrices],
-            "sectors": {name: sectors.encode() for name, sectors in self.sectors.items() if len(sectors.reaches)},
+            "sectors": {name: as_lists(own._asdict()) for name, own in self.sectors.items() if len(own.reaches)},
         }
 
     @classmethod

@@ -50,9 +50,6 @@ class Integrals(NamedTuple):
     ratios: np.ndarray
     errors: np.ndarray
 
-    def encode(self) -> dict[str, Any]:
-        return {name: values.tolist() for name, values in self._asdict().items()}
-
     @staticmethod
     def decode(count: int, data: Any) -> Integrals:
         if not count:

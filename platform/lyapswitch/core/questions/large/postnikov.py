@@ -25,7 +25,7 @@ from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import Local, computed
 from lyapswitch.core.questions.large.integrals import Integrals, Integrand, integrands
 from lyapswitch.core.questions.large.sectors import Sectors
-from lyapswitch.core.questions.large.structured import StructuredProof, room
+from lyapswitch.core.questions.large.structured import StructuredProof, as_lists, room
 from lyapswitch.core.questions.stability import Stability
 
 exact = Enclosure.exact
@@ -103,8 +103,8 @@ class PostnikovProof(StructuredProof):
             raise InputError("'multipliers', 'couplings' and 'supports' cannot be negative")
         if not np.array_equal(self.matrices, self.matrices.mT):
             raise InputError("'matrices' must be symmetric")
-        if self.limits.min() <= 0:
-            raise InputError("the equilibrium must lie strictly inside the domain")
+        if self.sectors.reaches.min() <= 0:
+            raise InputError("'reaches' must be positive")
 
     def obligations(self) -> list[Obligation]:
         with np.errstate(all="ignore"):
@@ -151,23 +151,16 @@ class PostnikovProof(StructuredProof):
 
     def floor(self, shares: np.ndarray) -> Enclosure:
         """A form in y that is at most Σ share_k V_k, within the reaches."""
-        (P, weights), joint, (_, ratios, errors) = (
-            self._mixed(shares, self._table),
-            joint_form(self.system),
-            self.integrals,
-        )
+        joint, (_, ratios, errors) = joint_form(self.system), self.integrals
+        P, weights = self._mixed(shares, self._table)
         C, doubt = joint.lure.C[joint.ports], exact(self.sectors.spreads[joint.ports]) * ratios + exact(errors)
-        return (
-            P + C.T @ ((weights * ratios).diagonal() @ self._offsets.diagonal() - (doubt * weights.size).diagonal()) @ C
-        )
+        integrals = (weights * ratios).diagonal() @ self._offsets.diagonal() - (doubt * weights.size).diagonal()
+        return P + C.T @ integrals @ C
 
     def _rise(self, lure: Lure, k: int, multipliers: np.ndarray, couplings: np.ndarray) -> Enclosure:
         """A form in (y, w) that is at least dV_k/dt + Σ γ_l (V_k − V_l), within the reaches."""
-        joint, sectors, count = (
-            joint_form(self.system),
-            self.sectors._replace(multipliers=multipliers),
-            len(multipliers),
-        )
+        joint, count = joint_form(self.system), len(multipliers)
+        sectors = self.sectors._replace(multipliers=multipliers)
         P, weights = self._mixed(couplings, self._table[[k]] - self._table)
         C, own = lure.C[joint.ports], exact(np.eye(count)[joint.channels])
         z = Enclosure.block([[C, exact(np.zeros((len(C), count)))]])
@@ -223,12 +216,11 @@ class PostnikovProof(StructuredProof):
         return [*found, *super().obligations()]
 
     def encode(self) -> dict[str, Any]:
-        sectors = self.sectors.encode()
+        sectors, integrals = as_lists(self.sectors._asdict()), as_lists(self.integrals._asdict())
         del sectors["multipliers"]
-        arrays = {
-            key: getattr(self, key).tolist() for key in ("matrices", "weights", "multipliers", "couplings", "supports")
-        }
-        return super().encode() | {"sectors": sectors, "integrals": self.integrals.encode()} | arrays
+        keys = "matrices", "weights", "multipliers", "couplings", "supports"
+        arrays = as_lists({key: getattr(self, key) for key in keys})
+        return super().encode() | {"sectors": sectors, "integrals": integrals} | arrays
 
     @classmethod
     def decode(cls, question: Stability, data: dict[str, Any]) -> Self:

@@ -29,9 +29,6 @@ class Sectors(NamedTuple):
     spreads: np.ndarray
     multipliers: np.ndarray
 
-    def encode(self) -> dict[str, Any]:
-        return {name: values.tolist() for name, values in self._asdict().items()}
-
     @staticmethod
     def decode(lure: Lure, data: Any) -> Sectors:
         if not lure.channels:

@@ -1,5 +1,7 @@
 """What the proofs by structure share: the problems that they cover, and what they ask of the system itself."""
 
+import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, ClassVar
@@ -7,11 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import Expr, Vector, dot
+from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, dot, substitute
 from lyapswitch.core.model.domain import Domain
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.proof.walls import is_lipschitz, never_positive
 from lyapswitch.core.questions.question import Proof
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import approximate, bounds
@@ -26,15 +30,47 @@ def length(vector: Vector) -> Expr:
     return dot(vector, vector) ** Fraction(1, 2)
 
 
+def as_lists(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return {name: values.tolist() for name, values in arrays.items()}
+
+
+def orthant(domain: Domain) -> np.ndarray:
+    """For each state, 1 if the box starts at the equilibrium, −1 if it ends there, and otherwise 0."""
+    signs = [(low is ZERO) - (high is ZERO) for low, high in zip(domain.low, domain.high, strict=True)]
+    return np.array(signs) * (domain.radius is None)
+
+
 def room(domain: Domain) -> np.ndarray:
-    """The half-widths of a box round the origin that lies in the domain; if that is a ball, the radius of one."""
-    if domain.radius is None:
-        return np.abs(domain.inner_box).min(axis=0)
-    return np.array([max(bounds(domain.radius - length(domain.middle))[0], 0.0)])
+    """The half-widths of a box round the origin whose part in the `orthant` lies in the domain.
+
+    If the domain is a ball, the radius of such a ball.
+    """
+    if domain.radius is not None:
+        return np.array([max(bounds(domain.radius - length(domain.middle))[0], 0.0)])
+    (low, high), signs = domain.inner_box, orthant(domain)
+    return np.minimum(np.where(signs > 0, np.inf, -low), np.where(signs < 0, np.inf, high))
 
 
-def require_covered(question: Stability) -> None:
-    """Raise InputError, with the cause, unless the theorems in docs/large-systems.md apply to the problem."""
+@functools.lru_cache(maxsize=2)
+def _keeps_to_its_orthant(system: System) -> bool:
+    """Whether exact arithmetic shows that no mode takes a state across a side through the equilibrium."""
+    for state, sign in enumerate(orthant(system.domain).tolist()):
+        for mode in system.modes.values() if sign else ():
+            outward = -sign * mode.field[state]
+            if not system.discrete:  # Nagumo's condition
+                if not is_lipschitz([outward]):
+                    return False
+                (outward,) = substitute([outward], {state: ZERO})
+            if not never_positive(system, outward):
+                return False
+    return True
+
+
+def require_covered(question: Stability, on_a_side: bool = False) -> None:
+    """Raise InputError, with the cause, unless the theorems in docs/large-systems.md apply to the problem.
+
+    `on_a_side` allows the equilibrium on sides of the box that no mode crosses. It is for theorems that allow no reset.
+    """
     source, system = question.statement.source, question.system
     others = {key for mode in source["modes"].values() for key in mode.keys() - MODE_KEYS} | (source.keys() - KEYS)
     if others:
@@ -43,8 +79,10 @@ def require_covered(question: Stability) -> None:
         raise InputError("`converge` must be met at the equilibrium, and does not go with `subsystems`")
     if not system.rests(system.motions):
         raise InputError("every mode and reset must keep the equilibrium where it is")
-    if not ((system.domain.inner_box[0] < 0).all() and (system.domain.inner_box[1] > 0).all()):
+    if not room(system.domain).min() > 0 or (orthant(system.domain).any() and not on_a_side):
         raise InputError("the equilibrium must lie strictly inside the domain")
+    if not _keeps_to_its_orthant(system):
+        raise InputError("the equilibrium lies on a side of the box, and no mode may be able to cross that side")
     if not any(map(system.active_at_origin, system.modes)):
         raise InputError("some mode must be able to be active at the equilibrium")
 
@@ -53,17 +91,18 @@ def require_covered(question: Stability) -> None:
 class StructuredProof(Proof):
     """Motions that start with V ≤ `level` stay in the domain and converge, if switches are `wait` apart.
 
-    `method` names the kind of proof in a certificate's file.
+    `method` names the kind of proof in a certificate's file. `on_a_side` is as in `require_covered`.
     """
 
     method: ClassVar[str]
+    on_a_side: ClassVar[bool] = False
     question: Stability
     wait: Expr
     level: float
 
     def __post_init__(self) -> None:
         try:
-            require_covered(self.question)
+            require_covered(self.question, self.on_a_side)
         except InputError as error:
             raise InputError(f"the method '{self.method}' does not cover this problem: {error}") from None
         if not self.level > 0:
