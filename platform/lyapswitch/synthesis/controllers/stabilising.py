@@ -103,28 +103,35 @@ class Design(Growth):
         return not failures
 
     def run(self) -> None:
-        system, candidate = self.plant.system, self.loops.options.candidate
-        if system.dwell is not None and system.n <= MOST_NEURAL_STATES:
+        system = self.plant.system
+        held = all(map(self.plant.holds, filter(system.active_at_origin, system.modes)))  # or training is hopeless
+        if system.dwell is not None and system.n <= MOST_NEURAL_STATES and held:
             self._regulate()
-            if candidate == "auto" and self.synthesis.question.may_grow and self._falls_short():
-                self.regional = True
-                self._regulate()
-            choices = assignments(system, system.dwell, self.loop.random)
-            general = next(schedule.networks(choices, "fast", (16, 16)), None)
-            resumed = self._resume([choices[0], *([general.assignment] if general else [])])
-            neural = general is not None and candidate != "quadratic"
-            learner = None if resumed else self._train(None, choices[0], (), QUADRATIC_ROUNDS if neural else np.inf)
-            if candidate == "auto" and self.regional and PieceLearner.suits(choices[0]):
-                self._hold(regulator(self.plant), choices[0], (), 0 if resumed else QUADRATIC_ROUNDS)
-                self._hold(self.loops.feedback or self.feedback, choices[0], None)
-            elif general and neural:
-                for shape in self.widenings(general.shape):
-                    learner = self._train(learner, general.assignment, shape)
+            self._improve()
         if not self.best or self.best.bound or self.out_of_reach:  # the ordinary solver knows more kinds of proof
             first = self.feedback if self.out_of_reach else self.loops.feedback or self.feedback
             for feedback in (first, regulator(self.plant, EFFORTS[1])):
                 if self.loops.solve(feedback, SECONDS / 2):
                     break
+
+    def _improve(self) -> None:
+        """Train the feedback together with V, from the cheapest functions to the costliest."""
+        system, candidate = self.plant.system, self.loops.options.candidate
+        assert system.dwell is not None
+        if candidate == "auto" and self.synthesis.question.may_grow and self._falls_short():
+            self.regional = True
+            self._regulate()
+        choices = assignments(system, system.dwell, self.loop.random)
+        general = next(schedule.networks(choices, "fast", (16, 16)), None)
+        resumed = self._resume([choices[0], *([general.assignment] if general else [])])
+        neural = general is not None and candidate != "quadratic"
+        learner = None if resumed else self._train(None, choices[0], (), QUADRATIC_ROUNDS if neural else np.inf)
+        if candidate == "auto" and self.regional and PieceLearner.suits(choices[0]):
+            self._hold(regulator(self.plant), choices[0], (), 0 if resumed else QUADRATIC_ROUNDS)
+            self._hold(self.loops.feedback or self.feedback, choices[0], None)
+        elif general and neural:
+            for shape in self.widenings(general.shape):
+                learner = self._train(learner, general.assignment, shape)
 
     def _falls_short(self) -> bool:
         """Whether the regulators' proofs on the whole domain gave no region, or one that is far too small."""
