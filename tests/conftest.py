@@ -1,4 +1,4 @@
-"""What every test shares: a Ray that stays on this machine."""
+"""What every test shares: a Ray that stays on this machine, and one thread for torch and BLAS."""
 
 import os
 import runpy
@@ -10,12 +10,20 @@ import pytest
 
 from lyapswitch.distributed.cluster import connect
 
+LONGEST = ("test_jobs", "test_package", "test_study", "test_examples", "test_search", "test_random_systems")
+
 
 def pytest_configure(config: pytest.Config) -> None:
-    """A hook, not a fixture: Ray reads some settings on import, which collecting the tests may cause."""
+    """A hook, not a fixture: Ray and torch read some settings on import, which collecting the tests may cause."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # parallel workers' threads would spin while they wait for a core
     settings = ExitStack()
     settings.enter_context(runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/loopback.py"))["loopback_only"]())
     config.add_cleanup(settings.close)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """The files that take longest go first, so that parallel workers end together."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST)
 
 
 @pytest.fixture(scope="module")

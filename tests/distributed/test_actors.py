@@ -75,17 +75,17 @@ def test_the_deadline_does_not_wait_for_ray_to_start():
     assert search.open and weigh(search.pending) == search.whole
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
-def test_ctrl_c_or_a_killed_driver_leaves_no_process(tmp_path, blow):
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
+def test_ctrl_c_or_a_killed_driver_leaves_no_process(tmp_path, sent):
     command = [sys.executable, "-c", ENDLESS, slow_problem(tmp_path, 1e-12), tmp_path / "out"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as driver:
         assert driver.stdout.readline() == b"searching\n"
         family = psutil.Process(driver.pid).children(recursive=True)
-        os.killpg(driver.pid, blow)  # as a terminal does
+        os.killpg(driver.pid, sent)  # as a terminal does
         error = driver.communicate(timeout=120)[1]
     assert len(family) > 3
     assert not survivors(family, seconds=20)
-    if blow == signal.SIGINT:
+    if sent == signal.SIGINT:
         assert (driver.returncode, error.splitlines()[-1]) == (130, b"lyapswitch: interrupted")
     assert not (tmp_path / "out/certificate.json").exists()
 

@@ -14,6 +14,6 @@ def test_calls_that_overlap_leave_blas_as_it_was():
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)
-        assert 1 in threads()
+        assert 2 in before and 1 in threads()
         second.__exit__(None, None, None)
         assert threads() == before

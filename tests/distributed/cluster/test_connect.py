@@ -76,9 +76,9 @@ def test_a_private_ray_stays_on_loopback_and_leaves_no_trace(tmp_path):
     assert not (tmp_path / ".ray").exists()
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("moment", ["starting", "working"])
-def test_ctrl_c_or_a_kill_leaves_no_process(moment, blow):
+def test_ctrl_c_or_a_kill_leaves_no_process(moment, sent):
     with subprocess.Popen([sys.executable, "-c", BUSY], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as driver:
         parent = psutil.Process(driver.pid)
         if moment == "working":
@@ -87,10 +87,10 @@ def test_ctrl_c_or_a_kill_leaves_no_process(moment, blow):
             assert driver.poll() is None
             time.sleep(0.05)
         family = parent.children(recursive=True)
-        driver.send_signal(blow)
+        driver.send_signal(sent)
         driver.wait(60)
         assert not survivors(family, seconds=10)
-        assert (b"KeyboardInterrupt" in driver.stderr.read()) == (blow == signal.SIGINT)
+        assert (b"KeyboardInterrupt" in driver.stderr.read()) == (sent == signal.SIGINT)
 
 
 def test_a_port_that_is_not_ray_is_refused(monkeypatch):

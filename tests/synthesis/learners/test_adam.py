@@ -1,5 +1,7 @@
 """The published learner."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -68,13 +70,15 @@ def test_counterexamples_and_nothing_else_join_the_samples():
     assert {c: len(rows.scale) for c, rows in learner.samples.items()} == before | {condition: before[condition] + 3}
 
 
-def test_a_seed_fixes_the_result_and_torch_is_left_as_it_was():
-    state, threads = torch.get_rng_state(), torch.get_num_threads()
+def test_a_seed_fixes_the_result_and_torch_is_left_as_it_was(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    state = torch.get_rng_state()
     with torch.no_grad():
         first, second = (learner_for(ls.Problem(**EASY)).propose()[0] for _ in range(2))
     assert all(map(np.array_equal, first.weights, second.weights, strict=True))
     assert torch.equal(state, torch.get_rng_state())
-    assert threads == torch.get_num_threads()
+    assert torch.get_num_threads() == 2
 
 
 def test_it_gives_up_on_an_unstable_system(monkeypatch):
