@@ -91,3 +91,9 @@ def test_a_relay_keeps_its_own_argument_beside_another_sign(exports):
     expected = np.c_[np.zeros(30), np.sign(np.pi - POINTS[:, 0])]
     assert relay(POINTS) == pytest.approx(expected)
     assert_agree(exports(relay, POINTS), expected)
+
+
+@pytest.mark.parametrize("name", ["2nd", "a b", "switch"])
+def test_a_name_that_c_does_not_allow_is_refused(certificate, name):
+    with pytest.raises(ls.InputError, match="cannot name a C function"):
+        certificate.controller().to_c(name)

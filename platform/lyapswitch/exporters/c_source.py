@@ -11,6 +11,8 @@ import numpy as np
 from lyapswitch.exporters.program import Program, Symbol
 
 MOST_WRITTEN_OUT = 100  # weights; a matrix with more becomes an array and a loop
+KEYWORDS = """auto break case char const continue default do double else enum extern float for goto if inline int long
+    register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while"""
 _FORMS = {
     "add": "({} + {})",
     "sub": "({} - {})",

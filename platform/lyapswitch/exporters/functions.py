@@ -137,10 +137,11 @@ class Exportable(ABC):
 
     def to_c(self, name: str | None = None) -> str:
         """The source of one C99 function, in doubles. Raises InputError if C does not allow the name."""
-        from lyapswitch.exporters.c_source import source
+        from lyapswitch.exporters.c_source import KEYWORDS, source
 
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name := self.name if name is None else str(name)):
-            raise InputError(f"'{name}' cannot name a C function; use letters, digits and _")
+        name = self.name if name is None else str(name)
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or name in KEYWORDS.split():
+            raise InputError(f"'{name}' cannot name a C function; use letters, digits and _, and no keyword")
         return source(self._program, name, self.width, self.description)
 
 

@@ -135,7 +135,7 @@ class Design(Growth):
 
     def _falls_short(self) -> bool:
         """Whether the regulators' proofs on the whole domain gave no region, or one that is far too small."""
-        return not self.best or falls_short(self.best, self.synthesis.loop.linearisation)
+        return not self.best or falls_short(self.best, self.synthesis.loop.linearisation, MOST_NEURAL_STATES)
 
     def _regulate(self) -> None:
         """Try the regulators as they are."""

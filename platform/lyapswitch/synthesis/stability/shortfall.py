@@ -22,14 +22,16 @@ MOST_STATES = 4  # with more, growing takes long and gains little
 TIME_CONSTANTS = 8
 
 
-def falls_short(certificate: StabilityCertificate, linearisation: Linearisation) -> bool:
+def falls_short(
+    certificate: StabilityCertificate, linearisation: Linearisation, most_states: int = MOST_STATES
+) -> bool:
     """Whether the region is small, and half as much again of the domain seems to converge.
 
     Only a region of convergence with plain conditions counts, since growth serves no other. Nor does one of a
     homogeneous system with cones or timers, whose polynomials are hard to better.
     """
     system, assignment = certificate.system, certificate.family.assignment
-    if certificate.bound or certificate.question.regional or system.n > MOST_STATES or system.projection:
+    if certificate.bound or certificate.question.regional or system.n > most_states or system.projection:
         return False
     timed, walled = system.timed or system.dwell is not ZERO, any(m.where != ALWAYS for m in system.modes.values())
     if assignment.relaxed or ((timed or walled) and scale_free(system)):
