@@ -243,3 +243,13 @@ def test_a_dwell_time_must_be_over_before_the_wall_is_reached(changes, goes_on):
         **keys,
     )
     assert proved(system, continuation(system, system.dwell)) == goes_on
+
+
+@pytest.mark.parametrize(("own", "goes_on"), [({}, True), ({"dwell": [1, ".inf"]}, False)])
+def test_a_first_stay_waits_if_any_mode_has_its_own_dwell_time(own, goes_on):
+    system = system_of(
+        modes={"up": {"dynamics": ["1", "-y"], "where": "x <= 0.5"}, "in": TURNING | own},
+        switching=[{"from": "up", "to": "in"}],
+        dwell="minimize",
+    )
+    assert proved(system, continuation(system, number(0.1))) == goes_on

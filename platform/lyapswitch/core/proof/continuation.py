@@ -53,10 +53,10 @@ def _prompt_switches(system: System, dwell: Expr) -> dict[str, list[Switch]]:
 def _outlasts(system: System, mode: Mode, dwell: Expr) -> bool:
     """Whether the mode's walls are planes, none of which its flow can reach within the dwell time of a switch into it.
 
-    A first stay needs no wait, unless the mode has its own limits.
+    A first stay needs no wait, unless some mode has its own limits.
     """
     where = closure(mode.where)
-    if system.discrete or mode.stay or len(where) != 1:
+    if system.discrete or system.timed or len(where) != 1:
         return False
     entries = [
         (case, switch.reset or system.y)
