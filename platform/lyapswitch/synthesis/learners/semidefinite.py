@@ -30,7 +30,9 @@ from lyapswitch.synthesis.learners.learner import (
 ROUNDS = 15
 LEAST_MARGIN = 1e-7
 MARGIN_KEPT = 0.25  # of the best margin, while the rest is traded for a larger region
+SPARE, CLOCK_SPARE = 0.5, 0.1  # of the margin, which new samples must keep; with a clock, a solve costs more than boxes
 CLOCK_SAMPLES = 17
+CLOCK_RIDGE = 1e-7  # without it the weights run to their limit, and V swings between the samples of the clock
 LARGEST_WEIGHT = 1e3
 MOST_ENTRIES = 6_000_000  # in the programme's matrices, which keeps the solver under 2 GB
 MOST_WORK = 2e10  # operations in one of its iterations, between which alone it looks at the clock
@@ -200,7 +202,10 @@ class SemidefiniteLearner(Learner):
         settings = clarabel.DefaultSettings()
         settings.verbose, settings.time_limit, settings.max_threads = False, min(check_time(), 120.0), 1
         cost = -unit[[goal]].toarray()[0]
-        answer = clarabel.DefaultSolver(sparse.csc_array((count, count)), cost, matrix, limits, cones, settings).solve()
+        squares = sparse.csc_array((count, count))
+        if self.features.assignment.clocked:
+            squares = sparse.diags_array(np.append(np.full(count - 2, CLOCK_RIDGE), [0.0, 0.0]), format="csc")
+        answer = clarabel.DefaultSolver(squares, cost, matrix, limits, cones, settings).solve()
         if str(answer.status) in ("PrimalInfeasible", "AlmostPrimalInfeasible"):
             return False
         if str(answer.status) not in ("Solved", "AlmostSolved"):
@@ -211,7 +216,7 @@ class SemidefiniteLearner(Learner):
         return self.margin > LEAST_MARGIN
 
     def _withstands(self, margin: float | None, rounds: int) -> bool:
-        """Solve until fresh samples, and climbs from the worst of them, leave half the margin."""
+        """Solve until fresh samples, and climbs from the worst of them, leave some of the margin."""
         for _ in range(rounds):
             if not self._solve(margin):
                 break
@@ -242,7 +247,8 @@ class SemidefiniteLearner(Learner):
         return self.features.functions(self.solution[:-2])
 
     def _learn(self, condition: Condition, points: np.ndarray) -> bool:
-        lenient = self.solution * np.append(np.ones(self.features.unknowns), [0.5, 0.0])
+        spare = CLOCK_SPARE if self.features.assignment.clocked else SPARE
+        lenient = np.append(self.solution[:-2], [spare * self.solution[-2], 0.0])
         if condition in self.inequalities:
             return self.inequalities[condition].learn(points, lenient)
 
