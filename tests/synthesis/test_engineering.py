@@ -240,6 +240,14 @@ def test_a_refutation_names_a_weaker_question():
     assert "`converge`" in agreeing and "`goal: region`" not in agreeing
 
 
+def test_a_small_dead_zone_gets_a_bound(proved):
+    problem = single({"x": "sat(x, -0.05, 0.05) - x"})
+    low, high = proved(problem).ultimate["x"]
+    assert -0.055 < low <= -0.05 and 0.05 <= high < 0.055
+    assert certify(problem.replace(goal="domain")).verdict == "refuted"
+    assert certify(single({"x": "sat(x, -0.5, 0.5) - x"})).verdict == "refuted"
+
+
 def test_a_thermostat_with_a_least_time_is_bounded_and_never_refuted(proved):
     low, high = proved(model("thermostat").replace(dwell=120)).ultimate["T"]
     assert 18.9 < low <= 19 and 21 <= high < 21.1

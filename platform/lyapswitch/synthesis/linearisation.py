@@ -34,6 +34,9 @@ class Linearisation:
             return 1 - np.abs(values).max()
         return -values.real.max() / (np.abs(values).max() + 1e-300)
 
+    def all_decay(self) -> bool:
+        return all(self._decay(matrix) > 1e-9 for matrix in self.jacobians.values())
+
     def neutral(self) -> list[str]:
         """Modes that may stay active all round x* and do not decay in their linear part, unless they have none."""
         return [

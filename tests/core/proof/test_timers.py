@@ -1,5 +1,6 @@
 """Dwell times of modes and average dwell times, just either side of limits that are known exactly."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.checking.certificate import Certificate
+from lyapswitch.core.proof.prover import Prover
+from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, admissible
 from lyapswitch.falsification.witness import Witness
@@ -89,6 +92,35 @@ def test_a_motion_whose_time_is_up_needs_a_switch(time, rates):
     assert "'expiry' in mode 'bad'" in result.reason
     run = ls.simulate(problem, [0.9], "bad", duration=5)
     assert (run.ended, run.times[-1]) == ("stuck", 2)
+
+
+def burner(stay, where):
+    """It climbs at 1 for its stay, and then sinks to −1."""
+    return ls.Problem(
+        states=["x"],
+        domain={"box": {"x": [-4, 4]}},
+        modes={"up": {"dynamics": [1], "dwell": stay} | where, "down": {"dynamics": [-1], "where": "x >= -1"}},
+        switching=[{"from": "down", "to": "up", "when": "x <= -1"}, {"from": "up", "to": "down", "when": "x >= 0.5"}],
+    )
+
+
+@pytest.mark.parametrize(
+    ("problem", "fine", "stuck"),
+    [(burner([2, 2], {}), -1, -1.501), (burner([1, ".inf"], {"where": "x <= 1"}), -1, 0.001)],
+)
+def test_a_region_leaves_out_the_starts_that_a_timer_leaves_stuck(problem, fine, stuck):
+    certificate = ls.certify(problem, workers=0).certificate
+    assert ls.simulate(problem, [stuck], "up", duration=5).ended == "stuck"
+    assert certificate.contains("up", [[fine], [stuck]]).tolist() == [True, False]
+    raised = dataclasses.replace(certificate, level=1.001 * float(certificate.value("up", [[stuck]])[0]))
+    failures = Prover(certificate.system, LocalSearcher()).failures(raised.obligations(), every=True)
+    assert {"exit", "expiry"} & {failure.obligation.condition for failure in failures}
+
+
+@pytest.mark.parametrize("problem", [burner([1.499, 1.499], {}), burner([2.001, ".inf"], {"where": "x <= 1"})])
+def test_a_timer_that_leaves_every_cycle_stuck_gets_no_certificate(problem):
+    result = ls.certify(problem, workers=0)
+    assert result.verdict == "undecided" and "switch" in result.reason
 
 
 def test_a_switch_to_the_same_mode_starts_a_new_stay():

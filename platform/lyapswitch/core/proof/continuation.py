@@ -28,53 +28,78 @@ from lyapswitch.core.proof.walls import keeps_to_its_box, never_positive, upper_
 from lyapswitch.core.taylor.tape import bounds
 
 
-def continuation(system: System, dwell: Expr) -> list[Obligation]:
-    """The obligations under which every motion goes on."""
+def continuation(system: System, dwell: Expr, but_dead_ends: bool = False) -> list[Obligation]:
+    """The obligations under which every motion goes on; if `but_dead_ends`, every one that avoids the `dead_ends`."""
     obligations: list[Obligation] = []
     for mode in system.modes.values():
-        if mode.stay and mode.stay.most:
-            obligations += _expiry(system, mode)
+        if system.discrete or not but_dead_ends:
+            obligations += [Obligation("expiry", mode.name, ONE, part) for part in _expiry(system, mode)]
     if walled := [mode for mode in system.modes.values() if mode.where != ALWAYS]:
-        obligations += _exits(system, walled, _prompt_switches(system, dwell))
+        obligations += _exits(system, walled, _prompt_switches(system, dwell, but_dead_ends))
     obligations += _ranges(system)
     return list(dict.fromkeys(obligations))
 
 
-def _prompt_switches(system: System, dwell: Expr) -> dict[str, list[Switch]]:
+def dead_ends(system: System, mode: Mode) -> Iterator[tuple[str, ClosedSet, bool]]:
+    """Where a continuous mode's own limits may leave a motion stuck: a name, a set, and whether at the end of a stay.
+
+    The others are the starts of a first stay from which a wall may be reached before a switch is allowed.
+    """
+    if mode.stay and not system.discrete:
+        yield from (("expiry", part, True) for part in _expiry(system, mode))
+        yield from (("exit", ClosedSet((rim,)), False) for rim in _barred_starts(system, mode) or ())
+
+
+def _barred_starts(system: System, mode: Mode) -> list[Atom] | None:
+    """The rims of a mode that has a least stay of its own. None if it rests, since x* may then lie in one."""
+    if not mode.stay or mode.stay.least is ZERO or system.rests(mode.field):
+        return None
+    return _rims(system, mode, mode.stay.least)
+
+
+def _prompt_switches(system: System, dwell: Expr, but_dead_ends: bool) -> dict[str, list[Switch]]:
     """For each mode, the switches from it that no timer can forbid at a wall."""
     brief = (ZERO, ONE) if system.discrete else (ZERO,)
     switches: dict[str, list[Switch]] = {name: [] for name in system.modes}
     for name, mode in () if system.average else system.modes.items():
-        if system.stay(name, dwell).least in brief or _outlasts(system, mode, dwell):
+        least = system.stay(name, dwell).least
+        if least in brief:
+            prompt = True
+        elif system.timed:  # a first stay must wait too
+            prompt = but_dead_ends and _barred_starts(system, mode) is not None
+        else:
+            prompt = _rims(system, mode, least) is not None
+        if prompt:
             switches[name] = [switch for switch in system.switches if switch.source == name]
     return switches
 
 
-def _outlasts(system: System, mode: Mode, dwell: Expr) -> bool:
-    """Whether the mode's walls are planes, none of which its flow can reach within the dwell time of a switch into it.
+def _rims(system: System, mode: Mode, least: Expr) -> list[Atom] | None:
+    """For each wall of the mode, a half-space from outside which its flow cannot reach the wall within that time.
 
-    A first stay needs no wait, unless some mode has its own limits.
+    None unless the walls are planes, and every switch into the mode lands outside all these half-spaces.
     """
     where = closure(mode.where)
-    if system.discrete or system.timed or len(where) != 1:
-        return False
+    if system.discrete or len(where) != 1:
+        return None
     entries = [
         (case, switch.reset or system.y)
         for switch in system.switches
         if switch.target == mode.name
         for case in both([system.allowed(switch), closure(system.modes[switch.source].where)])
     ]
+    rims = []
     for wall, relation in where[0]:
         speed = upper_bound(system, derivative([wall], dict(enumerate(mode.field)))[0])
         plane = all(term.op is Op.VARIABLE or not term.free for term in linear_form(wall)[1])
         if relation == "==" or not plane or not speed < math.inf:
-            return False
-        reach = number(Fraction(max(speed, 0)) * Fraction(bounds(dwell)[1]))
+            return None
+        rims.append(rim := Atom(-wall - number(Fraction(max(speed, 0)) * Fraction(bounds(least)[1]))))
         for case, image in entries:
-            near = Atom(-substitute([wall], dict(enumerate(image)))[0] - reach)
-            if not contradictory([*case, *inside(system, system.y), near]):
-                return False
-    return True
+            landing = Atom(substitute([rim.expr], dict(enumerate(image)))[0])
+            if not contradictory([*case, *inside(system, system.y), landing]):
+                return None
+    return rims
 
 
 def _exits(system: System, walled: Sequence[Mode], switches: Mapping[str, Sequence[Switch]]) -> list[Obligation]:
@@ -113,10 +138,11 @@ def _steps_out(system: System, mode: Mode, switches: Sequence[Switch]) -> Iterat
             yield Obligation("exit", mode.name, ONE, part)
 
 
-def _expiry(system: System, mode: Mode) -> Iterator[Obligation]:
-    """Wherever the state can be when the mode's time is up, some switch is allowed."""
+def _expiry(system: System, mode: Mode) -> Iterator[ClosedSet]:
+    """Where the state can be when the mode's time is up, and no switch is allowed."""
+    if not (mode.stay and mode.stay.most):
+        return
     ways = [case for s in system.switches if s.source == mode.name for case in system.surely_allowed(s)]
     barred, where = _complement(frozenset(ways)), closure(mode.where)
     for there, image in system.pieces(mode.field, where) if system.discrete else [(where, system.y)]:
-        for part in ClosedSet(inside(system, image) if system.discrete else ()).cases(both([there, at(barred, image)])):
-            yield Obligation("expiry", mode.name, ONE, part)
+        yield from ClosedSet(inside(system, image) if system.discrete else ()).cases(both([there, at(barred, image)]))

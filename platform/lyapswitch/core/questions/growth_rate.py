@@ -25,7 +25,7 @@ from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_number
 from lyapswitch.core.questions.question import Proof, Question, Statement
-from lyapswitch.core.questions.stability import Stability, confinement
+from lyapswitch.core.questions.stability import Stability, containment
 from lyapswitch.core.rates import storage
 from lyapswitch.core.rates.graph import Graph
 from lyapswitch.core.rates.matrices import NotLinearError
@@ -182,9 +182,9 @@ def sandwich(
 def walls(assignment: FunctionAssignment, radius: Expr | None, level: Expr) -> list[Condition]:
     """V is above the level wherever a motion could leave the domain, or the ball of that radius."""
     if radius is None:
-        return confinement(assignment, level)
+        return containment(assignment, level)
     within = (Atom(dot(y := assignment.system.y, y) - radius**2),)
-    conditions = [replace(c, where=case) for c in confinement(assignment, level) for case in c.where.cases((within,))]
+    conditions = [replace(c, where=case) for c in containment(assignment, level) for case in c.where.cases((within,))]
     for site in assignment.sites:
         conditions += conditions_at("ball", site, [ClosedSet(inner=radius, outer=radius)], [-site.present], level)
     for move in assignment.moves:

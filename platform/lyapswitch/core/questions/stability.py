@@ -21,7 +21,7 @@ from lyapswitch.core.model.sets import Box, ClosedSet, as_box, edge, leaves
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, Move, conditions_at
 from lyapswitch.core.proof.conditions import Condition, Obligation
-from lyapswitch.core.proof.continuation import continuation
+from lyapswitch.core.proof.continuation import continuation, dead_ends
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.idle_resets import flowing_when_idle
@@ -141,6 +141,16 @@ def _resampling(system: System, move: Move, shell: list[ClosedSet]) -> list[Cond
 
 
 def confinement(assignment: FunctionAssignment, level: Expr = ZERO, touching: bool = False) -> list[Condition]:
+    """V is above the level wherever a motion may leave the domain, or a mode's own dwell times may leave it stuck."""
+    system, conditions = assignment.system, containment(assignment, level, touching)
+    for name, start in assignment.starts.items():
+        for condition, part, at_the_end in dead_ends(system, system.modes[name]):
+            present = start.present._replace(point=(*system.y, ONE)) if at_the_end else start.present
+            conditions += conditions_at(condition, start._replace(present=present), [part], [-present], level)
+    return list(dict.fromkeys(conditions))
+
+
+def containment(assignment: FunctionAssignment, level: Expr, touching: bool = False) -> list[Condition]:
     """V is above the level on the edge of the domain, and wherever a move would reach or cross it.
 
     If the region may be `touching` the edge, that is asked only where a motion can leave the domain.
@@ -256,7 +266,7 @@ class StabilityProof(Proof):
         obligations = [
             *(Obligation("order of the radii and levels", "", gap, ClosedSet()) for gap in gaps),
             *definedness(system),
-            *continuation(system, assignment.dwell),
+            *continuation(system, assignment.dwell, but_dead_ends=True),
             *self.family.obligations([c.under(level) if self.question.regional else c for c in falling] + conditions),
         ]
         for (family, box), earlier in zip(self.refinements, self.boxes, strict=False):

@@ -51,8 +51,6 @@ def explain(question: Stability, session: Session, outcome: Outcome | None) -> s
         advice = "A motion may get stuck there: allow a switch to a mode that can flow on from that point."
         if system.dwell is not ZERO or system.timed:
             advice += " A dwell time may forbid that switch."
-        if outcome and system.modes[outcome.obligation.mode].stay:
-            advice += " A mode's own `dwell` binds the first stay too, which may begin there; the problem's does not."
     elif condition == "expiry":
         advice = "The mode's time may be up there, and no switch is allowed: widen a guard."
     elif str(condition).startswith("range of"):

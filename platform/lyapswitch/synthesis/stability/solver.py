@@ -18,7 +18,7 @@ from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family
-from lyapswitch.core.proof.prover import UNLIMITED
+from lyapswitch.core.proof.prover import UNLIMITED, Outcome
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.falsification import Depth, find_witness
@@ -39,6 +39,8 @@ from lyapswitch.synthesis.stability.shortfall import falls_short
 PATIENCE = 0.5  # seconds of quadratics before a thorough look for a witness
 WHOLE_DOMAIN_SECONDS = (3.0, 20.0)  # for few states and for more, after which a region will do if no `goal` is stated
 REGION_ALONE = "The conditions are proved in the region alone, as with `goal: region`."
+DEAD_ENDS = "The region leaves out the starts from which a mode's `dwell` may leave a motion stuck."
+SMALL_BOUND = 0.2  # of the domain's half-widths
 BOUND_ATTEMPTS = 2  # candidates tried for an ultimate bound after a witness against convergence is found
 
 
@@ -73,6 +75,7 @@ class StabilitySolver(Solver):
 
     def solve(self) -> str:
         reason = self._decide()
+        reason = self._bound_instead() or reason
         return weaker_question(self.question, self.witness) if self.witness else reason
 
     def _decide(self) -> str:
@@ -84,9 +87,7 @@ class StabilitySolver(Solver):
             return ""
         if obligations := [*definedness(system), *continuation(system, dwell)]:
             for failure in session.prove("the system", "none", obligations):
-                if self.question.sliding or synthesis.can_settle:  # or else a bound is sought, which no orbit refutes
-                    self._refuted(Depth.THOROUGH)
-                return explain(question, session, failure)
+                return self._past(failure, dwell)
         if self._never_active():
             return "No mode may be active anywhere in the domain, so every region would be empty."
         if given:
@@ -117,6 +118,33 @@ class StabilitySolver(Solver):
             return f"Your functions give no certificate, which says nothing of the system. {detail}"
         return self._resistance()
 
+    def _past(self, failure: Outcome, dwell: Expr) -> str:
+        """Answer for a system that fails its own conditions: a motion may get stuck, or a term may be undefined."""
+        synthesis, session = self.synthesis, self.session
+        if self.question.sliding or synthesis.can_settle:  # or else a bound is sought, which no orbit refutes
+            self._refuted(Depth.THOROUGH)
+        elif self._may_bound and not self.options.given:
+            others = [*definedness(self.system), *continuation(self.system, dwell, but_dead_ends=True)]
+            if not session.prover.failures(others) and synthesis.bounded(dwell):
+                synthesis.narrow()
+                return f"{synthesis.shortfall} {DEAD_ENDS}"
+        return explain(self.question, session, failure)
+
+    def _bound_instead(self) -> str:
+        """With no `goal`, prefer a small ultimate bound to a witness that rests in a dead zone round x*."""
+        synthesis, witness = self.synthesis, self.witness
+        if not (witness and witness.kind == "equilibrium" and self._may_grow):
+            return ""
+        limits = SMALL_BOUND * self.system.domain.scale
+        if synthesis.loop.linearisation.all_decay() or (np.abs(witness.claim.start) > limits).any():
+            return ""
+        if (synthesis.best or synthesis.bounded(self.system.dwell or ZERO)) and synthesis.best:
+            synthesis.narrow()
+            if (np.abs(synthesis.best.boxes[-1]) <= limits).all():
+                self.witness = None
+                return f"{witness.description} So there is a bound only."
+        return ""
+
     def _given_family(self, dwell: Expr) -> Family | None:
         if self.options.given is None:
             return None
@@ -132,9 +160,8 @@ class StabilitySolver(Solver):
         bound_first = self._may_bound and (sliding or not synthesis.can_settle)
         if bound_first and synthesis.bounded(dwell) and not (sliding and synthesis.best and synthesis.best.bound):
             return ""
-        if has_idle_resets(self.system, dwell) and self._attempt(*schedule.exact_plans(self.system, dwell, (2,))):
-            return ""
-        if any(map(self._attempt, schedule.sampler_plans(self.system, synthesis.random))):
+        exact = schedule.exact_plans(self.system, dwell, (2,)) if has_idle_resets(self.system, dwell) else []
+        if any(map(self._attempt, exact + schedule.sampler_plans(self.system, synthesis.random))):
             return ""
         if not synthesis.best and (hopeless := idle_reset(self.question, synthesis.random)):
             return hopeless
