@@ -10,9 +10,11 @@ def certify(problem, **settings):
     return ls.certify(ls.load(problem) if isinstance(problem, str) else problem, workers=0, **settings)
 
 
-def attack(certificate, runs=6):
+def attack(certificate):
     """Start at the rim of the region and switch in every way: stay in the region, and end within the bound."""
     problem, random = certificate.problem, np.random.default_rng(1)
+    # A dwell time next to the least possible leaves the decay very slow. Four runs still try every way of switching.
+    patience, runs = (30, 4) if problem.question.system.dwell is None else (1, 6)
     points = problem.question.system.domain.sample(20_000, random) + problem.question.system.centre
     for mode in problem.modes:
         inside = points[certificate.contains(mode, points)]
@@ -26,8 +28,6 @@ def attack(certificate, runs=6):
                 best = max(moment.options, key=lambda option: certificate.value(option.mode, option.state)[0])
                 return best if certificate.value(best.mode, best.state)[0] > staying else None
 
-            # A dwell time next to the least possible leaves the decay very slow.
-            patience = 30 if problem.question.system.dwell is None else 1
             run = ls.simulate(
                 problem,
                 start,

@@ -12,6 +12,7 @@ from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.examples import Rows
 from lyapswitch.synthesis.learners.feedback import Feedback, Law
 from lyapswitch.synthesis.learners.joint import Batch, Joint, Networks, Quadratics
+from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.growing import Growth
 
 
@@ -34,9 +35,28 @@ def test_a_saturated_loop_has_a_region():
     assert 0.3 < certificate.share < 0.77  # the share that converges in simulation
 
 
-def test_a_region_with_a_clock_is_grown(monkeypatch):
+@pytest.fixture
+def one_round(monkeypatch):
     grow = Growth.grow
-    monkeypatch.setattr(Growth, "grow", lambda growth, learner, label: grow(growth, learner, label, 1))  # to be quick
+    monkeypatch.setattr(Growth, "grow", lambda growth, learner, label: grow(growth, learner, label, 1))
+
+
+def test_the_region_of_an_ultimate_bound_is_grown(one_round, monkeypatch):
+    monkeypatch.setattr(Synthesis, "narrow", lambda synthesis: None)  # to be quick
+    problem = ls.Problem(
+        states=["x", "v"],
+        parameters={"d": [-0.1, 0.1]},
+        domain={"box": {"x": [-2, 2], "v": [-2, 2]}},
+        modes={"m": {"dynamics": ["v", "2*sin(x) + sat(-4*x - 2.9*v, -1, 1) + d"]}},
+        goal="region",
+    )
+    certificate = ls.certify(problem, workers=0).certificate
+    assert certificate.share > 0.1 and 0.05 <= certificate.ultimate["x"][1] < 0.3
+    assert not certificate.contains("m", [[0.467, 0]])[0]  # there the wind outweighs the torque
+    assert certificate.check(workers=0).verdict == "certified"
+
+
+def test_a_region_with_a_clock_is_grown(one_round):
     problem = ls.load(EXAMPLES / "applications/sampled_pendulum.yaml")
     plain, grown = (ls.certify(problem.replace(goal=goal), workers=0).certificate for goal in ("domain", "region"))
     assert grown.bound == 0 and grown.share > 1.2 * plain.share

@@ -90,8 +90,9 @@ class Synthesis:
             level = known or levels.region(hole)
             inner = levels.inner(hole) if level is not None else None
             if level is not None and inner is not None and inner < level and (radius := levels.radius(hole, inner)):
+                stated = hole if hole <= self.largest_hole else None  # past `exclude`, the inner level stands for it
                 certificate = StabilityCertificate(
-                    self.question, family, hole, level, inner, radius, touching=may_touch(self.system, bool(known))
+                    self.question, family, stated, level, inner, radius, touching=may_touch(self.system, bool(known))
                 )
                 if self._closes_itself(certificate, CLOCKED_BUDGET if family.assignment.clocked else LOCAL_BUDGET):
                     return self._accept(replace(certificate, local=family)) or certified

@@ -30,6 +30,7 @@ from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_reset, weaker_question
+from lyapswitch.synthesis.stability.bounded_region import BoundedRegions
 from lyapswitch.synthesis.stability.completion import CLOCKED_BUDGET, Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
@@ -159,6 +160,7 @@ class StabilitySolver(Solver):
         synthesis, sliding = self.synthesis, self.question.sliding
         bound_first = self._may_bound and (sliding or not synthesis.can_settle)
         if bound_first and synthesis.bounded(dwell) and not (sliding and synthesis.best and synthesis.best.bound):
+            self._grow_round_the_bound()
             return ""
         exact = schedule.exact_plans(self.system, dwell, (2,)) if has_idle_resets(self.system, dwell) else []
         if any(map(self._attempt, exact + schedule.sampler_plans(self.system, synthesis.random))):
@@ -169,6 +171,12 @@ class StabilitySolver(Solver):
         if self._may_bound and not (synthesis.best or bound_first or self._rests):
             synthesis.bounded(dwell)
         return ""
+
+    def _grow_round_the_bound(self) -> None:
+        """Under `goal: region`, grow the region from which motions reach an ultimate bound."""
+        best, candidate = self.synthesis.best, self.options.candidate
+        if best and best.bound and best.question.regional and candidate == "auto" and self.system.n <= FEW_STATES:
+            BoundedRegions(self.synthesis).enlarge()
 
     def _enlarge(self, dwell: Expr) -> None:
         """With no `goal` stated, grow a region of convergence that simulation shows to be far too small."""
