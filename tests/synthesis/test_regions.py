@@ -12,7 +12,6 @@ from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.examples import Rows
 from lyapswitch.synthesis.learners.feedback import Feedback, Law
 from lyapswitch.synthesis.learners.joint import Batch, Joint, Networks, Quadratics
-from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.growing import Growth
 
 
@@ -41,8 +40,7 @@ def one_round(monkeypatch):
     monkeypatch.setattr(Growth, "grow", lambda growth, learner, label: grow(growth, learner, label, 1))
 
 
-def test_the_region_of_an_ultimate_bound_is_grown(one_round, monkeypatch):
-    monkeypatch.setattr(Synthesis, "narrow", lambda synthesis: None)  # to be quick
+def test_the_region_of_an_ultimate_bound_is_grown(one_round):
     problem = ls.Problem(
         states=["x", "v"],
         parameters={"d": [-0.1, 0.1]},
@@ -51,7 +49,7 @@ def test_the_region_of_an_ultimate_bound_is_grown(one_round, monkeypatch):
         goal="region",
     )
     certificate = ls.certify(problem, workers=0).certificate
-    assert certificate.share > 0.1 and 0.05 <= certificate.ultimate["x"][1] < 0.3
+    assert certificate.share > 0.1 and 0.05 <= certificate.ultimate["x"][1] < 0.06
     assert not certificate.contains("m", [[0.467, 0]])[0]  # there the wind outweighs the torque
     assert certificate.check(workers=0).verdict == "certified"
 
