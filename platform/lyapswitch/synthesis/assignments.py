@@ -65,7 +65,9 @@ def reads_timers(assignment: FunctionAssignment) -> bool:
 
 def has_idle_resets(system: System, dwell: Expr) -> bool:
     """Whether a reset that only damps some states can repeat at once, and may leave a state other than x* as it is."""
-    for switch in system.switches if dwell is ZERO and not system.timed else ():
+    if dwell is not ZERO or system.timed:
+        return False
+    for switch in system.switches:
         if idle := damped_states(system, switch):
             still = [compare(system.y[i], "==") for i in idle]
             for case in both([system.allowed(switch), closure(system.modes[switch.source].where), *still]):

@@ -82,7 +82,9 @@ class Linearisation:
         """Coordinates in which the Jacobians are least in size, by gradient descent; None if they gain little."""
         frame, matrices = np.diag(1 / self.system.domain.scale), np.array(list(self.jacobians.values()))
         speeds, first = np.abs(np.linalg.eigvals(matrices)).max(axis=1), None
-        for _ in range(BALANCING_STEPS if len(matrices) > 1 and speeds.min() > 0 else 0):
+        if len(matrices) == 1 or not speeds.min() > 0:
+            return None
+        for _ in range(BALANCING_STEPS):
             a = frame @ matrices @ np.linalg.inv(frame) / speeds[:, None, None]
             size = (a**2).sum()
             slope, first = (a @ a.mT - a.mT @ a).sum(axis=0) / size, first or size

@@ -99,10 +99,11 @@ class Loop:
 
     def _rounds(self, plan: Plan, goal: Goal) -> Family | None:
         session, key = self.session, repr((str(plan), plan.learner.name, plan.shape, *goal.key))
-        saved, unsure = self.recall(key), 0  # an empty list says that the learner gave up
+        saved, unsure = self.recall(key), 0
         session.say(f"learning ({plan})")
         learner = plan.learner(self.task(plan, goal), plan.shape)
-        for _ in range(0 if saved == [] else learner.rounds):
+        rounds = 0 if saved == [] else learner.rounds  # an empty list says that the learner gave up
+        for _ in range(rounds):
             functions = [storage.decode(item, session.system.n, True) for item in saved] if saved else learner.propose()
             if functions is None:
                 break

@@ -101,7 +101,9 @@ def forms(system: System, degrees: Sequence[int]) -> list[tuple[int, ...]]:
     """Homogeneous shapes: even ones and, where they may help, ones with an odd part."""
     lopsided, shapes = _lopsided(system), list[Shape]()
     for degree in degrees:
-        shapes += [(degree,), (degree, degree - 3)] if lopsided and degree > 2 else [(degree,)]
+        shapes.append((degree,))
+        if lopsided and degree > 2:
+            shapes.append((degree, degree - 3))
     return shapes
 
 
@@ -115,9 +117,11 @@ def networks(assignments: Sequence[FunctionAssignment], learner: str, *shapes: t
     for shape in shapes:
         size = math.prod(shape) + shape[0] * (assignments[0].system.n + 1)
         fitting = [assignment for assignment in assignments if assignment.count * size <= MOST_NETWORK_WEIGHTS]
-        for assignment in fitting[:1] if fitting and fitting[-1].count > MANY_FUNCTIONS else ():
-            yield Plan(assignment, network_learner(learner), shape)
-        yield from (Plan(assignment, network_learner(learner), shape) for assignment in fitting[-1:])
+        if not fitting:
+            continue
+        if fitting[-1].count > MANY_FUNCTIONS:
+            yield Plan(fitting[0], network_learner(learner), shape)
+        yield Plan(fitting[-1], network_learner(learner), shape)
 
 
 def scale_free(system: System) -> bool:

@@ -35,7 +35,8 @@ STEEPNESS = 2e-3  # the price of V's mean, without which its weights grow until 
 MOST_ATTACKED = 4  # flows and moves at a time
 MANY_PARTS = 8  # past which they share the samples of so many
 RESET_FACTORS = (1.0, 0.85)
-Target = Callable[[np.ndarray], np.ndarray]
+
+type Target = Callable[[np.ndarray], np.ndarray]
 
 
 class Rates(NamedTuple):
@@ -119,7 +120,8 @@ class AbsorbingLearner:
             inward += (self._middle - inward) * (1 - 0.01 ** self.random.random((len(inward), 1)))
             points, inside = sampler.settle(points)
             parts.append(points[inside])
-        return [points := np.vstack(parts), *samples.rows(points, self.assignment.count)]
+        points = np.vstack(parts)
+        return [points, *samples.rows(points, self.assignment.count)]
 
     def _keep(self, index: int, points: np.ndarray) -> None:
         more = [points, *self._samples[index].rows(points, self.assignment.count)]
@@ -129,7 +131,7 @@ class AbsorbingLearner:
         """Take in counterexamples, for each flow and move that is allowed there."""
         for index, samples in enumerate(self._samples):
             for sampler in samples.samplers:
-                settled, inside = sampler.settle(points[:40].copy())
+                settled, inside = sampler.settle(points[:40])
                 self._keep(index, settled[inside])
 
     def _terms(self, part: Flow | Move, rates: Rates) -> tuple[float, float, float]:
@@ -244,12 +246,16 @@ class AbsorbingLearner:
             best = fit or best
             return fit is not None
 
-        for reset in () if near and improves(near) else resets:
+        def scan(reset: float) -> None:
             misses = 0
             for exponent in np.arange(FASTEST, SLOWEST - 0.1, -STRIDE):
                 misses = 0 if improves(Rates(float(exponent), reset)) or not best else misses + 1
                 if misses > 1 and best and best.rates.reset == reset and best.cost < 0:
                     break
+
+        if not (near and improves(near)):
+            for reset in resets:
+                scan(reset)
         for stride in (-STRIDE / 2, STRIDE / 2, -STRIDE / 4, STRIDE / 4):
             while best and SLOWEST - 1 <= (exponent := best.rates.exponent + stride) <= FASTEST:
                 if not improves(best.rates._replace(exponent=exponent)):

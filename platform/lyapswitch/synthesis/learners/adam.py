@@ -27,7 +27,7 @@ ROUND = 500  # steps before the verifier is asked, unless the loss is zero soone
 WINDOW = 3000  # steps in which the least loss must fall by a fifth, or the learner gives up
 MOST_STEPS = 60_000
 
-Layer = tuple[torch.Tensor, torch.Tensor]
+type Layer = tuple[torch.Tensor, torch.Tensor]
 
 
 @contextmanager

@@ -74,7 +74,7 @@ class ExactLearner(Learner):
             self.basis, self.tapes = [], {}
         self.samplers = {condition: Sampler(system, condition.where, task.random) for condition in self.tapes}
         self.reach = np.abs(task.conditions[0].where.box(system)[:, : self.n]).max(axis=0)
-        self.rows = [self._rows(condition, self._drawn(condition)) for condition in self.tapes if self.basis]
+        self.rows = {condition: self._rows(condition, self._drawn(condition)) for condition in self.tapes if self.basis}
         self.function: Function | None = None
 
     def _polynomial(self, weights: Sequence[int]) -> Polynomial:
@@ -95,8 +95,7 @@ class ExactLearner(Learner):
         equations: dict[object, dict[int, Fraction]] = defaultdict(dict)
         multipliers = 0
         for index, condition in enumerate(c for c in self.task.conditions if not is_static(c)):
-            exprs = [self._quantity(condition, unit) for unit in np.eye(count, dtype=int).tolist()]
-            columns = list(enumerate(exprs))
+            columns = [(k, self._quantity(condition, unit)) for k, unit in enumerate(np.eye(count, dtype=int).tolist())]
             if not condition.strict:  # multiples of the guard's own terms may remain
                 for atom in on_planes([atom.expr for atom in condition.where.atoms], condition.where.atoms):
                     columns.append((count + multipliers, atom))
@@ -104,16 +103,14 @@ class ExactLearner(Learner):
             for column, expr in columns:
                 for key, value in self._forbidden(condition, expr):
                     equations[index, key][column] = value
+        if not equations:
+            return np.eye(count, dtype=int).tolist()
         width = count + multipliers
         entries = [
             fmpq(*Fraction(row.get(k, 0)).as_integer_ratio()) for row in equations.values() for k in range(width)
         ]
         null, nullity = fmpq_mat(len(equations), width, entries).numer_denom()[0].nullspace()
-        vectors = (
-            [[int(null[row, k]) for row in range(count)] for k in range(nullity)]
-            if equations
-            else np.eye(count, dtype=int).tolist()
-        )
+        vectors = [[int(null[row, k]) for row in range(count)] for k in range(nullity)]
         vectors = [[entry // math.gcd(*vector) for entry in vector] for vector in vectors if any(vector)]
         return [vector for vector in vectors if max(map(abs, vector)) < 2**30]
 
@@ -143,7 +140,8 @@ class ExactLearner(Learner):
         else:
             landing = Tape(condition.terms[0].point[: self.n])(points)
             size = (((landing - points[:, : self.n]) / self.reach) ** 2).sum(axis=1) + 1e-30
-            points, size = points[size > 1e-8 * (z**2).sum(axis=1)], size[size > 1e-8 * (z**2).sum(axis=1)]
+            moved = size > 1e-8 * (z**2).sum(axis=1)
+            points, size = points[moved], size[moved]
         return np.nan_to_num(self.tapes[condition](points)) / size[:, None]
 
     def propose(self) -> list[Function] | None:
@@ -151,7 +149,7 @@ class ExactLearner(Learner):
             return None
         vectors = np.array(self.basis, float)
         sizes = np.abs(vectors) @ np.prod((self.reach / self.units) ** self.powers[:, : self.n], axis=1)
-        blocks = [rows / sizes for rows in self.rows if len(rows)]
+        blocks = [rows / sizes for rows in self.rows.values() if len(rows)]
         matrix = np.vstack([rows / max(np.median(np.abs(rows).max(axis=1)), 1e-30) for rows in blocks])
         programme = Programme(np.append(np.zeros(len(sizes)), -1.0), 1.0)
         programme.add(np.column_stack([matrix, np.ones(len(matrix))]), 0.0)
@@ -167,10 +165,5 @@ class ExactLearner(Learner):
 
     def learn(self, condition: Condition, points: np.ndarray) -> None:
         points = points[np.abs(points[:, : self.n]).any(axis=1)]
-        self.rows[list(self.tapes).index(condition)] = np.vstack(
-            [
-                self.rows[list(self.tapes).index(condition)],
-                self._rows(condition, points),
-                self._rows(condition, self._drawn(condition)),
-            ]
-        )
+        more = self._rows(condition, np.vstack([points, self._drawn(condition)]))
+        self.rows[condition] = np.vstack([self.rows[condition], more])

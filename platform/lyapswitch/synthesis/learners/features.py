@@ -34,10 +34,23 @@ def row_shares(terms: Callable[[Vector], list[Expr]], inputs: int) -> Tape:
 
 
 def _powers(assignment: FunctionAssignment, degrees: Sequence[int]) -> Iterator[list[int]]:
+    clock_terms = CLOCK_TERMS if assignment.clocked else [(0, 0)]
     for degree in degrees:
         for powers in monomial_powers(assignment.system.n, degree):
-            for wait, flags in CLOCK_TERMS if assignment.clocked else ((0, 0),):
-                yield [*powers, wait, flags | LOPSIDED * (degree < degrees[0])]
+            for wait, flags in clock_terms:
+                yield [*powers, wait, flags | LOPSIDED if degree < degrees[0] else flags]
+
+
+def _gauge(assignment: FunctionAssignment, function: int, linearisation: Linearisation, zoom: float) -> Polynomial:
+    """|z|² in the coordinates of the function's own modes, taken where the state will be when its clock runs out."""
+    n, modes = assignment.system.n, [own.mode for own, index in assignment.serves.items() if index == function]
+    basis, clock = zoom * linearisation.unsheared_basis(modes), assignment.clocks.get(modes[0])
+    span = approximate(clock.span) if clock else 0.0
+    if clock and clock.cost:  # V is an exponential of the switches in hand, times a function of the state
+        flow = -min(decay_rate(linearisation) * span, MOST_WEIGHTING) * np.eye(n)
+    else:
+        flow = linearisation.flow(modes[0], basis, span)
+    return Polynomial(basis, np.hstack([2 * np.eye(n, dtype=int), np.tile([0, CARRIED], (n, 1))]), flow, np.ones(n))
 
 
 class Features:
@@ -57,20 +70,12 @@ class Features:
         self.basis, powers = zoom * basis, np.array(list(_powers(assignment, degrees)))
         self.size, self.unknowns = len(powers), len(powers) * assignment.count
         self.ready = {site.present.function: approximate(site.present.point[-1]) for site in assignment.starts.values()}
-        self._shapes = (
-            [] if assignment.clocked else [Polynomial(np.eye(self.n), powers, 0 * basis, np.zeros(self.size))]
-        )
-        self.gauges: list[Function] = []
-        squares = np.hstack([2 * np.eye(self.n, dtype=int), np.tile([0, CARRIED], (self.n, 1))])
-        for function in range(assignment.count) if assignment.clocked else ():
-            modes = [location.mode for location, index in assignment.serves.items() if index == function]
-            own, clock = zoom * linearisation.unsheared_basis(modes), assignment.clocks.get(modes[0])
-            span = approximate(clock.span) if clock else 0.0
-            flow = linearisation.flow(modes[0], own, span)
-            if clock and clock.cost:  # V is an exponential of the switches in hand, times a function of the state
-                flow = -min(decay_rate(linearisation) * span, MOST_WEIGHTING) * np.eye(self.n)
-            self._shapes.append(Polynomial(own @ np.linalg.inv(self.basis), powers, flow, np.zeros(self.size)))
-            self.gauges.append(Polynomial(own, squares, flow, np.ones(self.n)))
+        self._shapes = [Polynomial(np.eye(self.n), powers, 0 * basis, np.zeros(self.size))]
+        self.gauges: list[Polynomial] = []
+        if assignment.clocked:
+            self.gauges = [_gauge(assignment, function, linearisation, zoom) for function in range(assignment.count)]
+            inverse = np.linalg.inv(self.basis)
+            self._shapes = [replace(self._shapes[0], basis=own.basis @ inverse, flow=own.flow) for own in self.gauges]
         self._tapes = [row_shares(shape.monomials, self.n + 1) for shape in self._shapes]
 
     def matrix(self, rows: Rows, functions: Sequence[int] | None = None) -> np.ndarray:

@@ -12,7 +12,7 @@ from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Condition, Term
 from lyapswitch.synthesis.linearisation import Linearisation
 
-Shape = tuple[int, ...]  # a polynomial's degrees, or a network's hidden widths
+type Shape = tuple[int, ...]  # a polynomial's degrees, or a network's hidden widths
 
 
 class SolverError(Exception):

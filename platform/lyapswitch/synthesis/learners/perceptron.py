@@ -11,7 +11,8 @@ from lyapswitch.synthesis.learners.examples import Rows
 from lyapswitch.synthesis.learners.passes import sweep
 
 LINEAR_RANGE = 0.002
-Blocks = dict[tuple[int, int], np.ndarray]  # of a symmetric matrix, by pairs of functions; the others are zero
+
+type Blocks = dict[tuple[int, int], np.ndarray]  # of a symmetric matrix, by pairs of functions; the others are zero
 
 
 class Perceptrons:

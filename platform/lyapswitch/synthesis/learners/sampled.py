@@ -43,7 +43,9 @@ def _terms(system: System, mode: str, clocked: bool) -> list[Expr]:
 
     first = squares([part for i, part in enumerate(z) if i not in errors]) + [e * e for e in errors.values()]
     later = squares([errors.get(i, part) for i, part in enumerate(z)])
-    return first + [s**k * term for k in range(1, CLOCK_DEGREE + 1 if clocked else 0) for term in later]
+    if not clocked:
+        return first
+    return first + [s**k * term for k in range(1, CLOCK_DEGREE + 1) for term in later]
 
 
 class SamplerLearner(Learner):
@@ -101,8 +103,9 @@ class SamplerLearner(Learner):
         """Maximise the margin or, with the margin at that floor, the level; until attacks leave half the margin."""
         programme = Programme(np.append(np.zeros(len(self.size)), -1.0), LARGEST_WEIGHT)
         programme.add(np.append(self.size, 0.0)[None], 1.0, slice(None))
-        for rows in self.walls if floor else ():
-            programme.add(np.column_stack([rows, np.ones(len(rows))]), 0.0)
+        if floor:
+            for rows in self.walls:
+                programme.add(np.column_stack([rows, np.ones(len(rows))]), 0.0)
         known = 0
         for _ in range(ATTACKS):
             for rows in self.pool[known:]:

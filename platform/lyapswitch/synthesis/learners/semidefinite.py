@@ -64,7 +64,9 @@ class _Inequality:
         self.columns, self.rows = np.tril_indices(n)  # the order of the solver's triangle
         probes = np.eye(n)[self.rows] + np.eye(n)[self.columns] * (self.rows != self.columns)[:, None]
         self.probes = probes @ np.linalg.inv(features.basis).T
-        self.edge = np.sum((self.probes / system.domain.scale) ** 2, axis=1) * (is_static(self.condition))
+        self.edge = np.zeros(len(probes))
+        if is_static(self.condition):
+            self.edge = np.sum((self.probes / system.domain.scale) ** 2, axis=1)
         self.unknowns = np.append(features.columns(_functions(self.condition)), features.unknowns + np.arange(2))
         self.timed = bool(self.condition.present.point[-1].free)
         self.varies = len(slopes.variables) + self.timed
@@ -88,9 +90,9 @@ class _Inequality:
             speed = np.linalg.norm(basis @ motion @ np.linalg.inv(basis), axis=(1, 2)) / n**0.5 + 1e-12
             speed = speed.clip(max=1.0) if discrete else speed + rows.direction[0, 0, n]
         weights = self.features.matrix(rows, _functions(self.condition)) / np.repeat(speed, count)[:, None]
-        margin = self.examples.squares(probed) * (
-            0.05 if is_static(self.condition) else 1.0
-        )  # or it would distort the level
+        margin = self.examples.squares(probed)
+        if is_static(self.condition):
+            margin = 0.05 * margin  # or it would distort the level
         values = np.column_stack([weights, margin, np.tile(self.edge, len(points))])
         values = values.reshape(len(points), count, -1)
         diagonal = values[:, self.rows == self.columns]
@@ -147,7 +149,7 @@ class SemidefiniteLearner(Learner):
             parts = tuple(part for vector in maps for part in vector[:-1])
             secants = list(map(system.expansion.secant, parts)) if system.rests(parts) else [None]
             sampled = None in secants or bool(ahead and condition.where.atoms)
-            examples = Examples(assignment, condition, features.basis, 2 * sampled, random, features.gauges)
+            examples = Examples(assignment, condition, features.basis, 2 if sampled else 0, random, features.gauges)
             if sampled:
                 self.examples[condition] = examples
                 continue
@@ -217,13 +219,13 @@ class SemidefiniteLearner(Learner):
 
     def _withstands(self, margin: float | None, rounds: int) -> bool:
         """Solve until fresh samples, and climbs from the worst of them, leave some of the margin."""
+        attacked = {condition: item.examples for condition, item in self.inequalities.items() if item.varies}
+        attacked |= self.examples
         for _ in range(rounds):
             if not self._solve(margin):
                 break
-            draws = {
-                condition: item.examples for condition, item in self.inequalities.items() if item.varies
-            } | self.examples
-            if not sum(self._learn(condition, examples.sampler.draw(200)) for condition, examples in draws.items()):
+            failed = [self._learn(condition, examples.sampler.draw(200)) for condition, examples in attacked.items()]
+            if not any(failed):
                 return True
         return False
 

@@ -55,12 +55,8 @@ def plans(
     learner, shape = shapes[stage]
     if (candidate == "neural" and not learner.neural) or (candidate == "quadratic" and stage > 1):
         return
-    if (
-        stage == 1
-        and (system.n > 2 or assignment.clocked)
-        and assignment.count <= MOST_CENTRED
-        and system.rests(system.motions)
-    ):
+    centred = (system.n > 2 or assignment.clocked) and assignment.count <= MOST_CENTRED
+    if stage == 1 and centred and system.rests(system.motions):
         yield Plan(assignment, learner, CENTRED)
     inputs = system.n + assignment.clocked
     size = math.prod(shape) + shape[0] * inputs if learner.neural else 3 * math.comb(inputs + shape[-1], inputs)
@@ -78,7 +74,8 @@ class Completion:
 
     @property
     def budget(self) -> int:
-        return BUDGET * 4 ** min(max(self.system.n + len(self.system.ranges) - 2, 0), 4) << self.stage
+        more_variables = min(max(self.system.n + len(self.system.ranges) - 2, 0), 4)
+        return BUDGET * 4**more_variables * 2**self.stage
 
     def learn(self, plan: Plan, stage: str, conditions: list, hints: Hints, *key: object) -> Family | None:
         key = (stage, approximate(plan.assignment.dwell), self.stage, len(conditions), *key)
@@ -96,7 +93,8 @@ class Completion:
         if self.question.target is None and inside:  # motions are slow near an equilibrium, so keep each well inside
             rests = {mode: y + 0.15 * (y - hints.frame.centre) for mode, y in samples.resting.items()}
             kept = [(mode, y[samples.explorer.margins["remain"](y) < 0]) for mode, y in rests.items()]
-            hints = hints._replace(inside=by_mode([*inside.items(), *kept])) if not self._tried_wide else hints
+            if not self._tried_wide:
+                hints = hints._replace(inside=by_mode([*inside.items(), *kept]))
             self._tried_wide = not self._tried_wide
         tries = (
             self.learn(plan, "the core", conditions, hints) for plan in self._following(region.assignment, BARRIERS, 1)
@@ -112,7 +110,7 @@ class Completion:
             hints = Hints(
                 samples.whole if plan.learner.neural else frame, samples.explorer.paces, samples.drawn, wanted=wanted
             )
-            for factor in RATES[plan.learner.neural :]:
+            for factor in RATES[1:] if plan.learner.neural else RATES:
                 rate = float(f"{factor / duration:.3g}")
                 if best and rate < best.rate:
                     break

@@ -25,8 +25,10 @@ ALLOWANCES = (1e-4, 3e-3, 5e-2)  # beyond the initial set, as shares of the quan
 def _changes(system: System, monomials: list[Expr]) -> list[list[Expr]]:
     """For each mode and each reset, the rate or the change of each monomial."""
     fields = [mode.field for mode in system.modes.values()]
-    images = [switch.reset for switch in system.switches if switch.reset] + (fields if system.discrete else [])
-    changes = [derivative(monomials, dict(enumerate(field))) for field in ([] if system.discrete else fields)]
+    images = [switch.reset for switch in system.switches if switch.reset]
+    if system.discrete:
+        images, fields = images + fields, []
+    changes = [derivative(monomials, dict(enumerate(field))) for field in fields]
     for image in images:
         changes.append([a - b for a, b in zip(substitute(monomials, dict(enumerate(image))), monomials, strict=True)])
     return changes
@@ -46,10 +48,9 @@ def conserved(system: System, random: np.random.Generator) -> Iterator[Polynomia
 
     rows = []
     for point in random.integers(1, 200, points.shape).tolist():
+        fractions = {k: number(Fraction(x, 97)) for k, x in enumerate(point)}
         for change in changes:
-            exact = [
-                part.rational for part in substitute(change, {k: number(Fraction(x, 97)) for k, x in enumerate(point)})
-            ]
+            exact = [part.rational for part in substitute(change, fractions)]
             if len(known := [value for value in exact if value is not None]) < len(exact):
                 return
             common = math.lcm(*(value.denominator for value in known))

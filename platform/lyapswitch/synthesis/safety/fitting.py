@@ -18,12 +18,7 @@ from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.synthesis.learners.examples import Rows, join
 from lyapswitch.synthesis.learners.learner import Learner, Shape, Task, ahead_and_present
 from lyapswitch.synthesis.learners.sampling import Sampler
-from lyapswitch.synthesis.safety.models import (
-    CENTRED,
-    Frame,
-    LinearModel,
-    model_for,
-)
+from lyapswitch.synthesis.safety.models import CENTRED, Frame, LinearModel, model_for
 from lyapswitch.synthesis.safety.tables import DenseTable, Table
 
 GAIN = 2.0  # the size of a network's first weights
@@ -31,7 +26,8 @@ ATTACKS = 12  # on one proposal, before the verifier sees it
 INSIDE, OUTSIDE, WANTED = -1, -2, -3  # the owners of the rows at seeds
 MOST_DRAWN = 6000  # samples of one set that are kept for the next learner
 MOST_ENTRIES = 3_000_000  # in a table that is kept as matrices
-Seeds = Mapping[str, np.ndarray]  # states, by mode
+
+type Seeds = Mapping[str, np.ndarray]  # states, by mode
 NONE: Seeds = MappingProxyType({})
 
 
@@ -57,9 +53,8 @@ def draw(system: System, where: ClosedSet, frame: Frame, count: int, random: np.
     points = sampler.box[0] + sampler.width * (random.random((count, system.width)) * 1.2 - 0.1).clip(0, 1)
     if (zoom := (system.domain.scale / frame.scale).max()) > 1.5:
         spread = frame.scale * (1.5 * zoom) ** random.random((half, 1)) ** 2
-        points[:half, :n] = frame.centre + np.minimum(spread, 2 * system.domain.scale) * random.uniform(
-            -1, 1, (half, n)
-        )
+        spread = np.minimum(spread, 2 * system.domain.scale)
+        points[:half, :n] = frame.centre + spread * random.uniform(-1, 1, (half, n))
     points, inside = sampler.settle(points)
     points = points[inside]
     if where.atoms and (half := len(points) // 3):  # settling crowds the boundary, so fill the set with blends
@@ -133,9 +128,8 @@ class Fit(Learner):
         counts = list(map(len, seeds.values()))
         y = np.vstack([np.zeros((0, self.system.n)), *seeds.values()])
         clocks = np.repeat([approximate(term.point[-1]) for term in terms], counts)
-        u = np.repeat(
-            ((np.column_stack([y, clocks])[:, :m] - self.frame.centre) / self.frame.scale)[:, None], 2, axis=1
-        )
+        u = (np.column_stack([y, clocks])[:, :m] - self.frame.centre) / self.frame.scale
+        u = np.stack([u, u], axis=1)
         slots = np.column_stack([np.full(len(u), -1), np.repeat([term.function for term in terms], counts)])
         return Rows(slots.astype(int), np.zeros((len(u), 2)), u, 0 * u, np.ones(len(u)))
 

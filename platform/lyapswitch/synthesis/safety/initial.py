@@ -73,7 +73,9 @@ def require_starts(question: Safety, session: Session, samples: Samples | None =
             empty.append(mode)
     if empty and (named or len(empty) == len(question.initial)):
         raise InputError(f"initial: no state of the domain meets it where mode '{empty[0]}' may be active")
-    for mode, formula in question.initial.items() if question.confined else ():
+    if not question.confined:
+        return
+    for mode, formula in question.initial.items():
         starts = samples.starts.get(mode, np.zeros((0, system.n)))
         for case in closure(both([formula, closure(system.modes[mode].where)])):
             y = _beyond(samples, case, starts[satisfied((case,), starts, 1e-6)])

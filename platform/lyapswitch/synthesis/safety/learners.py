@@ -87,7 +87,8 @@ class BarrierLearner(Fit):
                 return True
             del self.convex_rates[0]
         self.rate = max(self.rate / EASING, FIRST_RATE / self.slowest)
-        self.pull *= REGAIN if self.trained else 1
+        if self.trained:
+            self.pull *= REGAIN
         while not self._sweep():
             if not self.sweeps:
                 return False
@@ -95,16 +96,18 @@ class BarrierLearner(Fit):
         return True
 
     def _sweep(self) -> bool:
-        for _ in range(GROW if self.grows and not self.trained else 0):  # let the region grow before it is proposed
-            self._descend()
-            self.rate = min(self.rate * 1.6, self.most / SLACKENING)
+        if self.grows and not self.trained:  # let the region grow before it is proposed
+            for _ in range(GROW):
+                self._descend()
+                self.rate = min(self.rate * 1.6, self.most / SLACKENING)
         previous, at_last_rate, idle, self.trained = np.inf, np.inf, 0, True
         for _ in range(40):
             worst, loss = self._descend()
             if worst < -SPARE:
                 return True
             if loss > 0.75 * previous:
-                idle, at_last_rate = idle + 1 if loss > 0.8 * at_last_rate else 0, loss
+                idle = idle + 1 if loss > 0.8 * at_last_rate else 0
+                at_last_rate = loss
                 if (self.rate > self.most or idle >= IDLE) and (self.pull < 1e-3 or not self.grows):
                     break
                 self.rate, self.pull = min(self.rate * SLACKENING, 2 * self.most), self.pull * 0.6
@@ -131,9 +134,10 @@ class RankingLearner(Fit):
         previous, stalls, hard = np.inf, 0, self.owners >= 0
         while stalls < 3:
             self.forms[WANTED, 1] = self.pull
-            size = (
-                np.maximum(self.table.slots()[1], 1.0) if self.trained else 1 + norms(self.table.rows.point[:, 1]) ** 2
-            )
+            if self.trained:
+                size = np.maximum(self.table.slots()[1], 1.0)
+            else:
+                size = 1 + norms(self.table.rows.point[:, 1]) ** 2
             ahead, present, constant, margin = self.forms[self.owners].T
             found = self.table.minimise(ahead / size, present / size, constant / size + margin, 1e-12)
             worst = ((found + constant / size)[hard] / margin[hard]).max(initial=-1.0)
@@ -141,7 +145,8 @@ class RankingLearner(Fit):
                 return True
             if not worst + 1 < 0.7 * (previous + 1):
                 stalls, self.pull = stalls + 1, self.pull * 0.2
-            previous, self.trained = worst if self.trained else np.inf, True
+            previous = worst if self.trained else np.inf
+            self.trained = True
         return False
 
 

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lyapswitch.core.expressions.calculus import derivative
-from lyapswitch.core.expressions.graph import ONE, variable
+from lyapswitch.core.expressions.graph import ONE
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.network import Network
 from lyapswitch.core.functions.offset import Offset
 from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.learners.examples import Rows
-from lyapswitch.synthesis.learners.features import Features, monomial_powers
+from lyapswitch.synthesis.learners.features import Features, monomial_powers, row_shares
 from lyapswitch.synthesis.learners.learner import Shape, Task
 from lyapswitch.synthesis.learners.passes import sweep
 from lyapswitch.synthesis.learners.perceptron import Perceptrons
@@ -69,9 +68,7 @@ def _monomials(count: int, degrees: tuple[int, ...]) -> tuple[np.ndarray, Tape]:
     """Their powers, and the share of each and of the constant in a row, from its weight, point and direction."""
     powers = np.array([[*row, 0, 0] for degree in degrees for row in monomial_powers(count, degree)])
     shape = Polynomial(np.eye(count), powers, np.zeros((count, count)), np.zeros(len(powers)))
-    terms = [*shape.monomials((*(variable(1 + i) for i in range(count)), ONE)), ONE]
-    rates = derivative(terms, {1 + i: variable(1 + count + i) for i in range(count)})
-    return powers, Tape([variable(0) * term + rate for term, rate in zip(terms, rates, strict=True)])
+    return powers, row_shares(lambda u: [*shape.monomials((*u, ONE)), ONE], count)
 
 
 class LinearModel(FreeNetworks):
@@ -120,13 +117,10 @@ class CentredQuadratics(LinearModel):
         self.frame, self.features, self.n, self.size = frame, features, features.n, features.size + 1
 
     def matrix(self, rows: Rows, count: int) -> np.ndarray:
-        length = len(rows.scale)
-        point, direction = np.ones((2, length, 2, self.n + 1)) * [[[[1.0]]], [[[0.0]]]]
-        m = len(self.frame.scale)
-        point[..., :m], direction[..., :m] = (
-            rows.point * self.frame.scale + self.frame.centre,
-            rows.direction * self.frame.scale,
-        )
+        length, m = len(rows.scale), len(self.frame.scale)
+        point, direction = np.ones((length, 2, self.n + 1)), np.zeros((length, 2, self.n + 1))  # no clock reads as 1
+        point[..., :m] = rows.point * self.frame.scale + self.frame.centre
+        direction[..., :m] = rows.direction * self.frame.scale
         for part in (point, direction):
             part[..., : self.n] = part[..., : self.n] @ self.features.basis.T
         shares = self.features.matrix(rows._replace(point=point, direction=direction))

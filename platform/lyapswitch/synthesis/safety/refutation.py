@@ -1,5 +1,6 @@
 """Looking for a proof that the answer is no: a run that fails, or one that never arrives."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
@@ -47,21 +48,22 @@ class Refuter:
         failing: Iterable[Motion] = evolution.failing(RUNS[effort], EVENTS_AT[effort])
         if not effort:
             failing = [run for run in runs if evolution.judge(run)]
-        for _, motion in zip(range(MOST_UNPROVED), failing, strict=False):
+        for motion in itertools.islice(failing, MOST_UNPROVED):
             for course in evolution.courses(motion, EVENTS_AT[effort]):
                 if confirmed(self.question, course):
                     return RunWitness(problem, course)
                 if not observations and self.explorer.fails(motion):
                     observations.append(RunObservation(problem, course))
         if self.question.destination is not None or must_converge(self.question):
-            for course in self._endless(evolution, effort):
+            for course in itertools.chain(self._resting() if effort < 2 else (), self._endless(evolution, effort)):
                 if confirmed(self.question, course):
                     return RunWitness(problem, course)
         return None
 
-    def _endless(self, evolution: Evolution, effort: int) -> Iterator[Course]:
+    def _resting(self) -> Iterator[Course]:
+        """Starts at which a mode seems to rest."""
         explorer, system = self.explorer, self.system
-        for mode, seeds in self.samples.starts.items() if effort < 2 else ():
+        for mode, seeds in self.samples.starts.items():
             for values in np.unique([explorer.script(mode, seeds[0], 0).values[0] for _ in range(4)], axis=0):
                 points = system.points(seeds[:: 1 + len(seeds) // 16])
                 points[:, system.n : system.n + len(values)] = values
@@ -71,9 +73,14 @@ class Refuter:
                     stretch, x = Stretch(None, Fraction(0), held_values(explorer, values, point)), point + system.centre
                     for digits in (3, 5):
                         yield Course(RESTING, mode, tuple(f"{part:.{digits}g}" for part in x.round(12)), (stretch,))
-        picks = [(mode, y) for mode, seeds in self.samples.starts.items() for y in seeds[:: 1 + len(seeds) // 15]]
-        more = (explorer.run(explorer.script(mode, y, 0), EVENTS) for mode, y in (picks if effort else ()))
-        missing = [(run, gap) for run in [*self.samples.runs, *more] if (gap := self._missed(run))]
+
+    def _endless(self, evolution: Evolution, effort: int) -> Iterator[Course]:
+        """Runs that are proved to miss a goal for ever."""
+        explorer, runs = self.explorer, list(self.samples.runs)
+        if effort:
+            picks = [(mode, y) for mode, seeds in self.samples.starts.items() for y in seeds[:: 1 + len(seeds) // 15]]
+            runs += [explorer.run(explorer.script(mode, y, 0), EVENTS) for mode, y in picks]
+        missing = [(run, gap) for run in runs if (gap := self._missed(run))]
         for run, (_, goal) in sorted(missing, key=lambda pair: -pair[1][0])[: 1 + effort]:
             yield from self._trapped(evolution, run, goal, TRAP_STAGES[effort])
 

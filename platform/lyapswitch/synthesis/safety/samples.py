@@ -79,12 +79,16 @@ class Samples:
     def runs(self) -> list[Motion]:
         """From starts far apart, for long enough to arrive if they will."""
         explorer, modes, picks = self.explorer, list(self.starts), []
-        for number in range(min(4 + 2 * self.system.n, 12) * bool(modes)):
+        if not modes:
+            return []
+        for number in range(min(4 + 2 * self.system.n, 12)):
             rows = self.starts[modes[number % len(modes)]]
             direction = self.random.standard_normal(self.system.n) / (np.ptp(rows, axis=0) + 1e-300)
             picks.append((modes[number % len(modes)], rows[(rows @ direction).argmax()], number // len(modes)))
         runs = [self._run(*pick) for pick in picks]
-        for _ in range(3 if self.question.destination is not None else 0):
+        if self.question.destination is None:
+            return runs
+        for _ in range(3):
             late = [run for run in runs if explorer.arrival(run) > explorer.horizon / 2]
             if not any(run.path.ended is End.DURATION and self._moving(run) for run in late):
                 break
@@ -156,11 +160,9 @@ class Samples:
             return {}
         found = []
         for mode, y in self.resting.items():
-            away = (
-                np.abs(y / system.domain.scale).max(axis=1) > 0.01
-                if self.question.stability
-                else np.zeros(len(y), bool)
-            )
+            away = np.zeros(len(y), bool)
+            if self.question.stability:
+                away |= np.abs(y / system.domain.scale).max(axis=1) > 0.01
             if self.question.destination is not None:
                 away |= self.explorer.margins[name](y) > TOUCH
             found.append((mode, y[away]))
@@ -180,7 +182,7 @@ class Samples:
     def labelled(self) -> tuple[Seeds, Seeds, float]:
         """States from all over the domain whose run kept the claim, those whose run did not, and the former's share."""
         system, good, bad = self.system, list[tuple[str, np.ndarray]](), list[tuple[str, np.ndarray]]()
-        modes, _ = list(system.modes), self.runs
+        modes, _ = list(system.modes), self.runs  # those runs set the horizon
         for number, y in enumerate(system.domain.sample(80 + 80 * min(system.n, 4), self.random)):
             if satisfied(system.modes[mode := modes[number % len(modes)]].where, y[None])[0]:
                 (good if self._is_good(self._run(mode, y, number // len(modes) + 1)) else bad).append((mode, y))

@@ -90,9 +90,7 @@ class SafetySolver(Solver):
     def _converges(self, candidate: str) -> bool:
         """Look for a region of attraction. Says whether that alone settles the question."""
         assert self.question.stability
-        options = self.options._replace(
-            candidate=candidate if self.options.candidate == "auto" else self.options.candidate
-        )
+        options = self.options._replace(candidate=candidate) if self.options.candidate == "auto" else self.options
         solver = StabilitySolver(self.question.stability, self.session, options)
         try:
             self._shortfall = solver.solve()
@@ -150,7 +148,12 @@ class SafetySolver(Solver):
         return self.best is not None
 
     def _plans(self, choices: list[FunctionAssignment], stage: int) -> Iterator[Plan]:
-        for assignment in choices if stage == 1 and self.system.dwell else choices[:1] if stage == 0 else choices[-1:]:
+        """Planes are shared by all modes, and quadratics tried in every assignment. Later, the most general serves."""
+        if stage == 0:
+            choices = choices[:1]
+        elif stage > 1 or self.system.dwell is None:
+            choices = choices[-1:]
+        for assignment in choices:
             yield from plans(assignment, BARRIERS, stage, self.options.candidate)
 
     def _cores(self, assignment: FunctionAssignment) -> list[bool]:
@@ -214,7 +217,9 @@ class SafetySolver(Solver):
     def _attempt(self, plan: Plan, has_core: bool, fences: Sequence[Family] = ()) -> bool:
         question, completion, samples = self.question, self.completion, self.samples
         scope, hints = Scope(plan.assignment).within_all(fences), self._hints(plan)
-        conditions, hints = question.barrier(scope, has_core), hints._replace(outside={}) if fences else hints
+        conditions = question.barrier(scope, has_core)
+        if fences:
+            hints = hints._replace(outside={})
         if question.destination is not None:  # no ranking function falls where a mode stands still
             motions: list[Flow | Move] = [*plan.assignment.flows, *plan.assignment.moves]
             still = [motion for motion in motions if stands_still(motion)]
@@ -223,11 +228,14 @@ class SafetySolver(Solver):
             return False
         self._unranked = question.destination is not None or question.stability is not None
         region, parts = scope.within(barrier), dict[str, Any](fences=tuple(fences))
-        if has_core and not parts.setdefault("core", completion.core(region)):
-            return False
+        if has_core:
+            parts["core"] = completion.core(region)
+            if not parts["core"]:
+                return False
         if question.destination is not None:
             scope, frame = question.travel(region, parts.get("core")), samples.frame_of(question.destination)
-            if not parts.setdefault("arrival", completion.ranking("the arrival", scope, frame, samples.duration)):
+            parts["arrival"] = completion.ranking("the arrival", scope, frame, samples.duration)
+            if not parts["arrival"]:
                 return False
         if self._accept(barrier, **parts):
             return True
@@ -261,7 +269,7 @@ class SafetySolver(Solver):
 
     def _subproblem(self, question: Safety, stages: int) -> SafetyCertificate | None:
         """A certificate for another question, from the first stages, with no search for a witness."""
-        left = self.session.deadline - self.session.start
+        left = check_time()
         session = Session(question, None if left == math.inf else left, workers=0)
         solver = SafetySolver(question, session, Options(self.options.seed))
         solver._prepare(dwell := question.system.dwell or ZERO)
@@ -278,8 +286,6 @@ class SafetySolver(Solver):
             sentences = ["No region was found. With no `initial` there is nothing to refute: give one to ask about it."]
         if session.resisted:
             sentences.append(session.describe(session.resisted))
-        sentences.append(
-            "Try more room between the sets"
-            + ("." if self.options.candidate == "auto" else ", or the candidate `auto`.")
-        )
+        other = "" if self.options.candidate == "auto" else ", or the candidate `auto`"
+        sentences.append(f"Try more room between the sets{other}.")
         return " ".join(sentences)

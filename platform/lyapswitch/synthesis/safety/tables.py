@@ -28,9 +28,8 @@ class Table:
 
     def slots(self) -> tuple[np.ndarray, np.ndarray]:
         """The values of the two slots."""
-        return self._descent.values(_weighted(self.rows, 1.0, 0.0)), self._descent.values(
-            _weighted(self.rows, 0.0, 1.0)
-        )
+        ahead, present = _weighted(self.rows, 1.0, 0.0), _weighted(self.rows, 0.0, 1.0)
+        return self._descent.values(ahead), self._descent.values(present)
 
     def minimise(self, ahead: np.ndarray, present: np.ndarray, offset: np.ndarray, ridge: float) -> np.ndarray:
         """Lower Σ max(0, row + offset)², with those weights on the slots, and return the rows' values."""
@@ -86,12 +85,8 @@ class DenseTable(Table):
             best = losses.argmin()
             if not losses[best] < loss:
                 break
-            theta, values, gain, loss = (
-                trials[best],
-                values - shares[best] * change,
-                1 - losses[best] / loss,
-                losses[best],
-            )
+            gain = 1 - losses[best] / loss
+            theta, values, loss = trials[best], values - shares[best] * change, losses[best]
             if (gain < SETTLED and best < 2) or gain < SETTLED / 30 or values.max() < 0.02 * np.abs(offset).min():
                 break
         self.theta = theta.reshape(self.theta.shape)

@@ -26,15 +26,18 @@ WORTH_WHILE = 0.99  # a higher degree must promise at least this much
 def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_at: Callable[[Plan], bool]) -> None:
     """Bisect on the samples, where a trial is cheap, and prove just above; then try a higher degree."""
     system = synthesis.system
+
+    def needs_no_dwell() -> bool:
+        return any(map(certify_at, schedule.ladder(_assignments(synthesis, ZERO), candidate, learner)))
+
     if not system.switches or any(map(certify_at, schedule.polynomials(_assignments(synthesis, ZERO), (2,)))):
         if candidate != "neural" and system.switches:
             return
-        synthesis.best = None
-        if any(map(certify_at, schedule.ladder(_assignments(synthesis, ZERO), candidate, learner))):
+        synthesis.best = None  # the quadratic only showed that a network is worth trying
+        if needs_no_dwell():
             return
-    prover = synthesis.session.prover
-    if prover.failures(continuation(system, number(2))):  # waiting could leave it stuck
-        any(map(certify_at, schedule.ladder(_assignments(synthesis, ZERO), candidate, learner)))
+    if synthesis.session.prover.failures(continuation(system, number(2))):  # waiting could leave it stuck
+        needs_no_dwell()
         return
     shapes = [(2,), schedule.forms(system, (4,))[-1], (6,) if schedule.scale_free(system) else (2, 3, 4)]
     known = math.inf
@@ -79,9 +82,12 @@ def _threshold(synthesis: Synthesis, shape: tuple[int, ...], ceiling: float) -> 
 
     speed = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in synthesis.loop.linearisation.jacobians.values())
     unit = 1.0 if system.discrete or speed < 1e-9 else 1 / speed
-    trials = [unit * 2**k for k in range(8 if system.discrete else 14)]
-    if ceiling < math.inf:
-        trials = [math.floor(ceiling)][: int(ceiling)] if system.discrete else [ceiling]
+    if ceiling == math.inf:
+        trials = [unit * 2**k for k in range(8 if system.discrete else 14)]
+    elif not system.discrete:
+        trials = [ceiling]
+    else:
+        trials = [math.floor(ceiling)] if ceiling >= 1 else []
     if (high := next(filter(feasible, trials), None)) is None:
         return None
     low = high / 2 if ceiling == math.inf and high > unit else 0.0

@@ -98,7 +98,9 @@ class Levels:
         claims: Callable[[float], list[Condition]],
     ) -> float | None:
         """A number just under the least value at the extrema. `claims(number)` says so, one condition each."""
-        for _ in range(ATTEMPTS if np.isfinite(estimate) else 0):
+        if not np.isfinite(estimate):
+            return None
+        for _ in range(ATTEMPTS):
             level = _short(estimate - allowance * abs(estimate))
             pairs = zip(claims(level), extrema, strict=True)
             obligations = {part: extremum for claim, extremum in pairs for part in self.family.obligations([claim])}

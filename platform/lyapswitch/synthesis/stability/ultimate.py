@@ -132,17 +132,17 @@ class UltimateBounds:
             lambda rates: learner.robust_fit(distance, rates, high),
             conditions,
         )
-        if family is None or not (
-            level := Levels(self.session, family, self.random, self.question.regional).region(None)
-        ):
+        if family is None:
+            return None
+        if not (level := Levels(self.session, family, self.random, self.question.regional).region(None)):
             return None
         box = self.box(family, 0.0)
         if not (np.diff(box, axis=0) < INFORMATIVE * 2 * system.domain.scale).any():
             return None
         corners = np.abs(box).max(axis=0)
-        radius = 1.001 * float(
-            np.linalg.norm(corners if system.norm.matrix is None else np.abs(system.norm.matrix) @ corners)
-        )
+        if system.norm.matrix is not None:
+            corners = np.abs(system.norm.matrix) @ corners
+        radius = 1.001 * float(np.linalg.norm(corners))
         return StabilityCertificate(self.question, family, None, max(level, 1e-9), 0.0, radius, None, touching, box)
 
     def refinements(self, certificate: StabilityCertificate) -> Iterator[StabilityCertificate]:
@@ -152,10 +152,10 @@ class UltimateBounds:
             return
         if certificate.box is None:
             yield (certificate := replace(certificate, box=self.box(certificate.family, certificate.inner_level)))
-        choices = [
-            c for c in lyapunov_assignments(system, assignment.dwell, self.random) if c.clocked == assignment.clocked
-        ]
-        assignment, rates = choices[-1] if choices else assignment, dict[int, Rates]()
+        for choice in lyapunov_assignments(system, assignment.dwell, self.random):
+            if choice.clocked == assignment.clocked:  # the last is the most general
+                assignment = choice
+        rates: dict[int, Rates] = {}
         for degree in _degrees(assignment):
             for _ in range(SWEEPS if degree < 6 else 1):
                 before = certificate
