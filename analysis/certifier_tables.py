@@ -43,7 +43,8 @@ def duration(seconds: float) -> str:
 
 def least(runs: pd.DataFrame) -> str:
     """The mark of a lower bound: a run that did not finish could have raised the median."""
-    return "≥ " * bool((runs.cpu_seconds[~runs.done] <= runs.cpu_seconds.nlargest((len(runs) + 1) // 2).min()).any())
+    middle = runs.cpu_seconds.nlargest((len(runs) + 1) // 2).min()
+    return "≥ " if (runs.cpu_seconds[~runs.done] <= middle).any() else ""
 
 
 def successes(runs: pd.DataFrame) -> str:
@@ -98,7 +99,7 @@ def beside(runs: pd.DataFrame, peer: str, label: str, slowest: bool = False) -> 
     text = markdown(rows)
     if ratios:
         mean, worst = figure(np.exp(np.log(ratios).mean()), 2), int(np.argmin(ratios))
-        text += f"\n\nThe ratio's geometric mean is {'≥ ' * any(marks)}{mean}"
+        text += f"\n\nThe ratio's geometric mean is {'≥ ' if any(marks) else ''}{mean}"
         text += f", and its least is {marks[worst]}{figure(ratios[worst], 2)}."
     if overheads:
         text += f" Our encoding takes {np.exp(np.log(overheads).mean()):.2f} times as long as the plain query"
@@ -136,7 +137,8 @@ def alone(runs: pd.DataFrame) -> str:
             row |= {"Of the true region": span(proved.true_share, ".1%"), "Outside it": span(proved.outside, ".0f")}
         if suite == "chains":
             row["Cores"] = str(group.cores.max())
-            row["Network alone"] = ("yes" if proved.pure_network.all() else "no") * bool(len(proved))
+            if len(proved):
+                row["Network alone"] = "yes" if proved.pure_network.all() else "no"
             row["Stopped at"] = "".join(group.note[~group.done].dropna().head(1))
         rows.append(row)
     return markdown(rows)

@@ -6,6 +6,7 @@ A cell that stands for several points, because more parameters vary than are dra
 """
 
 import argparse
+import math
 
 import numpy as np
 import pandas as pd
@@ -39,10 +40,10 @@ def read(location: str) -> tuple[pd.DataFrame, pd.DataFrame]:
 def panel(axes: Axes, rank: pd.Series, across: pd.Series, up: pd.Series) -> None:
     cells = rank.groupby([up.to_numpy(), across.to_numpy()]).max().unstack()
     colours = ListedColormap(list(COLOURS.values()))
-    lines = {"edgecolors": "white", "linewidth": 0.5 * (max(cells.shape) < 60)}
+    lines = {"edgecolors": "white", "linewidth": 0.5 if max(cells.shape) < 60 else 0}
     axes.pcolormesh(cells.to_numpy(float), cmap=colours, vmin=-0.5, vmax=len(COLOURS) - 0.5, **lines)
     for axis, ticks, name in ((axes.xaxis, cells.columns, across.name), (axes.yaxis, cells.index, up.name)):
-        step = 1 if name == "" else -(-len(ticks) // 9)
+        step = 1 if name == "" else math.ceil(len(ticks) / 9)
         labels = [tick if isinstance(tick, str) else f"{tick:.4g}" for tick in ticks[::step]]
         axis.set_ticks(np.arange(len(ticks))[::step] + 0.5, labels)
         axis.set_label_text(name)
@@ -52,7 +53,7 @@ def draw(rows: pd.DataFrame, values: pd.DataFrame, names: list[str]) -> Figure:
     """With two parameters, a panel for each problem; with fewer, a line for each."""
     groups = list(rows.groupby("problem", sort=False)) if len(names) == 2 else [("", rows)]
     columns = min(3, len(groups))
-    lines = -(-len(groups) // columns)
+    lines = math.ceil(len(groups) / columns)
     height = 4.5 * lines if len(names) == 2 else 1.5 + 0.3 * rows["problem"].nunique()
     figure = Figure(figsize=(1.5 + 5 * columns, height), layout="constrained")
     for place, (problem, group) in enumerate(groups, 1):

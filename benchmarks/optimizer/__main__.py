@@ -16,6 +16,7 @@ TOO_HIGH = 1000.0
 RATES = [*(float(f"{rate:.3g}") for rate in np.logspace(-4, 2, 13)), 1e3, 1e4, 1e5, 1e6]
 RIVALS = ("Schedule-Free", "Adam, cosine")
 NETWORKS = ("MLP", "CNN", "transformer")
+TUNING_SEEDS = range(3)
 MONITOR = ["floor", "mean V", "V > 1 %", "violations %", "uncovered %", "certified %"]
 
 
@@ -23,13 +24,14 @@ def problems(bench: Bench) -> None:
     """One setting against baselines tuned for each problem, with what the monitor saw."""
     rows, leads, monitor, floors = {}, {}, {}, []
     for problem in PROBLEMS:
-        tuned = {method: bench.tune(problem, method) for method in RIVALS}
+        tuned = {method: bench.tune(problem, method, TUNING_SEEDS) for method in RIVALS}
         ours = bench.run(methods.trial, problem, "auto", TOO_HIGH)
         theirs = {method: bench.scores(problem, method, lr) for method, lr in tuned.items()}
-        leads[problem] = ours.score.mean() - max(theirs[method].mean() for method in RIVALS)
+        lead = ours.score - max(theirs.values(), key=pd.Series.mean)  # a seed fixes the start and the batches
+        leads[problem] = lead.mean()
         rows[problem] = {
             "auto, lr 1000": with_error(ours.score),
-            "lead": round(leads[problem], 2),
+            "lead": with_error(lead),
             **{method: with_error(scores) for method, scores in theirs.items()},
         }
         monitor[problem] = dict(ours[MONITOR].mean().round(2))
@@ -78,8 +80,8 @@ def steps(bench: Bench) -> None:
     """The steps and CPU seconds in which the seeds' mean accuracy first reaches tuned Adam's final one."""
     rows, needed = {}, {}
     for problem in NETWORKS:
-        adam = bench.run(methods.trial, problem, "Adam", bench.tune(problem, "Adam"))
-        cosine = bench.scores(problem, "Adam, cosine", bench.tune(problem, "Adam, cosine"))
+        adam = bench.run(methods.trial, problem, "Adam", bench.tune(problem, "Adam", TUNING_SEEDS))
+        cosine = bench.scores(problem, "Adam, cosine", bench.tune(problem, "Adam, cosine", TUNING_SEEDS))
         rows[problem, "Adam"] = {"final": with_error(adam.score), "seconds": round(adam.seconds.mean(), 2)}
         for method in ("auto", "no deflation", "preconditioned", "always eigenbasis"):
             runs = bench.run(methods.curve, problem, method, TOO_HIGH)

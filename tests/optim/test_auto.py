@@ -102,6 +102,19 @@ def test_deflation_finds_the_sharp_directions_and_cuts_only_those():
     assert (state["cuts"][:3] < -0.7).all() and (state["cuts"][3:] > -0.2).all()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_deflation_sees_the_gradients_between_its_sketches(dtype):
+    torch.manual_seed(0)
+    weights = nn.Parameter(torch.randn(4, 64, dtype=dtype))
+    optimizer = SwitchedOptimizer([weights], 1e3, mode="hold")
+    for step in range(300):
+        weights.grad = torch.randn_like(weights)
+        if step % rules.SKETCH_EVERY:
+            weights.grad[:, 0] *= 100
+        optimizer.step()
+    assert optimizer.state[weights]["basis"][0, 0].abs() > 0.99
+
+
 def test_the_eigenbasis_gains_on_ill_conditioned_inputs():
     assert stretched_regression(300, preset="preconditioned")[0] < stretched_regression(300)[0] / 2
 

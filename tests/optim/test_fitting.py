@@ -6,7 +6,7 @@ import pytest
 from lyapswitch.core.errors import InputError
 from lyapswitch.optim import AffineModel, certificate, fit_mode, fit_model
 from lyapswitch.optim.affine import Uncertainty
-from lyapswitch.optim.cycle import find_centres
+from lyapswitch.optim.cycle import assign_modes, find_centres
 
 SLOW, TURNING = np.array([[0.9, 0.1], [0.0, 0.7]]), np.array([[0.5, -0.4], [0.4, 0.5]])
 
@@ -132,3 +132,11 @@ def test_without_recurrence_centres_are_the_low_loss_and_recovery_states():
     loss = np.exp(-np.linspace(0, 4, 400))
     low, recovery = find_centres([np.column_stack([loss, np.log(loss)])], 2)
     assert low[0] < loss[350] < loss[250] < recovery[0]
+
+
+def test_in_expectation_wide_residuals_do_not_choose_the_cycle():
+    """Along these residuals the worst vertex is nearer after the mode that misses the centre."""
+    residuals = Uncertainty("ellipsoid", np.array([[1.0, 0.0], [10.0, 0.1]]), 6.0, 1.0)
+    models = [AffineModel(np.zeros((2, 2)), np.array([b, 0.1]), residuals) for b in (0.0, -1.0)]
+    assert assign_modes(models, np.zeros((2, 2)), np.ones(2)) == (1, 1)
+    assert assign_modes(models, np.zeros((2, 2)), np.ones(2), worst=False) == (0, 0)

@@ -46,8 +46,6 @@ WARM_UP, HORIZON = 20, 100
 NOISE = 1.3
 MOMENTUM = 0.7
 """It damps oscillation along sharp directions. It comes in over `HORIZON` steps, or the first gradients overshoot."""
-RECENCY = 2.5
-"""The newest iterate counts this many times, so the average weighs step k in proportion to k^(RECENCY − 1)."""
 BLEND_FROM, BLEND_TO = 0.07, 0.25
 """Under the first share of the wanted rate, a ceiling gives AdamW's step. Over the second it gives the averaged one."""
 STEADY = 0.1
@@ -127,6 +125,8 @@ class Auto(Preset):
     prior = np.array([[1 - LEAK, 0, 0, 1], [0, 1 - SMOOTH, 0, 0], [0, 0, 0.7, 0]])
     """z⁺ from z and the action, as the definitions alone suggest."""
     window = 400
+    recency = 2.5
+    """The newest iterate counts this many times, so the average weighs step k in proportion to k^(recency − 1)."""
 
     def __init__(self) -> None:
         self._memory = _Memory()
@@ -178,8 +178,8 @@ class Auto(Preset):
         target, weight = full * own_reach / math.sqrt(1 + state["age"] / HORIZON), full * full
         rate = gain * target
         blend = (ceiling / rate - BLEND_FROM) / (BLEND_TO - BLEND_FROM) if rate else 1.0
-        blend = 1.0 if blend > 1 else max(0.0, blend)
-        release = RECENCY * weight / (state["averaged"] + RECENCY * weight)
+        blend = min(1.0, max(0.0, blend))
+        release = self.recency * weight / (state["averaged"] + self.recency * weight)
         momentum = MOMENTUM * min(1.0, state["age"] / HORIZON)
         plan = averaged.Plan(rate, CAP * target * root, ceiling, blend, release, momentum)
         return _Stepped(state, root, float(group["betas"][0]), own_reach, target, weight, plan)

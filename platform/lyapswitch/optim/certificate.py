@@ -91,7 +91,9 @@ def certify(
     )
     maps = maps[:, :, None] if risk is None else maps[:, None] / np.sqrt(maps.shape[1])
 
-    method, P = "sdp", solve_sdp(maps, mu, diagonal) if contraction(models) ** 2 < 1 - mu else None
+    method, P = "sdp", None
+    if contraction(models) ** 2 < 1 - mu:  # otherwise the SDP is infeasible
+        P = solve_sdp(maps, mu, diagonal)
     if P is None or not satisfies(P, maps, mu):
         method, P = "cholesky", train_cholesky(maps, mu, diagonal)
     floor = float(unit[0] / scale[0] / np.sqrt(np.linalg.eigvalsh(P).min()))
@@ -159,11 +161,13 @@ def train_cholesky(maps: Array, mu: float, diagonal: bool, iterations: int = 300
         raw = data.new_zeros(phases, n, n).requires_grad_()
         descent = torch.optim.Adam([raw], lr=0.1)
         schedule = torch.optim.lr_scheduler.ExponentialLR(descent, 0.01 ** (1 / iterations))
-        weight = 10 * phases * n / max(mu, 1 - min(spectral_radius(G[0, 0, :, :n]) * len(G[0]) ** 0.5 for G in maps))
+        radii = [spectral_radius(G[0, 0, :, :n]) * len(G[0]) ** 0.5 for G in maps]  # of each phase's A
+        weight = 10 * phases * n / max(mu, 1 - min(radii))
+        identity = data.new_ones(n).diag()
         best, best_rank = np.tile(np.eye(n), (phases, 1, 1)), (np.inf, np.inf)
         for _ in range(iterations):
             logs = raw.diagonal(dim1=1, dim2=2).clamp(-6, 6)
-            factors = (data.new_ones(n).diag() + raw.tril(-1) * (not diagonal)) * logs.exp()[:, None]
+            factors = (identity if diagonal else identity + raw.tril(-1)) * logs.exp()[:, None]
             P = factors @ factors.mT
             slack = _slack(P, data, mu)
             rank = (max(0.0, -slack.min().item()), -logs.sum().item())

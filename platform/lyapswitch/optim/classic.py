@@ -88,8 +88,7 @@ class Classic(Preset):
                 torch.neg(previous, out=direction)
             elif chosen.rule == "momentum":
                 torch.div(slot.state["exp_avg"], slot.group["betas"][0] - 1, out=direction)
-            rate = measured.new_full((), lr).masked_fill_(skip, 0)
-            rate = rate.to(direction.device)
+            rate = measured.new_full((), lr).masked_fill_(skip, 0).to(direction.device)
             if decay := slot.group["weight_decay"]:
                 slot.weights.mul_((1 - decay * rate).clamp_(min=0))
             slot.weights.addcmul_(direction, rate)

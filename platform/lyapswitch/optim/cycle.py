@@ -55,12 +55,16 @@ def contraction(models: Sequence[AffineModel]) -> float:
     return spectral_radius(reduce(np.matmul, [model.A for model in reversed(models)])) ** (1 / len(models))
 
 
-def assign_modes(models: Sequence[AffineModel], centres: Array, scale: Array) -> tuple[int, ...]:
-    """The mode of each phase: the sequence with the least worst miss of the next centre, over its contraction."""
+def assign_modes(models: Sequence[AffineModel], centres: Array, scale: Array, worst: bool = True) -> tuple[int, ...]:
+    """The mode of each phase: the sequence with the least miss of the next centre, over its contraction.
+
+    The miss is that of the `worst` vertex, or else that of the nominal prediction.
+    """
 
     def miss(model: AffineModel, phase: int) -> float:
-        errors = model.predict(centres[phase]) + model.uncertainty.vertices - centres[(phase + 1) % len(centres)]
-        return float(np.linalg.norm(errors / scale, axis=1).max())
+        error = model.predict(centres[phase]) - centres[(phase + 1) % len(centres)]
+        errors = error + model.uncertainty.vertices if worst else error
+        return float(np.linalg.norm(errors / scale, axis=-1).max())
 
     misses = [[miss(model, phase) for model in models] for phase in range(len(centres))]
 

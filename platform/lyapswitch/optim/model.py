@@ -39,8 +39,8 @@ class SwitchedModel:
     @classmethod
     def around(cls, modes: dict[str, AffineModel], centres: Array, scale: Array, **options: Any) -> SwitchedModel:
         """Give each centre a mode, and certify that cycle with the `options` of `certify`."""
-        names = list(modes)
-        cycle = tuple(names[index] for index in assign_modes(list(modes.values()), centres, scale))
+        names, worst = list(modes), options.get("risk") is None
+        cycle = tuple(names[index] for index in assign_modes(list(modes.values()), centres, scale, worst))
         certificate = certify([modes[name] for name in cycle], centres, scale, **options)
         return cls(modes, cycle, certificate, scale)
 

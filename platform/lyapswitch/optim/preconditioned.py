@@ -23,8 +23,6 @@ DEFLATED = {f"{name}_deflated": GAINS[name] for name in ("grow", "hold", "ease")
 """These modes run the auto preset's rule. The others step in the eigenbasis."""
 ASPIRATION = 1.5
 """How many standard deviations above its mean the centres' progress lies."""
-SHORTER = 0.55
-"""A step in the eigenbasis has as much in flat directions as in sharp ones, so its target is shorter."""
 TRIAL_EVERY = 4
 """During calibration, one step in this many tries the other rule."""
 
@@ -38,13 +36,12 @@ class Preconditioned(Auto):
     mode_names = tuple(actions)
     prior = np.insert(np.insert(Auto.prior, [3, 4], 0, axis=1), 3, [0, 0, 0, 1 - SMOOTH, 0, -0.001], axis=0)
     """The update rule acts on progress alone, and until the data say otherwise the eigenbasis is a little ahead."""
+    recency = 3.5
+    """Faster progress outdates the early iterates sooner."""
 
     def __init__(self) -> None:
         super().__init__()
         self._slopes: dict[int, tuple[Tensor, Tensor]] = {}
-
-    def _step(self) -> float:
-        return SHORTER * super()._step()
 
     def _start(self, slot: Slot) -> None:
         super()._start(slot)

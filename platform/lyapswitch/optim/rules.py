@@ -15,10 +15,15 @@ from lyapswitch.optim.tensors import Slot
 
 RANK, POWER, SHIFT = 8, 0.45, 0.003
 """Each of the `RANK` leading directions is shortened by (the last one's eigenvalue / its own)^POWER."""
-SKETCH_EVERY, SKETCH_WEIGHT = 8, 0.12
+SKETCH_EVERY, SKETCH_WEIGHT, EARLY = 8, 0.12, 100
 MAX_SIDE = 1024
 """A longer side of a matrix is not rotated, since its basis takes the square in memory and the cube in time."""
-COVARIANCE_WEIGHT, SECOND_WEIGHT, DAMPING = 0.02, 0.01, 0.01
+COVARIANCE_WEIGHT, SECOND_WEIGHT = 0.02, 0.01
+LEAST_DAMPING, FULLY_DAMPED = 0.01, 200_000
+"""A share of the mean is added to each second moment. It grows with the number of weights, up to 1 at `FULLY_DAMPED`.
+
+The same few batches leave a large matrix many more directions that hold only noise, which scaling would magnify.
+"""
 ROTATE_EVERY = 20
 SIDES = ("rows", "columns")
 
@@ -28,6 +33,7 @@ def _matrix(tensor: Tensor) -> Tensor:
 
 
 def _learn(mean: Tensor, value: Tensor, weight: float, skip: Tensor | None) -> None:
+    """Move a running mean towards `value`, unless the step is skipped."""
     if skip is None:
         mean.lerp_(value, weight)
     else:
@@ -60,11 +66,19 @@ def _sketch_is_due(age: int) -> bool:
     return age < SKETCH_EVERY or age % SKETCH_EVERY == 0
 
 
+def _sketched(slot: Slot) -> Tensor:
+    """The momentum sums the gradients between two sketches, so even batches of one example show every direction.
+
+    Early in training it is mostly the way downhill, which must not be cut, so the latest gradient serves until then.
+    """
+    return slot.gradient if slot.state["age"] < EARLY else slot.state["exp_avg"]
+
+
 def follow_sharpest(slot: Slot, skip: Tensor | None) -> None:
-    """Learn the few sharpest directions, a row of the basis each, from the gradient."""
+    """Learn the few sharpest directions, a row of the basis each."""
     state = slot.state
     if "basis" in state and _sketch_is_due(state["age"]):
-        G = _matrix(slot.gradient)
+        G = _matrix(_sketched(slot)).to(state["basis"].dtype)
         _learn(state["sketch"], state["basis"] @ G.T @ G, SKETCH_WEIGHT, skip)
         basis, eigenvalues = _orthonormalise(state["sketch"].T, state["basis"].T, SHIFT)
         _learn(state["basis"], basis.T, 1.0, skip)
@@ -87,8 +101,8 @@ def deflate(slot: Slot, direction: Tensor | np.ndarray, skip: Tensor | None) -> 
     elif "basis" in state:
         basis, cuts = kernels.view(state["basis"]), kernels.view(state["cuts"])
         if _sketch_is_due(state["age"]):
-            g = slot.gradient.numpy().ravel()
-            kernels.follow_sharpest(g, basis, kernels.view(state["sketch"]), cuts, SKETCH_WEIGHT, SHIFT, POWER)
+            g, sketch = _sketched(slot).numpy().ravel(), kernels.view(state["sketch"])
+            kernels.follow_sharpest(g, basis, sketch, cuts, SKETCH_WEIGHT, SHIFT, POWER)
         kernels.cut_sharpest(direction, basis, cuts)
 
 
@@ -131,7 +145,8 @@ def in_eigenbasis(slot: Slot, rotated: Tensor, direction: Tensor) -> None:
     This is the preconditioner of SOAP (Vyas et al., 2024).
     """
     second = slot.state["rotated_sq"]
-    scaled = rotated.div_((second + DAMPING * second.mean()).sqrt_()).nan_to_num_(0, 0, 0)
+    damping = min(1.0, max(LEAST_DAMPING, second.numel() / FULLY_DAMPED))
+    scaled = rotated.div_((second + damping * second.mean()).sqrt_()).nan_to_num_(0, 0, 0)
     scaled.mul_((vector_norm(direction) / vector_norm(scaled)).nan_to_num_(0, 0, 0).neg_())
     left, right = (None if (basis := slot.state.get(f"{side}_basis")) is None else basis.T for side in SIDES)
     _matrix(direction).copy_(_rotate(scaled, left, right))

@@ -55,11 +55,13 @@ class Plan:
     def _next_round(self, method: str, seed: int) -> None:
         """Once a preset's search is over, it is given the shocks, at its most accurate rate on the grid."""
         config, trials = self._store.config, self._store.trials(method, seed)
-        for rate, stage in (rates := next_rates(config, trials, self._store.chance)):
+        rates = next_rates(config, trials, self._store.chance)
+        for rate, stage in rates:
             self._add(Job(method, seed, rate, stage))
         if not rates and method in SWITCHED and config.shocks and not self._store.is_shocked(method, seed):
-            best = max((trial["accuracy"], -trial["lr"]) for trial in trials if trial["stage"] == "grid")
-            self._add(Job(method, seed, -best[1], "shock", config.shocks))
+            grid = [trial for trial in trials if trial["stage"] == "grid"]
+            best = max(grid, key=lambda trial: (trial["accuracy"], -trial["lr"]))
+            self._add(Job(method, seed, best["lr"], "shock", config.shocks))
 
     def _add(self, job: Job) -> None:
         self.queue.append(job)

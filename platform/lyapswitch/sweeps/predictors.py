@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle, islice, pairwise
+from itertools import cycle, filterfalse, islice, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -104,10 +104,11 @@ class Pilots:
             np.maximum(best, found, out=best)
             return bool(((found >= best / 2) | (best < PROGRESS)).all())
 
-        rate = self._first_rate / 2
-        low = next((lower for k in range(MOST_DOUBLINGS) if holds(lower := rate / 4**k)), math.nan)
-        high = next((higher for k in range(1, MOST_DOUBLINGS) if low > 0 and not holds(higher := low * 2**k)), math.nan)
-        if not high > 0:  # no rate held, or none failed
+        low = next(filter(holds, (self._first_rate / 2 / 4**k for k in range(MOST_DOUBLINGS))), None)
+        if low is None:
+            return Prediction(math.nan, math.nan)
+        high = next(filterfalse(holds, (low * 2**k for k in range(1, MOST_DOUBLINGS))), None)
+        if high is None:
             return Prediction(low, low * 2 ** (MOST_DOUBLINGS - 1))
         low, highest = high / 2, high
         for _ in range(2):

@@ -34,6 +34,7 @@ from lyapswitch.sweeps.search import bracket
 Rows = list[dict[str, Any]]
 JOURNAL = "journal"
 REPORT = "report.html"
+OWN_NAMES = {*(table.file for table in (*TABLES, SHOCKS)), STEPS.name, JOURNAL, REPORT}
 
 
 class Job(NamedTuple):
@@ -68,13 +69,12 @@ class Store:
         self._study: dict[str, Any] = {}
         self._rows: dict[str, dict[tuple[str, int], dict[float | None, Rows]]] = {}
         self._claimed = folder.exists(STUDY.file)
+        """Whether the folder is tied to this study yet."""
         if self._claimed:
             self._study = read_study(folder)
             self._refuse_another_config()
             self._json = self._study["config"]
-        elif taken := {*(table.file for table in (*TABLES, SHOCKS)), STEPS.name, JOURNAL, REPORT}.intersection(
-            folder.names()
-        ):
+        elif taken := OWN_NAMES.intersection(folder.names()):
             raise InputError(f"{folder} holds {min(taken)} but no {STUDY.file}; choose another --out")
         self._tables = [MODELS, PREDICTIONS, *([SHOCKS] if self.config.shocks else []), TRIALS]
         self._damaged: dict[str, DamagedError] = {}

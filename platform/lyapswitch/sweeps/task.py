@@ -41,8 +41,9 @@ class Task:
         """Shuffled epochs without end. Every method and rate meets the same ones."""
         inputs, targets = _tensor(self.data.inputs), _tensor(self.data.targets)
         size = self.batch_size or len(inputs)
-        while size >= len(inputs):
-            yield inputs.to(self.device, copy=True), targets.to(self.device, copy=True)
+        if size >= len(inputs):
+            while True:
+                yield inputs.to(self.device, copy=True), targets.to(self.device, copy=True)
         generator = torch.Generator().manual_seed(seed)
         while True:
             order = torch.randperm(len(inputs), generator=generator)
@@ -65,10 +66,9 @@ class Task:
         model.train()
         targets = _tensor(self.data.test_targets)
         if not self.data.classifies:
-            unexplained = (outputs.view_as(targets) - targets).square().sum() / (
-                targets - targets.mean(0)
-            ).square().sum()
-            return float((1 - unexplained).nan_to_num(0).clamp(min=0))
+            residual = (outputs.view_as(targets) - targets).square().sum()
+            total = (targets - targets.mean(0)).square().sum()
+            return float((1 - residual / total).nan_to_num(0).clamp(min=0))
         return float(((outputs.argmax(1) == targets) & outputs.isfinite().all(1)).double().mean())
 
 

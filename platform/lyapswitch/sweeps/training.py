@@ -20,6 +20,7 @@ MODES = {mode.name: mode for mode in CLASSIC_MODES}
 MOMENTUM = 0.9
 START_BATCHES = 8
 DEATH_WATCH = 50
+"""A run that has spiked is tested for chance accuracy once in this many steps."""
 
 
 def plain_optimizer(rule: str, parameters: Iterable[nn.Parameter], lr: float) -> torch.optim.Optimizer:
@@ -102,7 +103,7 @@ def train(
     start = starting_loss(model, task.loss, task.batches(seed))
     chance = task.data.chance
     rows: list[tuple[float, float, float]] = []
-    stopped, spiked, lately = None, False, 0.0
+    stopped, spiked, mean_level = None, False, 0.0
     for step, row in enumerate(descend(model, task.loss, islice(task.batches(seed), task.steps), optimizer), 1):
         rows.append(row)
         after_step(step)
@@ -111,16 +112,12 @@ def train(
             stopped = "blew_up"
             break
         spiked |= level > events.SPIKE
-        lately += level / DEATH_WATCH
+        mean_level += level / DEATH_WATCH
         if step % DEATH_WATCH == 0:
-            if (
-                spiked
-                and lately > 0.9
-                and step >= 2 * DEATH_WATCH
-                and task.accuracy(model) < chance + events.NEAR_CHANCE
-            ):
+            stuck = spiked and mean_level > 0.9 and step >= 2 * DEATH_WATCH
+            if stuck and task.accuracy(model) < chance + events.NEAR_CHANCE:
                 stopped = "died"
                 break
-            lately = 0.0
+            mean_level = 0.0
     loss, norm, cosine = np.array(rows).T
     return Run(loss, np.log(norm + 1e-30), cosine, start, stopped, task.accuracy(model))

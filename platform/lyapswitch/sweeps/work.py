@@ -59,8 +59,10 @@ def _shocked(task: Task, job: Job, lr: float, size: float) -> list[dict[str, Any
 
     @torch.no_grad()
     def shock(step: int, model: nn.Module) -> None:
+        if step != moment:
+            return
         generator = torch.Generator().manual_seed(job.seed)
-        for weights in (p for p in model.parameters() if p.requires_grad and step == moment):
+        for weights in (p for p in model.parameters() if p.requires_grad):
             noise = torch.randn(weights.shape, generator=generator).to(weights)
             weights.add_(size * weights.square().mean().sqrt() * noise)
 

@@ -72,25 +72,19 @@ class Verdict(NamedTuple):
 def verdicts(results: Results) -> list[Verdict]:
     """Claim 1, then claims 2 and 3 for each preset. Claim 3 is judged after the shocks, if there were any."""
     drifts = drift_by_seed(results, shocked=True).reset_index()
+    steps = "steps after a shock" if len(results.shocks) else "steps"
     return [
         _predicts(results),
         *(_stays_bounded(results, preset) for preset in SWITCHED),
-        *(
-            _decays(
-                drifts[drifts["method"] == preset], preset, "steps after a shock" if len(results.shocks) else "steps"
-            )
-            for preset in SWITCHED
-        ),
+        *(_decays(drifts[drifts["method"] == preset], preset, steps) for preset in SWITCHED),
     ]
 
 
 def _predicts(results: Results) -> Verdict:
     """Supported if the prediction is within 20% for most modes."""
     table = comparisons(results)
-    share = Interval.over(
-        table[(table["predictor"] == PREDICTORS[0]) & (table["event"] == "collapse")].groupby("seed")["hit"].mean(),
-        ratio=False,
-    )
+    claimed = table[(table["predictor"] == PREDICTORS[0]) & (table["event"] == "collapse")]
+    share = Interval.over(claimed.groupby("seed")["hit"].mean(), ratio=False)
     hits = table[table["predictor"].isin(PREDICTORS)].groupby(["predictor", "event"])["hit"].agg(["sum", "size"])
     detail = "This needs a fixed mode whose collapse lies inside the grid, and is refined."
     if share.seeds:

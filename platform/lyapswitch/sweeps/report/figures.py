@@ -1,6 +1,7 @@
 """The study's plots. Only the built-in methods are drawn, so no text from a file reaches matplotlib's parser."""
 
 import itertools
+import math
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def figures(results: Results) -> dict[str, Figure]:
 
 def _panels(count: int, height: float, columns: int = 4, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure = Figure((10, height * rows), dpi=110, layout="constrained")
     panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).flat)
     for axes in panels:
@@ -110,9 +111,8 @@ def _examples(results: Results) -> dict[str, pd.DataFrame]:
         own = results.trials[(results.trials["method"] == preset) & ~results.trials["diverged"]]
         if len(own):
             own = own[own["seed"] == own["seed"].min()]
-            for trial in own.loc[
-                [own["accuracy"].where(own["stage"] == "grid", -1).idxmax(), own["lr"].idxmax()]
-            ].itertuples():
+            most_accurate = own["accuracy"].where(own["stage"] == "grid", -1).idxmax()
+            for trial in own.loc[[most_accurate, own["lr"].idxmax()]].itertuples():
                 title = f"{preset}, η = {trial.lr:.3g}: {trial.accuracy:.1%}"
                 runs[title] = steps[steps["trial"] == trial.trial]
     return runs
