@@ -240,6 +240,11 @@ def test_a_refutation_names_a_weaker_question():
     assert "`converge`" in agreeing and "`goal: region`" not in agreeing
 
 
+def test_a_point_far_from_the_equilibrium_is_told_where_that_is():
+    result = certify(single({"x": "0.4 - x"}, {"x": [-1, 1]}, equilibrium=[0]))
+    assert result.certificate.bound > 0 and "equilibrium at about x = 0.4" in result.reason
+
+
 def test_a_small_dead_zone_gets_a_bound(proved):
     problem = single({"x": "sat(x, -0.05, 0.05) - x"})
     low, high = proved(problem).ultimate["x"]

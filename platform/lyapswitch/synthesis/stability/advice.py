@@ -10,6 +10,7 @@ from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.checker import Counterexample
+from lyapswitch.core.questions.equilibrium import about_true_equilibrium
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification import Witness
 from lyapswitch.falsification.confirm.kinds import UNSTABLE
@@ -92,6 +93,18 @@ def weaker_question(question: Stability, witness: Witness) -> str:
         return f"The equilibrium may still attract a smaller region: ask with `goal: region`. {ASK_FOR_A_SET}"
     narrower = "It may be stable for narrower ranges of the parameters. " if witness.parameters else ""
     return f"{narrower}Motions may still stay in a safe set: ask with `unsafe` or `remain`."
+
+
+def distant_equilibrium(question: Stability) -> str:
+    """A typed point that is too far from the true equilibrium gets only a bound."""
+    typed = question.typed
+    if question.system.origin != typed.origin or question.sliding or typed.projection:
+        return ""
+    true, _ = about_true_equilibrium(typed, given=False)
+    if true.origin == typed.origin:
+        return ""
+    place = Counterexample("rest", "", true.centre).place(true.states)
+    return f"There is an equilibrium at about {place}: give that as `equilibrium` to ask for convergence."
 
 
 def idle_guards(session: Session) -> str:

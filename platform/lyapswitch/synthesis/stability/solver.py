@@ -29,7 +29,7 @@ from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignmen
 from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
-from lyapswitch.synthesis.stability.advice import explain, idle_guards, idle_reset, weaker_question
+from lyapswitch.synthesis.stability.advice import distant_equilibrium, explain, idle_guards, idle_reset, weaker_question
 from lyapswitch.synthesis.stability.bounded_region import BoundedRegions
 from lyapswitch.synthesis.stability.completion import CLOCKED_BUDGET, Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
@@ -107,7 +107,8 @@ class StabilitySolver(Solver):
             if not self.witness and self._may_bound:
                 synthesis.narrow()
             alone = REGION_ALONE if self._sought_region and best.question.regional else ""
-            notes = [alone, synthesis.shortfall if best.bound else "", idle_guards(session)]
+            why_a_bound = [synthesis.shortfall, distant_equilibrium(question)] if best.bound else []
+            notes = [alone, *why_a_bound, idle_guards(session)]
             return " ".join(filter(None, notes))
         if self.certificate:  # another kind of proof has answered
             return ""
