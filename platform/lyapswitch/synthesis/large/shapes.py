@@ -172,10 +172,14 @@ class Shape:
         """The reach of each signal, from those of all the states."""
         return self.gains @ reaches[self.neighbours]
 
+    def excesses(self, reaches: np.ndarray) -> np.ndarray:
+        """Each sample's excess."""
+        return self.excess(self.samples, self.weights[None], self.heard(reaches)[None])[0]
+
     def worst(self, reaches: np.ndarray) -> np.ndarray:
         """Each sample's excess, after each of its settings in turn has been moved to where it does most harm."""
         samples, current = self.samples, (self.weights[None], self.heard(reaches)[None])
-        worst = self.excess(samples, *current)[0]
+        worst = self.excesses(reaches)
         for column in range(samples.settings.shape[1]):
             settings = samples.settings.copy()
             for _ in range(2):  # to each of the other two of −1, 0 and 1
@@ -195,9 +199,10 @@ class Shape:
         relative = self.monomials[: self.even] / (self.monomials[: self.even] @ self.weights)[:, None]
         return np.linalg.inv(np.linalg.qr(relative, mode="r")) * self.degree * np.sqrt(self.even / len(self.powers))
 
-    def linearised(self, reaches: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The excess of each ray's worst samples, and its slopes along `directions` and each signal's logarithm."""
-        worst = self.worst(reaches)
+    def linearised(
+        self, reaches: np.ndarray, worst: np.ndarray, directions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the excesses `worst`, each ray's greatest, with their slopes along `directions` and each signal's log."""
         order = np.lexsort((-worst, self.samples.rays))
         rays = self.samples.rays[order]
         kept = order[np.arange(len(order)) - np.searchsorted(rays, rays) < (2 if self.even > 1 else 20)]

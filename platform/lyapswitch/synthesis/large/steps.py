@@ -38,10 +38,10 @@ class Model(NamedTuple):
         shape.weights = shape.weights + self.directions @ x[:-1] * min(1.0, 0.6 / max(fall, 1e-9))
 
 
-def model_of(shape: Shape, reaches: np.ndarray, move: float) -> Model:
+def model_of(shape: Shape, reaches: np.ndarray, excesses: np.ndarray, move: float) -> Model:
     """Its rows ask for decay and keep the rays within the reaches. Those that cannot bind are left out."""
     k, directions = len(shape.states), shape.directions()
-    excess, along, by_signal = shape.linearised(reaches, directions)
+    excess, along, by_signal = shape.linearised(reaches, excesses, directions)
     near = excess + move * (np.abs(along).sum(axis=1) + 2 * np.abs(by_signal).sum(axis=1)) > 0
     by_neighbour = by_signal[near] @ (shape.gains * reaches[shape.neighbours] / shape.heard(reaches)[:, None])
 
@@ -62,9 +62,9 @@ def model_of(shape: Shape, reaches: np.ndarray, move: float) -> Model:
 
 
 def _improve(shape: Shape, reaches: np.ndarray, moves: Iterable[float]) -> None:
-    """Take a step of each size, with the reaches fixed."""
+    """Take a step of each size, with the reaches and the samples' settings fixed."""
     for move in moves:
-        model = model_of(shape, reaches, move)
+        model = model_of(shape, reaches, shape.excesses(reaches), move)
         programme, one = Programme(model.costs, WORST_VIOLATION), np.eye(len(model.costs))
         rows = np.vstack([model.own, -one, one[:-1]])
         programme.add(rows, np.concatenate([model.limits, -model.low, model.high[:-1]]), slice(None))
@@ -77,12 +77,14 @@ def prepared(shape: Shape, reaches: np.ndarray, move: float, whiten: bool) -> tu
     """The shape after some steps of its own, and its model for a joint step."""
     if whiten:
         shape.whiten()
+        shape.worst(reaches)  # the new samples have no settings yet
     if len(shape.states) > 1:  # an interval has no shape to improve
         _improve(shape, reaches, (move * share for share in OWN_MOVES))
-    return shape, model_of(shape, reaches, move)
+    return shape, model_of(shape, reaches, shape.worst(reaches), move)
 
 
 def repaired(shape: Shape, reaches: np.ndarray) -> Shape:
     """The shape after some steps of its own, to meet the samples that it has just learned."""
+    shape.worst(reaches)
     _improve(shape, reaches, OWN_REPAIRS)
     return shape
