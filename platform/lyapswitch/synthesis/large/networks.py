@@ -128,12 +128,12 @@ class Network:
         for count in range(MOST_STEPS):
             reaches.append(self.reaches)
             self._advance(LONG_MOVE, count in WHITENINGS)
-            if count > WHITENINGS[-1] and np.log(self.reaches / reaches[-2]).max() < 1.5 * LONG_MOVE:
+            if count > WHITENINGS[-1] and np.log(self.reaches / reaches[-2]).max() < LONG_MOVE:
                 break
         for move in SHORT_MOVES:
             self._advance(move, move == SHORT_MOVES[0])
         for factor in LAST_RETREATS:
-            if self._holds():
+            if all(shape.falls(self.reaches) for shape in self.shapes):
                 return True
             self._scale(factor)
         return False

@@ -189,10 +189,13 @@ class Shape:
                 worst = np.maximum(worst, trial)
         return worst
 
+    def falls(self, reaches: np.ndarray) -> bool:
+        """Whether V falls at every sample, if perhaps more slowly than was asked."""
+        return bool(self.worst(reaches).max() < self.decay)
+
     def holds(self, reaches: np.ndarray) -> bool:
-        """Whether, on the samples, it keeps within its reaches and V falls."""
-        within = (self.extents()[1] < reaches[self.states]).all()
-        return bool(within and self.worst(reaches).max() < self.decay)
+        """Whether it also keeps within its reaches."""
+        return self.falls(reaches) and bool((self.extents()[1] < reaches[self.states]).all())
 
     def directions(self) -> np.ndarray:
         """Columns of changes to the weights, each of which moves the region's edge by about its own radius."""
