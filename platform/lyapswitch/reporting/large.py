@@ -84,10 +84,7 @@ class StructuredRegion(Region, StructuredProof):
         return self._values(self.system.mode(mode).name, self.system.deviations(x))
 
     def contains(self, mode: str, x: Any) -> np.ndarray:
-        if self.system.is_global:
-            return self._admits(mode, x)
-        in_domain = self.system.domain.contains(self.system.deviations(x))
-        return self._admits(mode, x) & in_domain & (self.value(mode, x) <= self.level * INWARD)
+        return self._admits(mode, x) & (self.system.is_global | (self.value(mode, x) <= self.level * INWARD))
 
     @cached_property
     def log_shares(self) -> dict[str, float]:
@@ -228,6 +225,10 @@ class Product(StructuredRegion, CompositeProof):
 
     def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
         return np.max([self._own(index, y[:, states]) for index, states in enumerate(self.split)], axis=0)
+
+    def contains(self, mode: str, x: Any) -> np.ndarray:
+        inside = super().contains(mode, x)
+        return inside & self.system.domain.contains(self.system.deviations(x)) if self.signs.any() else inside
 
     def _edge(self, index: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Points on the edge of one subsystem's set, and for each an estimate of that set's volume from its ray."""

@@ -6,13 +6,14 @@ steps the reaches are fixed, so each subsystem works alone, on an actor if there
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import clarabel
 import numpy as np
 from scipy import sparse
 
+from lyapswitch.checking.kinds.large import CompositeCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.graph import Expr
@@ -21,7 +22,7 @@ from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.large.composition import CompositeProof, subsystems_of
 from lyapswitch.core.questions.large.structured import orthant, room
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.synthesis.large.shapes import LEVELS, Shape
+from lyapswitch.synthesis.large.shapes import DECAY, LEVELS, Shape
 from lyapswitch.synthesis.large.splits import decay_rate, depth
 from lyapswitch.synthesis.large.steps import Model, prepared, repaired
 
@@ -31,6 +32,7 @@ SHORT_MOVES = [0.1, 0.06, 0.035, 0.02, 0.012, 0.007, 0.004, 0.002]  # of the joi
 REPAIRS = [0.03, 0.015, 0.006, 0.002]  # the same, after counterexamples
 WHITENINGS = (2, 4)  # the long steps before which coordinates are changed, as they are after the last
 CASCADE_LOSS = 0.2  # the margins along a cascade add up to this, and its first reach shrinks by about as much
+SAMPLING_ERRORS = {1: 0.0, 2: 0.01}  # by the number of states: what a margin must cover, even so
 LAST_RETREATS = [0.995, 0.99, 0.98, 0.95, 0.9, 0.8, 0.6, 0.6]
 LINEAR = 1e-4  # the share of the domain in which the nonlinear terms are taken not to matter
 NONLINEARITY = 0.05  # the violation that they may add where the growth starts
@@ -78,7 +80,7 @@ class Network:
         slowest = min(decay_rate(matrix, system.discrete) for matrix in jacobians)
         share = CASCADE_LOSS / depth(jacobians, split)
         for shape in self.shapes:
-            shape.ask(share)
+            shape.ask(max(share, SAMPLING_ERRORS.get(len(shape.states), DECAY)))
             if slowest > 0:  # in a diffusion, neighbours use up most of a subsystem's own rate
                 shape.ask(slowest / 4 / shape.speed)
         self.walls = room(system.domain) * (1 - 1e-9)
@@ -175,12 +177,15 @@ class Network:
             for move in REPAIRS:
                 self._step(move)
 
-    def prove(self, wait: Expr, make: Callable[..., CompositeProof]) -> CompositeProof | None:
-        """Shape the functions, verify each subsystem, and learn from what fails."""
+    def prove(self, wait: Expr, to_beat: float) -> CompositeCertificate | None:
+        """Shape the functions, verify each subsystem, and learn from what fails. `to_beat` is a rival's `log_share`."""
         session, count = self.session, len(self.split)
         session.say(f"shaping the functions of {count} subsystems")
         for _ in range(ROUNDS if self._balance() and self._grow() else 0):
-            proof = make(self.question, wait, 1.0, self.split, tuple(s.form() for s in self.shapes), self.reaches)
+            forms = tuple(shape.form() for shape in self.shapes)
+            proof = CompositeCertificate(self.question, wait, 1.0, self.split, forms, self.reaches)
+            if proof.log_share <= to_beat:
+                break
             begun, boxes = time.monotonic(), session.prover.boxes
             session.say(f"verifying {count} subsystems")
             failed = [index for index in range(count) if not self._verify(proof, index)]

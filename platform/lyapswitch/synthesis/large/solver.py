@@ -210,7 +210,8 @@ class LargeSolver(StabilitySolver):
             except InputError as error:
                 cause = str(error)
                 continue
-            if proof := network.prove(system.dwell or ZERO, CompositeCertificate):
+            to_beat = self._structured.log_share if self._structured else -math.inf
+            if proof := network.prove(system.dwell or ZERO, to_beat):
                 yield proof
                 return
         self._obstacles.append(f"A split into subsystems did not do: {cause}.")
