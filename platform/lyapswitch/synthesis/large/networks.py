@@ -36,7 +36,7 @@ SAMPLING_ERRORS = {1: 0.0, 2: 0.01}  # by the number of states: what a margin mu
 LAST_RETREATS = [0.995, 0.99, 0.98, 0.95, 0.9, 0.8, 0.6, 0.6]
 LINEAR = 1e-4  # the share of the domain in which the nonlinear terms are taken not to matter
 NONLINEARITY = 0.05  # the violation that they may add where the growth starts
-NEGLIGIBLE = 1e-4  # of the violations
+NEGLIGIBLE, STALLED = 0.01, 0.9  # violations, as shares of the decay that is asked for
 ROUNDS = 15
 BUDGET = 500_000  # boxes for one obligation
 
@@ -112,7 +112,7 @@ class Network:
         self._scale(LINEAR)
         violations: list[float] = []
         while not (self._holds() or (violations and violations[-1] < NEGLIGIBLE)):
-            violations.append(self._step(LONG_MOVE, len(violations) in WHITENINGS))
+            violations.append(self._step(LONG_MOVE, len(violations) in WHITENINGS).sum())
             left = MOST_STEPS - len(violations)
             if len(violations) > 5 and not violations[-1] < (violations[-4] - violations[-1]) / 3 * left:
                 return False  # at that pace, it would take too long
@@ -142,11 +142,11 @@ class Network:
 
     def _advance(self, move: float, whiten: bool) -> None:
         """A violation that a step cannot remove may lie past a kink, where no slope leads back. So retreat from it."""
-        if self._step(move, whiten) > NEGLIGIBLE:
+        if self._step(move, whiten).max() > STALLED:
             self._scale(np.exp(-2 * move))
 
-    def _step(self, move: float, whiten: bool = False) -> float:
-        """Let each shape improve alone, and then take a joint step. Returns the sum of the violations that are left.
+    def _step(self, move: float, whiten: bool = False) -> np.ndarray:
+        """Let each shape improve alone, and then take a joint step. Returns each violation left, over its decay.
 
         The unknowns are the changes to the logarithms of the reaches, and then those of each shape's `Model`.
         """
@@ -161,12 +161,12 @@ class Network:
             np.concatenate([furthest, *(model.high for model in models)]),
         )
         if x is None:
-            return np.inf
+            return np.full(len(models), np.inf)
         logs, *steps = np.split(x, np.cumsum([n, *(len(model.costs) for model in models[:-1])]))
         self.reaches = np.minimum(self.reaches * np.exp(logs), self.walls)
         for shape, model, step in zip(self.shapes, models, steps, strict=True):
             model.apply(shape, step)
-        return sum(step[-1] for step in steps)
+        return np.array([step[-1] / shape.decay for step, shape in zip(steps, self.shapes, strict=True)])
 
     def _repair(self, failed: list[int]) -> None:
         """Those shapes alone, so that the others stay proved; or, if that is not enough, all of them together."""
