@@ -8,6 +8,7 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.checking.certificate import Certificate
+from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.prover import Prover
 from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import EXAMPLES
@@ -121,6 +122,16 @@ def test_a_region_leaves_out_the_starts_that_a_timer_leaves_stuck(problem, fine,
 def test_a_timer_that_leaves_every_cycle_stuck_gets_no_certificate(problem):
     result = ls.certify(problem, workers=0)
     assert result.verdict == "undecided" and "switch" in result.reason
+
+
+@pytest.mark.parametrize(("domain", "spared"), [({"ball": 1}, True), (None, False)])
+def test_a_global_claim_leaves_out_no_start_that_a_timer_leaves_stuck(domain, spared):
+    modes = {"free": {"A": [[-1]]}, "timed": {"A": [[-1]], "dwell": [1, 2]}}
+    switching = [{"from": "timed", "to": "free", "when": "x >= 0"}]
+    problem = ls.Problem(states=["x"], domain={"ball": 1}, modes=modes, switching=switching).replace(domain=domain)
+    system = problem.question.system
+    assert ls.simulate(problem, [-0.1], "timed", duration=5).ended == "stuck"
+    assert (not continuation(system, system.dwell, but_dead_ends=True)) == spared
 
 
 def test_a_switch_to_the_same_mode_starts_a_new_stay():

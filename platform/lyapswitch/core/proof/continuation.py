@@ -30,6 +30,7 @@ from lyapswitch.core.taylor.tape import bounds
 
 def continuation(system: System, dwell: Expr, but_dead_ends: bool = False) -> list[Obligation]:
     """The obligations under which every motion goes on; if `but_dead_ends`, every one that avoids the `dead_ends`."""
+    but_dead_ends = but_dead_ends and not system.is_global  # a global claim leaves out no start
     obligations: list[Obligation] = []
     for mode in system.modes.values():
         if system.discrete or not but_dead_ends:
