@@ -166,6 +166,22 @@ def test_a_maximum_of_exactly_zero_is_never_proved_and_one_just_under_is(seed, r
     assert decide(quantity - Fraction(1, 1000), *atoms) is PROVED
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_maximum_of_zero_in_a_corner_of_many_inequalities_is_never_proved_and_one_just_under_soon_is(seed):
+    """The quantity is a positive sum of three curved walls that meet at one point. Two more pass through it."""
+    rng, names = random.Random(seed), PROBLEM.question.system.names
+    offsets = [names[name] - number(rng.uniform(low, low + 1)) for name, low in (("x", 0), ("y", -1), ("p", 1))]
+
+    def wall():
+        slope = total(rng.randint(-9, 9) * offset for offset in offsets) / 9
+        return slope + apply(Op.SIN, rng.choice(offsets)) * rng.choice(offsets) / 9
+
+    walls = [wall() for _ in range(5)]
+    quantity, atoms = total(rng.randint(1, 30) * wall for wall in walls[2:]), list(map(Atom, walls))
+    assert decide(quantity, *atoms, budget=20_000) is not PROVED
+    assert decide(quantity - Fraction(1, 1000), *atoms, budget=5000) is PROVED
+
+
 @pytest.mark.parametrize("width", ["1e-6", "1e-10", "1e-14", "1e-30"])
 def test_a_violation_too_thin_to_sample(width):
     spike = parse(f"2*exp(-((x - 0.3)^2 + (y + 0.7)^2) / {width}^2) - 1")

@@ -22,6 +22,7 @@ SOURCES = (
     "taylor/closing.py",
     "taylor/cutting.py",
     "taylor/models.py",
+    "taylor/multipliers.py",
     "taylor/tape.py",
 )
 

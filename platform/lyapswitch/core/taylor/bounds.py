@@ -120,6 +120,28 @@ def negative(model: Lanes, n: int, scratch: Lanes) -> Lanes:
 
 
 @compiled
+def subtract(out: Lanes, model: Lanes, multiplier: Lanes, constraint: Lanes, n: int) -> None:
+    """out = model − multiplier · constraint. `out` may be `model`, and the multiplier is 0 or `usable`."""
+    m = terms(n)
+    size = magnitude(model, m) + abs(multiplier) * magnitude(constraint, m)
+    out[0] = model[0] - multiplier * constraint[0]
+    out[m] = model[m] + abs(multiplier) * constraint[m] + slack(n) * size + TINY
+    for part in range(2):
+        norm = spread(0.0)
+        for row in range(1 + n if part else 1, m if part else 1 + n):
+            out[row] = model[row] - multiplier * constraint[row]
+            norm += abs(out[row])
+        out[m + LINEAR + part] = norm
+    for row in range(m + BLAME, m + BLAME + n):
+        out[row] = model[row] + abs(multiplier) * constraint[row]
+
+
+@inlined
+def usable(multiplier: Lanes) -> Lanes:
+    return (abs(multiplier) < 1e100) & (abs(multiplier) > 1e-100)
+
+
+@compiled
 def tighten(out: Lanes, model: Lanes, constraint: Lanes, equality: bool, n: int) -> bool:
     """out = model − λ · constraint, which is at least the model where constraint ≤ 0 (λ ≥ 0) or is 0 (any λ).
 
@@ -133,17 +155,7 @@ def tighten(out: Lanes, model: Lanes, constraint: Lanes, equality: bool, n: int)
         cost = abs(trial) * (constraint[m] + 0.25 * constraint[m + QUADRATIC]) - trial * constraint[0]
         for i in range(1, n + 1):
             cost += abs(model[i] - trial * constraint[i])
-        better = (cost < best) & (abs(trial) < 1e100) & (abs(trial) > 1e-100)
+        better = (cost < best) & usable(trial)
         multiplier, best = where(better, trial, multiplier), where(better, cost, best)
-    size = magnitude(model, m) + abs(multiplier) * magnitude(constraint, m)
-    out[0] = model[0] - multiplier * constraint[0]
-    out[m] = model[m] + abs(multiplier) * constraint[m] + slack(n) * size + TINY
-    for part in range(2):
-        norm = spread(0.0)
-        for row in range(1 + n if part else 1, m if part else 1 + n):
-            out[row] = model[row] - multiplier * constraint[row]
-            norm += abs(out[row])
-        out[m + LINEAR + part] = norm
-    for row in range(m + BLAME, m + BLAME + n):
-        out[row] = model[row] + abs(multiplier) * constraint[row]
+    subtract(out, model, multiplier, constraint, n)
     return bits(abs(multiplier) > 0.0) > 0

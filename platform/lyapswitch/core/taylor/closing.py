@@ -2,9 +2,21 @@
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, bits, compiled, doubles, inlined, spread, where
-from lyapswitch.core.taylor.bounds import highest, negative, tighten, trimming
+from lyapswitch.core.arithmetic.simd import (
+    WIDTH,
+    Lanes,
+    advance,
+    at_least,
+    bits,
+    compiled,
+    doubles,
+    inlined,
+    spread,
+    where,
+)
+from lyapswitch.core.taylor.bounds import highest, negative, subtract, tighten, trimming, usable
 from lyapswitch.core.taylor.models import LINEAR, QUADRATIC, TINY, UNIT, magnitude, memo_row, rows, slack, terms
+from lyapswitch.core.taylor.multipliers import MOST, nearest_point, residual
 
 ALL = (1 << WIDTH) - 1
 NOTES, WORKSPACE, TIGHTEST, TRIAL, TRIMS = range(5)  # the scratch registers, which follow those of the variables
@@ -44,6 +56,36 @@ def trim(box: np.ndarray, memory: Lanes, lane: int, n: int) -> float:
 
 
 @compiled
+def _keep_tighter(memory: Lanes, n: int, bound: Lanes) -> Lanes:
+    """Trim by TRIAL, and let it replace TIGHTEST where its bound is under that one's `bound`. Returns the lower."""
+    tightest, trial = scratch(memory, n, TIGHTEST), scratch(memory, n, TRIAL)
+    tighter = trimming(trial, 1.0, n, scratch(memory, n, WORKSPACE), scratch(memory, n, TRIMS))
+    better = tighter < bound
+    for row in range(memo_row(n)):
+        tightest[row] = where(better, trial[row], tightest[row])
+    return where(better, tighter, bound)
+
+
+@compiled
+def _tighten_by_all(memory: Lanes, outputs: np.ndarray, live: int, n: int) -> None:
+    """TRIAL = quantity − Σ λ · constraint, with each λ ≥ 0, over the inequalities in the bit mask `live`."""
+    quantity, point, trial = advance(memory, outputs[0]), scratch(memory, n, WORKSPACE), scratch(memory, n, TRIAL)
+    nearest_point(memory, outputs, live, n, point)
+    excess, weight = residual(quantity, -1.0, point, n)
+    own = at_least(excess * weight, 1e-6 * weight * quantity[terms(n) + LINEAR])
+    for row in range(memo_row(n)):
+        trial[row] = quantity[row]
+    for k in range(1, min(len(outputs), MOST)):
+        if live >> k & 1:
+            constraint = advance(memory, outputs[k])
+            excess, weight = residual(constraint, 1.0, point, n)
+            multiplier = excess * weight / own
+            wanted = (multiplier > 0.0) & usable(multiplier)
+            if bits(wanted):
+                subtract(trial, trial, where(wanted, multiplier, 0.0), constraint, n)
+
+
+@compiled
 def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) -> tuple[int, int, Lanes]:
     """Bit masks of the boxes that are proved and of those that surely hold a violation, and the least bound found.
 
@@ -68,7 +110,7 @@ def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) ->
     least_at_centre = quantity[0] - _sway(quantity, n)
     fails_at_centre = least_at_centre >= 0.0
     fails_throughout = least_at_centre - quantity[m + LINEAR] - quantity[m + QUADRATIC] >= 0.0
-    surfaces = 0
+    surfaces, live, inequalities = 0, 1, 0
     for k in range(1, len(outputs)):
         constraint = advance(memory, outputs[k])
         centre, slope, sway = constraint[0], constraint[m + LINEAR], _sway(constraint, n)
@@ -84,15 +126,15 @@ def judge(memory: Lanes, outputs: np.ndarray, equalities: np.ndarray, n: int) ->
             fails_at_centre, fails_throughout = fails_at_centre & (centre + sway <= 0.0), fails_throughout & holds
             if bits(holds | proved) == ALL:
                 continue
+            live, inequalities = live | (k < MOST) << k % MOST, inequalities + 1
             proved = proved | (trimming(constraint, -1.0, n, workspace, trims) < 0.0)
-        if not tighten(trial, tightest, constraint, equalities[k], n):
-            continue
-        tighter = trimming(trial, 1.0, n, workspace, trims)
-        better = tighter < bound
-        bound = where(better, tighter, bound)
+        if tighten(trial, tightest, constraint, equalities[k], n):
+            bound = _keep_tighter(memory, n, bound)
+            proved = proved | (bound < 0.0)
+    if inequalities > 1 and bits(proved) != ALL:
+        _tighten_by_all(memory, outputs, live, n)
+        bound = _keep_tighter(memory, n, bound)
         proved = proved | (bound < 0.0)
-        for row in range(size):
-            tightest[row] = where(better, trial[row], tightest[row])
     for i in range(n):
         proved = proved | (trims[i] + trims[n + i] > 2.000001)
     if n > 2 and bits(proved) != ALL:
