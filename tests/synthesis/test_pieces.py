@@ -7,8 +7,8 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.synthesis.learners import piecewise_growth
-from lyapswitch.synthesis.learners.evolution import ascend
-from lyapswitch.synthesis.stability.growing import Growth
+from lyapswitch.synthesis.learners.nearest_step import Constraints, nearest_step
+from lyapswitch.synthesis.stability import maxima
 
 BOX = {"box": {"x": [-3, 3], "v": [-3, 3]}}
 VAN_DER_POL = {"dynamics": {"x": "-v", "v": "x + (x^2 - 1)*v"}}
@@ -17,11 +17,9 @@ PLANT = {"dynamics": {"x": "x + 0.1*v", "v": "v + 0.1*u"}}
 
 @pytest.fixture(autouse=True)
 def few_rounds_in_two_states(monkeypatch):
-    grow = Growth.grow
     monkeypatch.setattr(piecewise_growth, "FEWEST_STATES", 2)
-    monkeypatch.setattr(
-        Growth, "grow", lambda self, learner, label, rounds=2: grow(self, learner, label, min(rounds, 2))
-    )
+    monkeypatch.setattr(maxima, "WINDOW", 15)
+    monkeypatch.setattr(maxima, "WORTH_ANOTHER", np.inf)
 
 
 def test_a_maximum_beats_a_quadratic_and_stays_inside_the_limit_cycle(tmp_path):
@@ -51,9 +49,24 @@ def test_a_design_grows_the_region_of_a_fixed_feedback():
         assert np.abs(states[-1]).max() < 1e-2
 
 
-def test_the_evolution_strategy_follows_a_narrow_ridge():
-    def score(trials, searches):
-        return trials, -100 * np.abs(trials[:, 0] - trials[:, 1]) - (trials[:, 0] - 1.3) ** 2
+def test_a_saturation_gives_the_pieces_a_deadzone(tmp_path):
+    modes = {"only": {"dynamics": {"x": "v", "v": "-sat(2*x + 2*v, -1, 1)"}}}
+    problem = ls.Problem(states=["x", "v"], domain=BOX, goal="region", modes=modes)
+    ls.certify(problem, workers=0).certificate.save(tmp_path / "certificate.json")
+    certificate = ls.Certificate.load(tmp_path / "certificate.json")
+    assert certificate.family.functions[0].zones.tolist() == [[1, 1, -0.5, 0.5]]
+    assert certificate.check(workers=0).verdict == "certified"
+    points = np.random.default_rng(0).uniform(-3, 3, (4000, 2))
+    x, v = points.T
+    inside, stops = certificate.contains("only", points), np.abs(x + v * np.abs(v) / 2) < 3  # under full braking
+    assert stops[inside].all()
+    assert inside.sum() > 0.85 * stops.sum()
 
-    peaks = ascend(score, np.ones((20, 2)), np.eye(2), 40, 24, np.random.default_rng(0))
-    assert np.median(np.abs(peaks - 1.3)) < 0.05
+
+def test_the_nearest_step_is_the_projection_on_the_constraints():
+    vectors = np.array([[1, 0], [0, 1], [0, 1], [1, 1]], np.float32)
+    rows = Constraints(np.array([0.0, -1, -9]), np.array([1, 2, 1]), np.array([0, 0, 1, 1]), vectors)
+    multipliers = np.zeros(3)
+    step = nearest_step(np.array([[1.0, 2], [3, 1]]), rows, multipliers, 0.0, 10.0, np.random.default_rng(0))
+    assert step == pytest.approx(np.array([[0, 1], [3, 0]]), abs=1e-5)
+    assert multipliers == pytest.approx([1, 1, 0], abs=1e-5)

@@ -61,10 +61,40 @@ def test_a_condition_fails_just_where_one_of_its_cases_does(seed):
     assert missed == 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cases_of_a_rate_are_the_slope_of_v_on_either_side_of_each_deadzone(seed):
+    random = np.random.default_rng(seed)
+    assignment = assignment_of("continuous", only=["y - x^3", "sin(3*x) - y"])
+    function = Maximum(random.standard_normal((4, 15)), np.array([[1, 2, -0.5, 0.7], [3, -1, -1, 0.2]]))
+    (flow,), system, states = assignment.flows, assignment.system, random.uniform(-1, 1, (500, 2))
+    value, points = Tape([flow.present.value([function])]), system.points(states)
+    step = 1e-7 * Tape(system.motions)(points)
+    slope = (value(system.points(states + step)) - value(system.points(states - step)))[:, 0] / 2e-7
+    covered = np.zeros(len(points), int)
+    for case in flow.rate.cases([function]):
+        there = satisfied((case.atoms,), points)
+        expected = np.c_[slope, value(points)][there]
+        assert Tape([*case.values, case.height])(points[there]) == pytest.approx(expected, abs=1e-5)
+        covered += there
+    assert (covered == 1).all()
+
+
+@pytest.mark.parametrize(("weight", "holds"), [(0.99, True), (1.01, False)])
+def test_a_deadzone_may_bend_v_only_so_far(weight, holds):
+    """Beyond x = 1/2, V = x² + y² − 2w(x − 1/2)², whose slope by x at the wall is 2 − 2w."""
+    assignment = assignment_of("continuous", only=["-x", "-y"])
+    function = Maximum(np.array([[1, 0, 0, 0, 1, 0, 0, -2 * weight, 0, 0]]), np.array([[1, 0, -9, 0.5]]))
+    obligations = Family(assignment, [function]).obligations(decay(assignment, number(0.01)))
+    failures = Prover(assignment.system, LocalSearcher()).failures(obligations, every=True)
+    assert [failure.status for failure in failures] == ([] if holds else [Status.VIOLATED])
+
+
 def test_a_stored_maximum_is_zero_at_the_equilibrium_and_is_no_barrier():
     stored = storage.encode(Maximum(SQUARE))
     assert np.array_equal(storage.decode(stored, 2).weights, SQUARE)
     with pytest.raises(InputError, match="zero at the equilibrium"):
         storage.decode(storage.encode(Maximum(SQUARE - [0, 0, 0, 0, 0, 0.1])), 2)
+    with pytest.raises(InputError, match="zero at the equilibrium"):
+        storage.decode(storage.encode(Maximum(np.eye(10)[:1], np.array([[1, 0, 0.1, 0.5]]))), 2)
     with pytest.raises(InputError, match="a function must be"):
         storage.decode(stored, 2, offsets=True)

@@ -18,7 +18,7 @@ from lyapswitch.core.functions.symbolic import Symbolic
 MAX_DEGREE = 64
 MAX_MONOMIALS = 10_000
 MAX_EXPRESSION_DEGREE = 400
-MAX_PIECES = 128
+MAX_PIECES, MAX_ZONES = 128, 3
 MAX_LAYERS = 32
 MAX_WEIGHTS = 250_000
 
@@ -37,7 +37,7 @@ def encode(function: Function) -> dict[str, Any]:
             parts = {name: [layer.tolist() for layer in getattr(function, name)] for name in ("weights", "biases")}
             return {"kind": "network", **parts}
         case Maximum():
-            return {"kind": "maximum", "weights": function.weights.tolist()}
+            return {"kind": "maximum", "weights": function.weights.tolist(), "zones": function.zones.tolist()}
         case Symbolic():
             return {"kind": "expression", "nodes": [_encode_node(*row) for row in flatten([function.expr])[0]]}
     raise TypeError("a network's shift must be folded into its biases before it is stored")
@@ -125,10 +125,13 @@ def decode(data: Any, n: int, offsets: bool = False) -> Function:
                 layers, [stored_array(b, "biases", size) for b, size in zip(biases, outputs, strict=True)], n
             )
         case {"kind": "maximum", "weights": weights} if not offsets:
-            weights = stored_array(weights, "weights", None, (n + 1) * (n + 2) // 2)
-            if len(weights) > MAX_PIECES or weights[:, -1].max() != 0:
-                raise InputError(f"a maximum has at most {MAX_PIECES} pieces, and is zero at the equilibrium")
-            return Maximum(weights)
+            zones = stored_array(data["zones"], "zones", None, n + 2) if data.get("zones") else np.zeros((0, n + 2))
+            size = n + len(zones)
+            maximum = Maximum(stored_array(weights, "weights", None, (size + 1) * (size + 2) // 2), zones)
+            if len(maximum.weights) > MAX_PIECES or len(zones) > MAX_ZONES or not maximum.vanishes_at_origin:
+                limits = f"at most {MAX_PIECES} pieces and {MAX_ZONES} deadzones"
+                raise InputError(f"a maximum has {limits}, and it and they are zero at the equilibrium")
+            return maximum
         case {"kind": "expression", "nodes": list(rows)} if 0 < len(rows) <= MAX_WEIGHTS:
             try:
                 expr = _decode_expression(rows, n)

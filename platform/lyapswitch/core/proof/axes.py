@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from lyapswitch.core.expressions.formulas import Atom
-from lyapswitch.core.expressions.graph import Expr, affine, substitute
+from lyapswitch.core.expressions.graph import Expr, Op, affine, linear_form, substitute, walk
 from lyapswitch.core.model.norm import inverse_residual
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.coverage import Query
@@ -17,6 +17,7 @@ from lyapswitch.core.taylor.tape import Tape
 
 PROBE = 1e-5  # the step of second differences, as a share of the domain
 WASTE = 2.0  # how many times larger the box round a level set must be along the states than along its own axes
+SLANT = 0.05  # about the least angle between two kinks that both get a coordinate
 SAMPLES, FULL = 100, 0.6  # a level set with that share of the domain has more the domain's shape than its own
 
 
@@ -28,25 +29,44 @@ def _curvature(system: System, expr: Expr) -> np.ndarray:
     return total.reshape(system.n, system.n) / (8 * PROBE**2)
 
 
-def principal_axes(system: System, level: Expr, rate: Expr, held: int | None = None) -> np.ndarray | None:
-    """A matrix T that makes both Hessians diagonal, but leaves the state `held` as it is.
+def _normals(system: System, expr: Expr) -> np.ndarray:
+    """A row for each plane on which the expression has a kink."""
+    forms = [linear_form(node.args[0])[1] for node in walk([expr]) if node.op is Op.ABS]
+    rows = [[form.get(y, 0) for y in system.y] for form in forms if all(term in system.y for term in form)]
+    return np.array(rows, float).reshape(-1, system.n)
 
-    None unless the set `level` ≤ 0 is like an ellipsoid round the origin, and the states' own axes suit it badly.
+
+def _independent(rows: np.ndarray) -> np.ndarray:
+    """Unit vectors along those of the rows that are not nearly combinations of earlier ones."""
+    kept = rows[:0]
+    for row in rows[rows.any(axis=1)]:
+        trial = np.vstack([kept, row / np.linalg.norm(row)])
+        kept = trial if np.linalg.matrix_rank(trial, tol=SLANT) == len(trial) else kept
+    return kept
+
+
+def principal_axes(system: System, level: Expr, rate: Expr, held: int | None = None) -> np.ndarray | None:
+    """A matrix T that leaves the state `held` as it is, and has a coordinate across each kink of `level`.
+
+    The other coordinates make both Hessians diagonal. None unless the set `level` ≤ 0 is like an ellipsoid round the
+    origin, and the states' own axes suit it badly.
     """
     axes, turning = np.eye(system.n), np.flatnonzero(np.arange(system.n) != held)
-    block = np.ix_(turning, turning)
+    block, scale, normals = np.ix_(turning, turning), system.domain.scale[turning], _normals(system, level)
     points = np.vstack([np.zeros(system.n), system.domain.sample(SAMPLES, np.random.default_rng(0))])
     depths = -Tape([level])(system.points(points))[:, 0]
-    if not depths[0] > 0 or (depths > 0).mean() > FULL:
+    if not depths[0] > 0 or ((depths > 0).mean() > FULL and not len(normals)):
         return None
     try:
         root = np.linalg.inv(np.linalg.cholesky(_curvature(system, level)[block] / depths[0])).T
-        if not np.prod(np.linalg.norm(root, axis=1) / np.diag(root)) > WASTE:
+        if not (len(normals) or np.prod(np.linalg.norm(root, axis=1) / np.diag(root)) > WASTE):
             return None
-        rotation = np.linalg.eigh(root.T @ _curvature(system, rate)[block] @ root)[1]
+        across = _independent(normals[:, turning] * scale @ root)
+        rest = np.linalg.qr(across.T, mode="complete")[0][:, len(across) :]
+        rest = rest @ np.linalg.eigh(rest.T @ root.T @ _curvature(system, rate)[block] @ root @ rest)[1]
+        axes[block] = scale[:, None] * root @ np.linalg.inv(np.vstack([across, rest.T]))
     except np.linalg.LinAlgError:
         return None
-    axes[block] = system.domain.scale[turning, None] * root @ rotation
     return axes
 
 

@@ -45,6 +45,14 @@ def fact(name: str, true: bool) -> Obligation:
     return Obligation(name, "", -ONE if true else ONE, ClosedSet())
 
 
+class Case(NamedTuple):
+    """At each point, some case's `atoms` hold, the term is the least of its `values`, and V is its `height`."""
+
+    values: list[Expr]
+    atoms: Conjunction = ()
+    height: Expr | None = None
+
+
 class Term(NamedTuple):
     """`weight` times that function at `point` (the states, then the clock), or its rate along `direction`."""
 
@@ -65,25 +73,27 @@ class Term(NamedTuple):
             function.rate(self.point, self.direction) if self.direction else function.value(self.point)
         )
 
-    def pieces(self, functions: Sequence[Function]) -> list[Expr]:
-        """The term for each piece of a `Maximum`. Any other function is its own one piece."""
+    def heights(self, functions: Sequence[Function]) -> list[Expr]:
+        """The pieces of a `Maximum` at the point. Any other function is its own one piece."""
         function = functions[self.function]
-        pieces = function.pieces if isinstance(function, Maximum) else [function]
-        return [self._replace(function=0).value([piece]) for piece in pieces]
+        return function.heights(self.point) if isinstance(function, Maximum) else [function.value(self.point)]
 
-    def cases(self, functions: Sequence[Function]) -> list[tuple[list[Expr], Conjunction]]:
-        """At each point, the atoms of some case hold and the term is the least of that case's values.
-
-        Along a motion, a maximum changes at almost every time at the rate of a piece that attains it.
-        """
-        values = self.pieces(functions)
-        if self.direction or self.weight.rational is None:
-            heights = Term(self.function, self.point).pieces(functions)
-            return [
-                ([value], tuple(Atom(other - own) for other in heights if other is not own))
-                for value, own in zip(values, heights, strict=True)
-            ]
-        return [([value], ()) for value in values] if self.weight.rational > 0 else [(values, ())]
+    def cases(self, functions: Sequence[Function]) -> list[Case]:
+        """Along a motion, a maximum changes at almost every time at the rate of a piece that attains it."""
+        function = functions[self.function]
+        if not isinstance(function, Maximum):
+            return [Case([self.value(functions)])]
+        if not self.direction and self.weight.rational is not None:
+            values = [self.weight * height for height in function.heights(self.point)]
+            return [Case([value]) for value in values] if self.weight.rational > 0 else [Case(values)]
+        cases = []
+        for cell in function.cells:
+            heights, inside = function.heights(self.point, cell), function.inside(self.point, cell)
+            values = function.rates(self.point, self.direction, cell) if self.direction else heights
+            for value, own in zip(values, heights, strict=True):
+                others = (Atom(other - own) for other in heights if other is not own)
+                cases.append(Case([self.weight * value], (*inside, *others), own))
+        return cases
 
 
 class Premise(NamedTuple):
@@ -131,23 +141,22 @@ class Condition:
 
     def obligations(self, functions: Sequence[Function]) -> list[Obligation]:
         """The same, by cases for a `Maximum`. In each case the condition fails only where all its sums are ≥ 0."""
-        on_a_wall = self.name in ("edge", "stay")  # many pieces meet there, and V as one expression is proved sooner
-        if on_a_wall or not any(isinstance(functions[term.function], Maximum) for term in self.terms):
+        if not any(isinstance(functions[term.function], Maximum) for term in self.terms):
             return [self.obligation(functions)]
-        check_time()
         obligations = []
-        for number, case in enumerate(itertools.product(*(term.cases(functions) for term in self.terms))):
-            sums = [total([self.offset, *values]) for values in itertools.product(*(values for values, _ in case))]
+        for number, cases in enumerate(itertools.product(*(term.cases(functions) for term in self.terms))):
+            check_time()
+            sums = [total([self.offset, *values]) for values in itertools.product(*(case.values for case in cases))]
             quantity = sums.pop(number % len(sums))  # any will do, and a piece's own change is the quickest to prove
-            atoms = (*(atom for _, atoms in case for atom in atoms), *(Atom(-value) for value in sums))
+            atoms = [*(atom for case in cases for atom in case.atoms), *(Atom(-value) for value in sums)]
+            known = {(term.function, term.point): case.height for term, case in zip(self.terms, cases, strict=True)}
             for terms, offset, relation in self.premises:
                 if relation == "<=" and len(terms) == 1 and terms[0].weight is ONE and not terms[0].direction:
-                    pieces = terms[0].pieces(functions)[::-1]  # the first, a quadratic form, gives the boxes' axes
-                    if self.terms[0].direction and [term[:2] for term in self.terms] == [terms[0][:2]]:
-                        pieces = [pieces[-1 - number], pieces[-1]]  # in this case V is that piece
-                    atoms += tuple(Atom(piece + offset) for piece in pieces)
+                    first, *others = terms[0].heights(functions)  # the first, a quadratic form, gives the boxes' axes
+                    height = known.get((terms[0].function, terms[0].point))
+                    atoms += [Atom(piece + offset) for piece in (*(others if height is None else [height]), first)]
                 else:
-                    atoms += (Atom(total([offset, *(term.value(functions) for term in terms)]), relation),)
-            (where,) = self.where.cases((atoms,))
+                    atoms.append(Atom(total([offset, *(term.value(functions) for term in terms)]), relation))
+            (where,) = self.where.cases((tuple(atoms),))
             obligations.append(Obligation(self.name, self.mode, quantity, where, self.target, True, self.strict))
         return obligations

@@ -20,6 +20,7 @@ from lyapswitch.core.proof.native import confirm
 from lyapswitch.core.proof.searcher import Searcher
 
 FIRST_LOOK = 3000  # boxes given to every obligation before any gets more
+OPAQUE_LOOKS = 60_000  # the most that those which no lemma helps get together, before their axes are turned
 FEW_STATES = 3
 LEMMA_BUDGET = 2_000_000
 RIVAL_BUDGET = 50_000  # for a lemma that reads every state, if the obligation has axes of its own
@@ -84,7 +85,8 @@ class Prover:
             ]
             searches = {item: self._search(self.translator.direct(item)) for item in pending}
             for self.working_on, search in searches.items():
-                self._advance(search, 1 if every else FIRST_LOOK)
+                look = min(FIRST_LOOK, OPAQUE_LOOKS // len(searches)) if self.working_on.opaque else FIRST_LOOK
+                self._advance(search, 1 if every else look)
             unproved = {item: search for item, search in searches.items() if not search.proved}
             self._proved |= searches.keys() - unproved.keys()
             for self.working_on in list(unproved):

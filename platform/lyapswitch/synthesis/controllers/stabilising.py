@@ -17,20 +17,23 @@ from lyapswitch.synthesis.controllers.loops import ClosedLoops
 from lyapswitch.synthesis.controllers.regulator import regulator
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.feedback import Feedback, Law
-from lyapswitch.synthesis.learners.growth import Proposal, RegionLearner
+from lyapswitch.synthesis.learners.growth import RegionLearner
 from lyapswitch.synthesis.learners.guess import LinearGuess
 from lyapswitch.synthesis.learners.learner import Shape, Task
+from lyapswitch.synthesis.learners.level_sets import LevelSetLearner, Proposal
 from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
 from lyapswitch.synthesis.loop import Loop
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
 from lyapswitch.synthesis.stability.growing import Allowance, Growth
+from lyapswitch.synthesis.stability.maxima import grow_maximum
 from lyapswitch.synthesis.stability.region import (
     MOST_NEURAL_STATES,
     QUADRATIC_ROUNDS,
     ellipsoid,
     first_region,
     learner_for,
+    piece_learner,
     start_from,
 )
 from lyapswitch.synthesis.stability.shortfall import falls_short
@@ -75,10 +78,10 @@ class Design(Growth):
             self.synthesis.system, earlier.dwell, earlier.serves, earlier.clocked, earlier.unlimited
         )
 
-    def family_of(self, learner: RegionLearner, proposal: Proposal) -> Family:
+    def family_of(self, learner: LevelSetLearner, proposal: Proposal) -> Family:
         return Family(self._adopt(proposal.feedback or self.feedback, learner.assignment), proposal.functions)
 
-    def rows_of(self, learner: RegionLearner, points: np.ndarray) -> np.ndarray:
+    def rows_of(self, learner: LevelSetLearner, points: np.ndarray) -> np.ndarray:
         if not learner.feedback:
             return points
         return np.insert(points, [self.plant.columns.start] * len(self.plant.names), 0.0, axis=1)
@@ -127,8 +130,7 @@ class Design(Growth):
         neural = general is not None and candidate != "quadratic"
         learner = None if resumed else self._train(None, choices[0], (), QUADRATIC_ROUNDS if neural else np.inf)
         if candidate == "auto" and self.regional and PieceLearner.suits(choices[0]):
-            self._hold(regulator(self.plant), choices[0], (), 0 if resumed else QUADRATIC_ROUNDS)
-            self._hold(self.loops.feedback or self.feedback, choices[0], None)
+            self._hold(choices[0], resumed)
         elif general and neural:
             for shape in self.widenings(general.shape):
                 learner = self._train(learner, general.assignment, shape)
@@ -165,13 +167,14 @@ class Design(Growth):
         self.synthesis.complete(lambda hole, last: family, self.hole, saved["level"] if self.regional else None)
         return self.loops.offer(self.synthesis.best, feedback) and functions[0].opaque
 
-    def _hold(
-        self, feedback: Feedback, assignment: FunctionAssignment, hidden: Shape | None, rounds: float = np.inf
-    ) -> None:
-        """Grow the region of that feedback as it is. In many states, training it too often ends in high gains."""
-        if rounds and not self.finished:
-            learner = learner_for(self, self._adopt(feedback, assignment), hidden)
-            self.grow(learner, f"{feedback}, {'maximum of quadratics' if hidden is None else 'quadratic'}", rounds)
+    def _hold(self, assignment: FunctionAssignment, resumed: bool) -> None:
+        """Grow a maximum for the regulator or the trained feedback, as it is. Training both ends in high gains."""
+        if not (resumed or self.finished):
+            learner = learner_for(self, self._adopt(regulator(self.plant), assignment), ())
+            self.grow(learner, f"{self.feedback}, quadratic", QUADRATIC_ROUNDS)
+        if not self.finished:
+            closed = self._adopt(self.loops.feedback or self.feedback, assignment)
+            grow_maximum(self, piece_learner(self, closed), f"{self.feedback}, maximum of quadratics")
 
     def _train(
         self, last: RegionLearner | None, assignment: FunctionAssignment, hidden: Shape, rounds: float = np.inf

@@ -17,7 +17,7 @@ class Cloud:
 
     Attributes:
         inside: points drawn uniformly from the set at the last update.
-        around: points of the domain in and round it.
+        around: points of the domain in and round it, and `weights` the volume that each stands for.
     """
 
     def __init__(self, system: System, matrix: np.ndarray, random: np.random.Generator) -> None:
@@ -26,7 +26,7 @@ class Cloud:
         self._scale = scale = system.domain.scale
         self._mean = np.zeros(self.n)
         self._moments = np.linalg.inv(matrix * np.outer(scale, scale) + np.eye(self.n) / self.n) / (self.n + 2)
-        self._values = self._weights = np.zeros(0)
+        self._values = self.weights = np.zeros(0)
         self.inside = self.around = np.zeros((0, self.n))
 
     @classmethod
@@ -53,13 +53,13 @@ class Cloud:
         within = self.system.domain.contains(points)
         self.around, self._values = points[within], value(points[within])
         density = np.exp(-0.5 * norms(noise[within]) ** 2) / (np.prod(np.diag(root)) * (2 * np.pi) ** (self.n / 2))
-        self._weights = 1 / (density * self.count)
+        self.weights = 1 / (density * self.count)
         chosen = np.flatnonzero(self._values <= 1)
         if len(chosen) < 10 * self.n:  # the set has shrunk out of sight
             self._mean, self._moments = self._mean / 2, self._moments / 4
             self.inside = self.around / 2
             return
-        weights = self._weights[chosen].clip(max=20 * self._weights[chosen].mean())
+        weights = self.weights[chosen].clip(max=20 * self.weights[chosen].mean())
         self.inside = self.around[self.random.choice(chosen, self.count // 4, p=weights / weights.sum())]
         scaled = self.inside / self._scale
         self._mean += (1 - MEMORY) * (scaled.mean(axis=0) - self._mean)
@@ -67,7 +67,7 @@ class Cloud:
 
     def volume(self, level: float = 1.0) -> float:
         """Of {value ≤ level} at the last update, by importance sampling."""
-        return float(self._weights[self._values <= level].sum())
+        return float(self.weights[self._values <= level].sum())
 
     def pick(self, points: np.ndarray, count: int) -> np.ndarray:
         return points[self.random.integers(len(points), size=count)] if len(points) else points

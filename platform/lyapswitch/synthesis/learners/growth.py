@@ -6,12 +6,10 @@ just outside the set, which spreads until the inequality stops it. Samples and c
 the states' units nor its size matter. It reads only the conditions, and needs no simulation.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from lyapswitch.core.functions.function import Function
 from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.synthesis.assignments import reads_timers
 from lyapswitch.synthesis.learners.clocked import ClockedQuadratics
@@ -21,9 +19,10 @@ from lyapswitch.synthesis.learners.examples import Examples, Rows, join
 from lyapswitch.synthesis.learners.feedback import Feedback
 from lyapswitch.synthesis.learners.joint import Batch, Form, Joint, Networks, Quadratics, present_slot
 from lyapswitch.synthesis.learners.learner import Shape, Task, is_static
+from lyapswitch.synthesis.learners.level_sets import LEAST_EASE, LevelSetLearner, Proposal, Start
 from lyapswitch.synthesis.learners.sampling import norms
-from lyapswitch.synthesis.linearisation import Linearisation
 
+CLEARANCE = 0.02  # by which V is above 1 on a wall
 DISTANT = 2.0  # a wall on which V is above this is looked at less often
 FLOOR = 0.05  # V is at least this many times |z|²
 TARGET = 0.3  # V is drawn down to this
@@ -35,10 +34,8 @@ SETTLED = 0.99  # a level that is close enough to 1
 PARENTS, CHILDREN = 16, 3  # the worst points of a condition, and the new ones that are tried round each
 CLIMBERS, TRIALS = 128, 5
 SLACK = 0.02
-LEAST_EASE = 0.005
 RIDGE = 2e-7
 GAIN = 1.5  # the size of the first layer's initial weights
-Start = Callable[[np.ndarray], np.ndarray]  # from full rows to a column for each function
 
 
 class Tuning(NamedTuple):
@@ -58,15 +55,6 @@ TUNINGS = (
     Tuning(0.02, 0.3, (3.0, 12.0), 0.4, 0.05, 2, 2),
     Tuning(0.05, 0.3, (2.0, 6.0), 0.4, 3.0, 2, 3),  # four or more
 )
-
-
-class Proposal(NamedTuple):
-    """Functions that seem to meet the conditions under `level`, the volume there, and the feedback that they need."""
-
-    functions: list[Function]
-    level: float
-    volume: float
-    feedback: Feedback | None
 
 
 class Assessment(NamedTuple):
@@ -97,33 +85,23 @@ class Survey(NamedTuple):
     failing: float
 
 
-class RegionLearner:
-    """Grows the set {start ≤ 1}, which `cloud` follows. With no `hidden` layers the functions are quadratics.
-
-    Attributes:
-        ease: the share of the usual margins that is asked for. More gives a smaller set and a shorter proof.
-    """
-
-    clearance = 0.02  # by which V is above 1 on a wall
-    relative = True  # whether a violation is taken as a share of V
+class RegionLearner(LevelSetLearner):
+    """Grows the set {start ≤ 1}. With no `hidden` layers the functions are quadratics."""
 
     def __init__(self, task: Task, hidden: Shape, start: Start, cloud: Cloud, feedback: Feedback | None = None) -> None:
-        assignment, self.random, self.cloud = task.assignment, task.random, cloud
-        self.system, self.n, self.basis = assignment.system, assignment.system.n, cloud.basis
-        self.assignment, self._surveys, self._climbing, self._distant = assignment, 0, 0, set[Condition]()
+        super().__init__(task, cloud)
+        assignment, self._surveys, self._climbing, self._distant = task.assignment, 0, 0, set[Condition]()
         quadratics = ClockedQuadratics if assignment.clocked else Quadratics
         self.form: Form = Networks(self.basis, assignment.clocked, hidden) if hidden else quadratics(self.basis)
-        self.walls = list(task.boundary())
         degrees = dict.fromkeys(task.conditions, 2) | dict.fromkeys(self.walls, 0)
         self.examples = {c: Examples(assignment, c, self.basis, degree, self.random) for c, degree in degrees.items()}
-        self.sites = [Examples(assignment, c, self.basis, 0, self.random) for c in task.conditions if is_static(c)]
         self.hard = {condition: np.zeros((0, self.system.width)) for condition in self.examples}
         self.count = int(np.clip(2 * self.form.size, 100 * self.n, 2000))
-        self._aim = 1 + self.clearance
+        self._aim = 1 + CLEARANCE
         self.units = feedback.units if feedback else np.zeros(0)
         self.model = Joint(self.form, assignment.count, None)
         self.tuning = TUNINGS[int(np.clip(self.n - 2, 0, 2))]
-        self.ease, self.outside, self.pull = _ease(task.linearisation), self.tuning.outside[0], self.tuning.pull / 2
+        self.outside, self.pull = self.tuning.outside[0], self.tuning.pull / 2
         functions = self._imitate(start, assignment.count)
         self.model.feedback = feedback and feedback.scaled(np.linalg.inv(self.basis), 1 / self.units)
         self.descent = Descent(self.model, self.model.pack(functions, self.model.feedback), SLACK)
@@ -159,25 +137,10 @@ class RegionLearner:
             fitted.append(descent.theta[0])
         return np.array(fitted)
 
-    def _full(self, y: np.ndarray) -> np.ndarray:
-        """Full rows, with the parameters and the clock at random and often at an end of their range."""
-        low, high = self.sites[0].sampler.box[:, self.n :]
-        return np.hstack([y, low + (high - low) * self.random.uniform(-0.5, 1.5, (len(y), len(low))).clip(0, 1)])
-
     def value(self, points: np.ndarray) -> np.ndarray:
-        """Each function at full rows."""
         z = np.hstack([points[:, : self.n] @ self.basis.T, points[:, [self.system.clock.data]]])
         functions, _ = self.model.split(self.descent.theta)
         return np.array([self.form.centred(each, np.ones(len(z)), z, 0 * z, jacobian=False) for each in functions]).T
-
-    def _least(self, y: np.ndarray) -> np.ndarray:
-        """The least V among the modes that may be active at each state."""
-        points = self.system.points(y)
-        values, least = self.value(points), np.full(len(y), np.inf)
-        for site in self.sites:
-            allowed = _allowed(site, points)
-            least[allowed] = np.minimum(least, values[:, site.condition.present.function])[allowed]
-        return least
 
     def _follow(self) -> None:
         """Sample the set afresh, and change to the coordinates in which it is round."""
@@ -196,7 +159,7 @@ class RegionLearner:
             return points, Batch.plain(examples.rows(points), 0)
         mode, points = condition.target or condition.mode, points.copy()
         points[:, feedback.columns] = feedback(mode, points[:, : self.n] @ self.basis.T) * self.units
-        points = points[_allowed(examples, points)] if condition in self.walls else points
+        points = points[examples.sampler.allows(points)] if condition in self.walls else points
         batch = Batch.plain(rows := examples.rows(points), len(self.units))
         if is_static(condition):
             return points, batch
@@ -215,7 +178,7 @@ class RegionLearner:
         rows = batch.rows
         values = self.model.values(self.model.split(self.descent.theta)[0], rows)
         if condition in self.walls:
-            offset = np.full(len(points), 1 + self.clearance)
+            offset = np.full(len(points), 1 + CLEARANCE)
             return Assessment(points, batch, offset, values + offset, -values, np.ones(len(points)))
         if is_static(condition):
             offset = FLOOR / np.maximum(rows.scale, 1)
@@ -225,7 +188,7 @@ class RegionLearner:
         omega = np.where((present > 1) & (values + margin > 0), self.outside, self.tuning.inside * self.ease)
         excess = values + margin + omega * (1 - present)
         # Lowering V would lessen a violation in the set without mending it, so that is taken as a share of V.
-        share = np.where((present > 0) & (present <= 1) & self.relative, np.maximum(values, 0), 0)
+        share = np.where((present > 0) & (present <= 1), np.maximum(values, 0), 0)
         weight = rows.weight - (omega + share / present.clip(1e-300))[:, None] * present_slot(rows)
         batch = batch._replace(rows=rows._replace(weight=weight))
         return Assessment(points, batch, omega + margin + share, excess, present, values)
@@ -299,7 +262,7 @@ class RegionLearner:
 
     def _site_rows(self, points: np.ndarray) -> tuple[Rows, np.ndarray]:
         """Rows of −V at the points, in each mode that may be active there, and V."""
-        rows = join([site.rows(points[_allowed(site, points)]) for site in self.sites])
+        rows = join([site.rows(points[site.sampler.allows(points)]) for site in self.sites])
         return rows, -self.model.values(self.model.split(self.descent.theta)[0], rows)
 
     def _train(self, survey: Survey, pull: float, damping: float) -> None:
@@ -361,38 +324,15 @@ class RegionLearner:
         usual, self._climbing = self._climbing, 4 * self._climbing
         for _ in range(2 + self.n):
             self._aim = min(self._aim, self._survey().level)
-        level, self._aim, self._climbing = self._aim, 1 + self.clearance, usual
+        level, self._aim, self._climbing = self._aim, 1 + CLEARANCE, usual
         return level
 
     @property
     def feedback(self) -> Feedback | None:
-        """From y to the inputs in their own units."""
         feedback = self.model.split(self.descent.theta)[1]
         return feedback and feedback.scaled(self.basis, self.units)
 
     def learn(self, points: np.ndarray) -> None:
-        """Take in full rows at which the verifier found a condition to fail."""
         for condition, examples in self.examples.items():
             moved, inside = examples.sampler.settle(points.copy())
             self.hard[condition] = np.vstack([moved[inside], self.hard[condition]])
-
-
-def _ease(linearisation: Linearisation) -> float:
-    """Less than 1 if light damping or stiffness keeps every function's margin small."""
-    ease = 1.0
-    for matrix in linearisation.jacobians.values():
-        values = np.linalg.eigvals(matrix)
-        decay, speed = (
-            (1 - abs(values), abs(values - 1)) if linearisation.system.discrete else (-values.real, abs(values))
-        )
-        if decay.min() > 1e-6 * speed.max() > 1e-12:
-            ease = min(ease, 5 * (decay / speed).min(), 5 * np.sqrt(speed.min() / speed.max()))
-    return max(ease, LEAST_EASE)
-
-
-def _allowed(examples: Examples, points: np.ndarray) -> np.ndarray:
-    """Which points meet the inequalities of the condition's set."""
-    sampler = examples.sampler
-    if sampler.atoms is None:
-        return np.ones(len(points), bool)
-    return ((sampler.atoms(points) <= 0) | sampler.surfaces).all(axis=1)

@@ -1,225 +1,192 @@
 """Growing the level set of a maximum of quadrics, which gains pieces as it spreads.
 
 From five states a network's proof takes too long. That of a piece is nearly about quadratics, and takes few boxes.
+Each step goes up the gradient of the set's volume, as far as the worst cases of the conditions allow.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from scipy.linalg import block_diag
 
+from lyapswitch.core.deadline import check_time
+from lyapswitch.core.functions.function import Function
+from lyapswitch.core.functions.maximum import Maximum
 from lyapswitch.core.proof.assignment import FunctionAssignment
-from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.synthesis.learners.cloud import Cloud
-from lyapswitch.synthesis.learners.evolution import ascend
-from lyapswitch.synthesis.learners.growth import SLACK, Assessment, Proposal, RegionLearner, Start, Tuning
-from lyapswitch.synthesis.learners.joint import Quadratics
-from lyapswitch.synthesis.learners.learner import Task, follows_a_mode, is_static
-from lyapswitch.synthesis.learners.pieces import Maxima, PieceDescent, Pieces
+from lyapswitch.synthesis.learners.deadzones import deadzones, reaches
+from lyapswitch.synthesis.learners.learner import Task, is_static
+from lyapswitch.synthesis.learners.level_sets import LevelSetLearner, Proposal, Start
+from lyapswitch.synthesis.learners.nearest_step import Constraints, nearest_step
+from lyapswitch.synthesis.learners.piece_search import WALL, Criterion
+from lyapswitch.synthesis.learners.pieces import matrices_of, products, rebased, weights_of
 from lyapswitch.synthesis.learners.sampling import norms
-
-
-class Stage(NamedTuple):
-    """The settings of one batch, as in `Tuning`."""
-
-    pull: float
-    outside: float
-    damping: float
-    margin: float
-
-
-TUNING = Tuning(0.01, 0.05, (2.0, 6.0), 0.4, 3.0, 2, 0)
-SPREADING = Stage(0.6, 3.0, 0.1, 0.02)
-COOLING = Stage(0.5, 3.0, 0.7, 0.02), Stage(0.12, 4.0, 15.0, 0.12)
-MENDING = Stage(0.03, 4.0, 15.0, 0.15)
-MOST_MENDING, CLEAN = 25, 4  # batches; and so many in a row with no failure end the mending
-CAUTION = 1.1  # the factor on the margin after each counterexample of the verifier's
-LEVEL = 0.97  # just outside the set that is proved, V must still fall
-PATIENCE, STALLED = 3, 1.02  # spreading ends when so many splits gain less than that factor
+from lyapswitch.synthesis.learners.swarm import Swarm
 
 FEWEST_STATES = 5
-FIRST_PIECES, MOST_WEIGHTS = 2, 1400  # for each state, with one more in each later round; and in all
-SPLIT_EVERY, MOST_SPLIT = 6, 4  # batches, and pieces at a time
-RIM, IDLE = 0.75, 0.004  # a piece that is active on a smaller share of the set above that level is dropped
-NUDGE = 0.03  # by which a copy of a piece differs from it
-DEEPER = 0.3  # a copy of the first piece is under zero by this at the origin
-
-SAMPLES, SWARM = 130, 3  # fresh samples for each state, and points that are kept for each of those
-TURNOVER, BLUR = 8, 0.05  # one in so many of the swarm is replaced; and the noise in choosing which
-SCOUTS = 2  # searches for each piece from fresh points, and from old ones
-THOROUGH, QUICK = (40, 24), (10, 12)  # rounds and trials of a search
-NEAR = 0.1  # a counterexample is one of each condition that it comes so near to failing
-BIAS, HASTE = 0.02, 0.75  # a point's danger is (excess − BIAS) · speed^HASTE
-
-
-def _most_pieces(assignment: FunctionAssignment) -> int:
-    n = assignment.system.n
-    return MOST_WEIGHTS // (assignment.count * (n + 1) * (n + 2) // 2)
+MOST_WEIGHTS, MOST_PIECES = 1400, 40  # in all, and for one function
+SAMPLES, STARTS = 1200, 1000  # of the set for each state, and those from which new searches are chosen
+MARGIN, CLEARANCE = 0.1, 0.02  # by which V must fall, as in a `Criterion`, and be above 1 on a wall
+DISTANT = -0.3  # a wall with less excess is searched on every eighth step only
+RIM = 0.12  # the half-width, in V, of the shell in which the volume's gradient is taken
+TIGHTNESS = 0.003  # the pull on the first piece towards the set's own ellipsoid, beside the pull on the rim
+SOFTNESS, MOST_MULTIPLIER = 0.5, 0.02  # as in `nearest_step`
+TRUST = 0.1  # the most that one step may change V on the rim, in the root mean square
+DEPTH = 0.1  # by which every piece but the first is under zero at the origin
+FLOOR = 0.02  # the first piece is at least this many times the square of its coordinates
+FIRM = 3.0  # the weight of the constraints that keep those two
+NUDGE, DEEPER = 0.075, 0.3  # by which a copy of a piece differs from it, and a copy of the first is under zero
+IDLE = 0.1  # a piece with that share of an average one's use is replaced
+ZONE_UNIT = 0.6  # of a deadzone's coordinate, as a share of how large its signal gets
 
 
-class PieceLearner(RegionLearner):
-    """Begins with quadratics, and splits the busiest pieces."""
+def _most_pieces(count: int, features: int) -> int:
+    return min(MOST_PIECES, MOST_WEIGHTS // (count * (features + 1) * (features + 2) // 2))
 
-    clearance = 0.2
-    relative = False
-    model: Pieces
-    form: Maxima
+
+class PieceLearner(LevelSetLearner):
+    """Begins with quadratics, and splits the busiest pieces.
+
+    Attributes:
+        weights: for each function and each of its pieces. The first piece is a positive definite quadratic form.
+        frame: from the states and the deadzones to the coordinates that those weights are for.
+    """
 
     def __init__(self, task: Task, start: Start, cloud: Cloud) -> None:
-        super().__init__(task, (), start, cloud)
-        self.tuning, self.count, self._caution, self._most = TUNING, SAMPLES * self.n, 1.0, 0
-        self._slow: dict[Condition, float] = {}
-        forms = map(Quadratics(self.basis).matrix, self._functions)
-        self._become([np.pad(matrix, (0, 1))[None] for matrix in forms])
+        super().__init__(task, cloud)
+        self.zones, self._steps, cloud.count = deadzones(self.system, self.basis), 0, SAMPLES * self.n
+        self.frame = self._frame()
+        self.weights = self._imitate(start)[:, None]
+        self._last = self._gradient = np.zeros_like(self.weights)
+        conditions = [*(condition for condition in task.conditions if not is_static(condition)), *self.walls]
+        self._swarms = [Swarm(condition, cloud) for condition in conditions]
 
     @staticmethod
     def suits(assignment: FunctionAssignment) -> bool:
-        return assignment.system.n >= FEWEST_STATES and not assignment.clocked and _most_pieces(assignment) > 2
+        n = assignment.system.n
+        return n >= FEWEST_STATES and not assignment.clocked and _most_pieces(assignment.count, n) > 2
 
     @property
-    def _functions(self) -> np.ndarray:
-        return self.model.split(self.descent.theta)[0]
+    def clean(self) -> bool:
+        """Whether the last step's searches found at least half of every margin."""
+        return all(s.worst < (CLEARANCE if s.kind == WALL else MARGIN * self.ease / 2) for s in self._swarms)
 
-    def _become(self, functions: list[np.ndarray]) -> None:
-        """Take the matrices of each function's pieces."""
-        self.form = Maxima(self.basis, len(functions[0]))
-        self.model = Pieces(self.form, len(functions), None)
-        self.descent = PieceDescent(self.model, np.hstack(list(map(self.form.parameters, functions)))[None], SLACK)
+    def _frame(self) -> np.ndarray:
+        return np.ascontiguousarray(block_diag(self.basis, np.diag(1 / (ZONE_UNIT * reaches(self.zones, self.basis)))))
 
-    def _split(self) -> None:
-        """Add a copy, a little apart, of each of the busiest pieces, and drop those that are idle."""
-        form, functions = self.form, []
-        z = np.pad(self.cloud.inside @ self.basis.T, ((0, 0), (0, 1)))
-        count = min(self._most, form.pieces + MOST_SPLIT, 2 * form.pieces)
-        for parameters in self._functions:
-            values, matrices = form.each(parameters, z), form.matrices(parameters)
-            rim = values[values.max(axis=1) > RIM]
-            shares = np.bincount(rim.argmax(axis=1), minlength=form.pieces) / (len(rim) + 1)
-            kept = matrices[(shares > IDLE) | (np.arange(form.pieces) == 0)]
-            busiest = np.resize(np.argsort(-shares)[: len(kept)], count - len(kept))
-            noise = NUDGE * self.random.standard_normal(matrices[busiest].shape)
-            copies = matrices[busiest] * (1 + DEEPER * (busiest == 0))[:, None, None] + noise + noise.swapaxes(1, 2)
-            copies[:, -1, -1] = np.where(busiest == 0, -DEEPER, matrices[busiest, -1, -1])
-            functions.append(np.concatenate([kept, copies]))
-        self._become(functions)
+    def _products(self, points: np.ndarray) -> np.ndarray:
+        return products(self.zones, self.frame, points[:, : self.n].copy())
 
-    def _step(self, stage: Stage) -> float:
-        """Train on one batch. Returns the level under which nothing in it failed."""
-        self.outside, self.descent.least_damping = stage.outside, stage.damping
-        self.tuning = TUNING._replace(margin=stage.margin * self._caution)
-        survey = self._survey()
-        self._train(survey, stage.pull, stage.damping)
-        return survey.level
+    def _imitate(self, start: Start) -> np.ndarray:
+        """For each function, the weights of the quadratic form in the states that is nearest to `start`."""
+        points, in_states = self._full(self.cloud.inside), np.triu_indices(len(self.frame) + 1)[1] < self.n
+        weights = np.tile(weights_of(np.diag([2 * FLOOR] * len(self.frame) + [0])), (self.assignment.count, 1))
+        fitted = np.linalg.lstsq(self._products(points)[:, in_states], np.nan_to_num(start(points), nan=1.0))[0]
+        weights[:, in_states] = fitted.T[: len(weights)]
+        return weights
 
-    def spread(self, batches: int) -> None:
-        """Split and train at most that many times."""
-        self._most = min(max(self._most + self.n, FIRST_PIECES * self.n), _most_pieces(self.assignment))
-        self._caution, volumes = 1.0, []
-        for _ in range(batches):
-            self._split()
-            for _ in range(SPLIT_EVERY):
-                self._step(SPREADING)
-            volumes.append(self.cloud.volume())
-            last, earlier = volumes[-PATIENCE:], volumes[-2 * PATIENCE : -PATIENCE]
-            if len(volumes) > 2 * PATIENCE and sum(last) < STALLED * sum(earlier):
-                break
+    def value(self, points: np.ndarray) -> np.ndarray:
+        return (self.weights @ self._products(points).T).max(axis=1).T
 
-    def settle(self, batches: int, mending: bool = False) -> Proposal:
-        """Samples miss the last violations, so a level is simply proposed, and the verifier has to find them."""
-        self._caution *= CAUTION if mending else 1
-        for stage in () if mending else np.geomspace(*COOLING, 2 * batches):
-            self._step(Stage(*stage))
-        clean = 0
-        for _ in range(MOST_MENDING):
-            clean = clean + 1 if self._step(MENDING._replace(pull=0) if mending else MENDING) > 1 else 0
-            if clean == CLEAN:
-                break
-        self._follow()
-        return self.proposal(LEVEL)
+    def proposal(self, level: float) -> Proposal:
+        functions: list[Function] = [Maximum(weights, self.zones) for weights in rebased(self.weights, self.frame)]
+        return Proposal(functions, level, self.cloud.volume(level), None)
+
+    def _criterion(self, swarm: Swarm) -> Criterion:
+        margin = 1 + CLEARANCE if swarm.kind == WALL else MARGIN * self.ease
+        return swarm.criterion(self.zones, self.frame, self.weights, margin)
 
     def learn(self, points: np.ndarray) -> None:
-        """The verifier's points may lie at the very edge of a failure, so each climbs to its worst."""
-        for condition, examples in self.examples.items():
-            moved, inside = examples.sampler.settle(points.copy())
-            found = self._assess(condition, moved[inside])
-            near = found.points[found.excess > -NEAR]
-            self.hard[condition] = np.vstack([self._ascend(condition, near, *THOROUGH), near, self.hard[condition]])
+        for swarm in self._swarms:
+            moved, inside = swarm.sampler.settle(points)
+            unmoved = norms((moved - points)[:, : self.n] @ self.basis.T) < 0.01
+            swarm.learn(self._criterion(swarm), moved[inside & unmoved])
 
-    def _attack(self, condition: Condition, fresh: np.ndarray) -> Assessment:
-        """A swarm of dangerous points outlasts the batch. The safest make way for the worst of the fresh ones."""
-        moving, old = follows_a_mode(condition), self.hard[condition]
-        size = SWARM * self.count // (1 if moving else len(self.walls) + 1)
-        if moving:
-            fresh = self.random.permutation(fresh)
-            fresh[::2] = self._slowed(condition, fresh[::2])
-        found = self._assess(condition, np.vstack([self._candidates(condition, fresh, old[:0]), old]))
-        new = max(0, len(found.points) - len(old))
-        if moving and len(found.points):
-            self._slow[condition] = np.quantile(self._speed(found), 0.1)
-        danger = self._danger(condition, found)
-        entrants = np.argsort(-danger[:new])[: size // TURNOVER]
-        kept = new + np.argsort(-danger[new:] + BLUR * self.random.random(len(danger) - new))[: size - len(entrants)]
-        swarm = found.points[np.append(entrants, kept)]
-        if is_static(condition):
-            self.hard[condition] = self._ascend(condition, swarm, 1, 1)
-        else:
-            self.hard[condition] = np.vstack([self._scout(condition, found, new), swarm])
-        return self._assess(condition, np.vstack([found.points[:new][: len(fresh) // 4], self.hard[condition]]))
+    def _follow(self) -> None:
+        """Sample the set afresh, and now and then change to the coordinates in which it is round."""
+        if self._steps % 4 == 0:
+            self.basis[:], before = self.cloud.basis, self.frame
+            self.frame = self._frame()
+            change = before @ np.linalg.inv(self.frame)
+            self.weights, self._last = rebased(self.weights, change), rebased(self._last, change)
+        self.cloud.update(self._least)
 
-    def _scout(self, condition: Condition, found: Assessment, new: int) -> np.ndarray:
-        """For each piece, climb on its own row, from the best of the `new` points and of the others.
+    def _rim(self) -> tuple[np.ndarray, np.ndarray]:
+        """Samples of each mode's rim, drawn by volume: their products, and which piece of all is active at each."""
+        points, pieces = self.system.points(self.cloud.around), self.weights.shape[1]
+        seen, volumes = self._products(points), self.cloud.weights.clip(max=10 * np.median(self.cloud.weights))
+        chances, active = [], []
+        for site in self.sites:
+            heights = self.weights[site.condition.present.function] @ seen.T
+            distances = (heights.max(axis=0) - 1) / RIM
+            chances.append(volumes * site.sampler.allows(points) * (np.exp(-0.5 * distances**2) + 1e-12))
+            active.append(site.condition.present.function * pieces + heights.argmax(axis=0))
+        shares = np.cumsum(chances)
+        chosen = np.searchsorted(shares, shares[-1] * (np.arange(STARTS) + self.random.random()) / STARTS)
+        return seen[chosen % len(seen)], np.concatenate(active)[chosen]
 
-        Samples seldom fall where a small piece is active, and a climb on the worst piece would lead away from it.
-        """
-        danger, starts = self._dangers(condition, found), []
-        for group in np.split(np.arange(len(danger)), [new]):
-            for part in np.array_split(self.random.permutation(group), SCOUTS):
-                starts += [part[danger[part].argmax(axis=0)]] if len(part) else []
-        return self._ascend(condition, found.points[np.array(starts, int).ravel()], *QUICK, by_piece=True)
+    def _shapes(self) -> Constraints:
+        """Keep each first piece positive definite, and the others under it at the origin."""
+        (count, pieces, width), size = self.weights.shape, len(self.frame)
+        values, axes = np.linalg.eigh(matrices_of(self.weights[:, 0], size)[:, :-1, :-1])
+        axes = np.pad(axes.swapaxes(1, 2).reshape(-1, size), ((0, 0), (0, 1)))
+        rows, columns = np.triu_indices(size + 1)
+        others = np.flatnonzero(np.arange(count * pieces) % pieces)
+        excess = np.append(FLOOR - values, self.weights[:, 1:, -1] + DEPTH)
+        vectors = np.vstack([-axes[:, rows] * axes[:, columns], np.eye(width)[[-1] * len(others)]])
+        owners = np.append(np.repeat(np.arange(count) * pieces, size), others)
+        return Constraints(FIRM * excess, np.ones(len(excess), int), owners, (FIRM * vectors).astype(np.float32))
 
-    def _ascend(
-        self, condition: Condition, points: np.ndarray, rounds: int, width: int, by_piece: bool = False
-    ) -> np.ndarray:
-        """The most dangerous point near each. If `by_piece`, the points stand for the pieces in turn."""
+    def _search(self) -> dict[Swarm, tuple[Constraints, np.ndarray]]:
+        """The constraints of the conditions that are due, and their last multipliers."""
+        samples, found = self.random.permutation(self._full(self.cloud.draw(STARTS))), {}
+        for swarm in self._swarms:
+            check_time()
+            if self._steps % 16 == 0:
+                swarm.measure_speed(samples, self.basis)
+            if swarm.kind != WALL or swarm.worst > DISTANT or self._steps % 8 == 0:
+                criterion = self._criterion(swarm)
+                swarm.search(criterion, None if swarm.kind == WALL and self._steps % 4 else samples)
+                found[swarm] = swarm.constraints(criterion)
+        return found
 
-        def score(trials: np.ndarray, searches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            trials, inside = self.examples[condition].sampler.settle(trials)
-            found, scores = self._assess(condition, trials[inside]), np.full(len(trials), -np.inf)
-            if by_piece:
-                pieces = searches[inside] % self.form.pieces
-                scores[inside] = self._dangers(condition, found)[np.arange(len(pieces)), pieces]
-            else:
-                scores[inside] = self._danger(condition, found)
-            return trials, scores
+    def step(self, pull: float, momentum: float = 0.0) -> None:
+        """Meet the constraints, by a step near `pull` times the gradient plus `momentum` times the last step."""
+        self._follow()
+        (rim, active), found, shapes = self._rim(), self._search(), self._shapes()
+        (count, pieces, width), size = self.weights.shape, len(self.frame)
+        gradient = -((active == np.arange(count * pieces)[:, None]) @ rim) * (count / len(rim))
+        self._gradient = (self._gradient + gradient.reshape(self.weights.shape)) / 2
+        wanted = pull * self._gradient + momentum * self._last
+        wanted[:, 0] += pull * TIGHTNESS * weights_of(np.eye(size + 1))
+        rows = Constraints(*map(np.concatenate, zip(*(part for part, _ in found.values()), shapes, strict=True)))
+        in_a_form = np.triu_indices(size + 1)[1] < size
+        wanted[:, 0] *= in_a_form
+        rows.vectors[rows.pieces % pieces == 0] *= in_a_form
+        guesses = [guess for _, guess in found.values()]
+        multipliers = np.concatenate([*guesses, np.zeros(len(shapes.excess))])
+        step = nearest_step(wanted.reshape(-1, width), rows, multipliers, SOFTNESS, MOST_MULTIPLIER, self.random)
+        shorter = TRUST / max(TRUST, float(np.sqrt(np.mean(np.einsum("ij,ij->i", rim, step[active]) ** 2))))
+        for swarm, part in zip(found, np.split(multipliers, np.cumsum(list(map(len, guesses))))[:-1], strict=True):
+            swarm.record(shorter * part)
+        self._last, self._steps = shorter * step.reshape(wanted.shape).astype(float), self._steps + 1
+        self.weights = self.weights + self._last
+        self.weights[:, 1:, -1] = self.weights[:, 1:, -1].clip(max=-DEPTH)
 
-        points = ascend(score, points, self.basis, rounds, width, self.random)
-        return points[self.examples[condition].sampler.settle(points.copy())[1]]
-
-    def _velocity(self, condition: Condition, points: np.ndarray) -> np.ndarray:
-        """The flow or the step, in z."""
-        rows = self.examples[condition].rows(points)
-        if self.system.discrete:
-            return rows.point[:, 0, :-1] - rows.point[:, 1, :-1]
-        return rows.direction[:, 0, :-1] * rows.scale[:, None]
-
-    def _slowed(self, condition: Condition, points: np.ndarray) -> np.ndarray:
-        """The points, moved on until the fastest motion has died out. Conditions fail there first, in thin sets."""
-        velocity, ahead = self._velocity(condition, points), points.copy()
-        probe = 1e-4 * norms(points[:, : self.n] @ self.basis.T) / (norms(velocity) + 1e-30)
-        step = probe[:, None] * velocity @ np.linalg.inv(self.basis).T
-        ahead[:, : self.n] += step
-        change = self._velocity(condition, ahead) - velocity
-        steps = -np.einsum("ij,ij->i", velocity, change) / (norms(change) ** 2 + 1e-300)
-        ahead[:, : self.n] = points[:, : self.n] + steps.clip(0, 1e4)[:, None] * step
-        return ahead
-
-    def _speed(self, found: Assessment) -> np.ndarray:
-        return found.batch.rows.scale / (norms(found.points[:, : self.n] @ self.basis.T) ** 2 + 1e-300)
-
-    def _danger(self, condition: Condition, found: Assessment, lags: np.ndarray | float = 0.0) -> np.ndarray:
-        """The excess, nearly per unit of time. Per unit of distance, all fast motions look near to failing."""
-        haste = (self._speed(found) / self._slow[condition]) ** HASTE if condition in self._slow else 1.0
-        return np.nan_to_num((found.excess - lags - BIAS) * haste, nan=-np.inf)
-
-    def _dangers(self, condition: Condition, found: Assessment) -> np.ndarray:
-        """A column for each piece."""
-        return self._danger(condition, found, self.model.lags(self._functions, found.batch.rows).T).T
+    def split(self, most: int) -> None:
+        """Copy a busy piece of each function, a little apart: as a new one up to `most`, or over one that is idle."""
+        count, pieces, width = self.weights.shape
+        uses = np.zeros((count, pieces))
+        for swarm in self._swarms:
+            if swarm.kind != WALL:
+                uses[swarm.functions[1]] += np.bincount(swarm.memory.pieces, swarm.memory.extra, pieces)
+        uses = uses / (uses.sum(axis=1, keepdims=True) + 1e-300) - self._gradient[..., -1] + 1e-9
+        if adding := pieces < min(most, _most_pieces(count, len(self.frame))):
+            arrays = (self.weights, self._last, self._gradient)
+            self.weights, self._last, self._gradient = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in arrays)
+        for weights, last, gradient, use in zip(self.weights, self._last, self._gradient, uses, strict=True):
+            busy = self.random.choice(pieces, p=use**2 / (use**2).sum())
+            place = pieces if adding else 1 + use[1:].argmin()
+            if adding or use[place] < IDLE / pieces:
+                copy = weights[busy] * (1 if busy else 1 + DEEPER) + NUDGE * self.random.standard_normal(width)
+                copy[-1] = weights[busy, -1] if busy else -DEEPER
+                weights[place], last[place] = copy, 0
+                gradient[place] = gradient[busy] = gradient[busy] / 2

@@ -40,9 +40,10 @@ class Sampler:
         self.atoms = Tape([atom.expr for atom in atoms]) if atoms else None
         self.surfaces = np.array([atom.relation == "==" for atom in atoms], bool)
         self.width = self.box[1] - self.box[0]
-        self._packed = packed(self.atoms or _no_atoms())
+        tape = self.atoms or _no_atoms()
         matrix = np.eye(self.n) if self.norm.matrix is None else np.ascontiguousarray(self.norm.matrix)
-        self._shell = (np.ascontiguousarray(self.box), matrix, float(self.inner), float(self.outer))
+        shell = (np.ascontiguousarray(self.box), matrix, float(self.inner), float(self.outer))
+        self.packed = (packed(tape), self.surfaces, shell, np.empty((len(tape.variables) + 1, len(tape.outputs))))
 
     def draw(self, count: int) -> np.ndarray:
         """Up to `count` points; none if the set seems empty."""
@@ -68,11 +69,17 @@ class Sampler:
             points = points[inside]
         return points
 
+    def allows(self, points: np.ndarray) -> np.ndarray:
+        """Which points meet the set's inequalities."""
+        if self.atoms is None:
+            return np.ones(len(points), bool)
+        return ((self.atoms(points) <= 0) | self.surfaces).all(axis=1)
+
     def settle(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points moved into the set, by Newton steps to the farthest atom that fails, and which got there."""
         check_time()
         points = np.array(points, float, order="C")
-        return points, settle(self._packed, self.surfaces, self._shell, points)
+        return points, settle(self.packed, points)
 
     def climb(
         self, score: Callable[[np.ndarray], np.ndarray], points: np.ndarray, keep: int, rounds: int

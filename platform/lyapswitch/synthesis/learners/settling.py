@@ -14,6 +14,7 @@ NEWTON_STEPS = 8
 PROBE = 1e-7  # the step of finite differences, and the distance that counts as arrival, beside the point's size
 
 type Shell = tuple[np.ndarray, np.ndarray, float, float]  # a box, a norm's matrix, and the least and greatest length
+type Where = tuple[Any, np.ndarray, Shell, np.ndarray]  # atoms, which are surfaces, a shell, and room for `_arrives`
 _helper = numba.njit(error_model="numpy")
 
 
@@ -76,17 +77,23 @@ def _arrives(atoms: Any, surfaces: np.ndarray, shell: Shell, point: np.ndarray, 
     return False
 
 
+@_helper
+def move_inside(where: Where, point: np.ndarray) -> bool:
+    """Move the point in place, towards the farthest atom that fails. Says whether it is then in the set."""
+    atoms, surfaces, shell, values = where
+    _, matrix, inner, outer = shell
+    _confine(shell, point)
+    arrived = not len(surfaces) or _arrives(atoms, surfaces, shell, point, values)
+    return arrived and inner <= outer and _length(matrix, point) >= inner * (1 - 1e-9)
+
+
 @kernel
 def settle(digest: int) -> Callable[..., Any]:
-    def settle(atoms: Any, surfaces: np.ndarray, shell: Shell, points: np.ndarray) -> np.ndarray:
-        """Move each row in place, towards the farthest atom that fails. Says which rows are then in the set."""
-        _, matrix, inner, outer = shell
-        values, inside = np.empty((len(atoms[5]) + 1 + 0 * digest, len(atoms[4]))), np.empty(len(points), np.bool_)
+    def settle(where: Where, points: np.ndarray) -> np.ndarray:
+        """`move_inside` for each row."""
+        inside = np.empty(len(points) + 0 * digest, np.bool_)
         for row in range(len(points)):
-            point = points[row]
-            _confine(shell, point)
-            arrived = not len(surfaces) or _arrives(atoms, surfaces, shell, point, values)
-            inside[row] = arrived and inner <= outer and _length(matrix, point) >= inner * (1 - 1e-9)
+            inside[row] = move_inside(where, points[row])
         return inside
 
     return settle

@@ -12,14 +12,14 @@ from lyapswitch.checking.certificate import StabilityCertificate
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Session
 from lyapswitch.core.expressions.graph import number
 from lyapswitch.core.functions import storage
-from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.stability import confinement, decay
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.synthesis.learners.growth import Proposal, RegionLearner
+from lyapswitch.synthesis.learners.growth import RegionLearner
 from lyapswitch.synthesis.learners.learner import Shape
-from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
+from lyapswitch.synthesis.learners.level_sets import LevelSetLearner, Proposal
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis
 from lyapswitch.synthesis.stability.frame import may_touch
 
@@ -27,13 +27,11 @@ ENOUGH = 0.97  # of the domain
 WORTH_PROVING, WORTH_GOING_ON = 1.003, 1.02  # factors by which a region must grow
 PROMISING = 1.15  # the same for a region that is not proved yet
 FIRST_BATCHES, LENGTHENING = 12, 1.6  # of a round's two halves, and from one round to the next
-VERIFIED_MENDINGS = 25  # the same where the verifier finds all the last violations
 LEVELS_TRIED, MENDINGS = 4, 2  # for one proposal; and proposals that a round makes after counterexamples
 SLACKS = (0.001, 0.005, 0.04)  # under the learner's level: for up to two states, for three, and for more
 LOWER = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2)
 LONG_PROOFS, LEAP = 5, 4.0  # from so many states, a lower level is proved first if it gains that factor
-FIRST_BOXES, FIRST_GLANCE = 300_000, 10_000  # for each obligation; the second if all are searched for violations
-LAST_PROOF = 2.0  # times the time that is left, which a proof may reach if it doubles its boxes once more
+FIRST_BOXES = 300_000  # for each obligation
 SPARE = 0.85  # the share of the time that is planned for
 
 
@@ -71,7 +69,7 @@ class Growth:
     def __init__(self, synthesis: Synthesis, allowance: Allowance) -> None:
         self.synthesis, self.session, self.allowance = synthesis, synthesis.session, allowance
         self.loop, self._proof_seconds = synthesis.loop, 0.0
-        self.worth, self._most_boxes = WORTH_GOING_ON, FIRST_BOXES / 2
+        self.worth = WORTH_GOING_ON
         self.out_of_reach = False  # whether a proof by boxes takes too long even at a low level
 
     @property
@@ -103,11 +101,11 @@ class Growth:
             if idle or self.finished or self.allowance.left < 3 * self.allowance.spent:
                 return
 
-    def family_of(self, learner: RegionLearner, proposal: Proposal) -> Family:
+    def family_of(self, learner: LevelSetLearner, proposal: Proposal) -> Family:
         """The proposal's functions, for the system of `synthesis`."""
         return Family(learner.assignment, proposal.functions)
 
-    def rows_of(self, learner: RegionLearner, points: np.ndarray) -> np.ndarray:
+    def rows_of(self, learner: LevelSetLearner, points: np.ndarray) -> np.ndarray:
         """The verifier's points, as rows of the learner's system."""
         return points
 
@@ -128,10 +126,7 @@ class Growth:
             learner.spread(batches)
             proposal = learner.settle(batches)
             pace = (self.allowance.spent - begun) / batches
-            if isinstance(learner, PieceLearner):
-                proposal = self._mend_by_verifier(learner, proposal)
-            else:
-                proposal = self._mend_by_samples(learner, proposal, pace)
+            proposal = self._mend(learner, proposal, pace)
             if proposal.level < 0.5:
                 learner.ease /= 2  # the margins cannot be met
             gained = self.share > self.worth * before or proposal.volume > PROMISING * reached
@@ -139,7 +134,7 @@ class Growth:
             idle = 0 if gained else idle + (1 if proposal.level > 0.95 else 0.5)
             batches, rounds = int(batches * LENGTHENING), rounds - 1
 
-    def _mend_by_samples(self, learner: RegionLearner, proposal: Proposal, pace: float) -> Proposal:
+    def _mend(self, learner: RegionLearner, proposal: Proposal, pace: float) -> Proposal:
         """Prove the proposal, or one that is mended. A batch takes `pace` seconds."""
         for _ in range(MENDINGS if learner.n > 3 else 0):  # a proof costs more than mending what is known
             if 0.2 < proposal.level < 0.95 and self.allowance.left > pace * 2 * FIRST_BATCHES:
@@ -150,35 +145,20 @@ class Growth:
             proposal = learner.settle(FIRST_BATCHES // 2, mending=True)
         return proposal
 
-    def _mend_by_verifier(self, learner: PieceLearner, proposal: Proposal) -> Proposal:
-        """The same where proofs are quick: the level stays, and each round learns from every counterexample."""
-        begun = self.allowance.spent
-        for _ in range(VERIFIED_MENDINGS):
-            family = self.family_of(learner, proposal)
-            if self._share_at(family, proposal.level) <= WORTH_PROVING * self.share:
-                break
-            if (level := self._at_level(learner, proposal, family, LAST_PROOF)) is None or level == math.inf:
-                break
-            if self.allowance.left < 0:
-                break
-            proposal = learner.settle(0, mending=True)
-        self._proof_seconds = self.allowance.spent - begun
-        return proposal
-
     def certify(self, learner: RegionLearner, proposal: Proposal) -> bool:
         """Prove the proposal at as high a level as holds. Says False if mending it may give a larger region."""
         family, level = self.family_of(learner, proposal), proposal.level
         slack = SLACKS[int(np.clip(learner.n - 2, 0, 2))]
         before = self.share
         for lower in level * np.array(LOWER) if learner.n >= LONG_PROOFS else ():  # these are far quicker to prove
-            leaps = self._share_at(family, lower) > LEAP * self.share
+            leaps = self.share_at(family, lower) > LEAP * self.share
             if leaps and self._at_level(learner, proposal._replace(level=lower), family, 0.15) is None:
                 self.out_of_reach = self.share == before
                 return True
         for _ in range(LEVELS_TRIED):
             level *= 1 - slack
             poor = learner.cloud.volume(level) < learner.cloud.volume() / 2
-            if self._share_at(family, level) <= (LEAP if poor else WORTH_PROVING) * self.share:
+            if self.share_at(family, level) <= (LEAP if poor else WORTH_PROVING) * self.share:
                 return level > 0.98 - slack
             if (holds := self._at_level(learner, proposal._replace(level=level), family)) is None:
                 return True
@@ -187,24 +167,30 @@ class Growth:
             level, slack = min(level, holds, learner.level()), 2 * slack
         return False
 
-    def _share_at(self, family: Family, level: float) -> float:
+    def share_at(self, family: Family, level: float) -> float:
         if not level > 0:
             return 0.0
         return StabilityCertificate(self.synthesis.question, family, self.hole, level, 0, self.hole).share
 
+    def conditions(self, family: Family, level: float) -> list[Condition]:
+        """What must hold for that level set to be a region of attraction."""
+        assignment = family.assignment
+        walls = confinement(assignment, number(level), may_touch(assignment.system, True))
+        return walls + [condition.under(number(level)) for condition in decay(assignment, number(self.hole))]
+
+    def complete(self, proposal: Proposal, family: Family) -> None:
+        """Make a certificate of a level set whose `conditions` hold."""
+        with self.allowance.proving():
+            self.synthesis.complete(lambda hole, last: family, self.hole, proposal.level)
+        self.proved(proposal, family)
+
     def _at_level(self, learner: RegionLearner, proposal: Proposal, family: Family, part: float = 0.5) -> float | None:
         """The least V at a counterexample: infinite if the region is proved, and None if the proof is too long."""
-        assignment, hole, level = family.assignment, self.hole, float(f"{proposal.level:.5g}")
-        walls = confinement(assignment, number(level), may_touch(assignment.system, True))
-        inside = [condition.under(number(level)) for condition in decay(assignment, number(hole))]
-        present = {each: c.present for c in walls + inside for each in family.obligations([c])}
-        begun, least, every = self.allowance.spent, level, isinstance(learner, PieceLearner)
-        failures = self._prove(family, family.obligations(inside), part, every) if every else []
-        if not (failures := failures or self._prove(family, list(present), part, every)):
-            with self.allowance.proving():
-                self.synthesis.complete(lambda hole, last: family, hole, level)
+        begun, least = self.allowance.spent, float(f"{proposal.level:.5g}")
+        present = {each: c.present for c in self.conditions(family, least) for each in family.obligations([c])}
+        if not (failures := self._prove(family, list(present), part)):
+            self.complete(proposal._replace(level=least), family)
             self._proof_seconds = self.allowance.spent - begun
-            self.proved(proposal._replace(level=level), family)
             return math.inf
         if not (failures := [failure for failure in failures if len(failure.points)]):
             learner.ease *= 2  # a wider margin shortens it
@@ -219,18 +205,13 @@ class Growth:
         if self.best and self.best.family is family:
             self.loop.remember("region", self.state_of(proposal))
 
-    def _prove(
-        self, family: Family, obligations: list[Obligation], part: float = 0.5, every: bool = False
-    ) -> list[Outcome]:
+    def _prove(self, family: Family, obligations: list[Obligation], part: float = 0.5) -> list[Outcome]:
         """The failures. A proof that would take over that part of the time left is given up."""
-        budget, begun, limit = FIRST_GLANCE if every else FIRST_BOXES, self.allowance.spent, part * self.allowance.left
+        budget, begun, limit = FIRST_BOXES, self.allowance.spent, part * self.allowance.left
         while True:
             with self.allowance.proving():
-                failures = self.session.prove("the region", family, obligations, budget, every)
+                failures = self.session.prove("the region", family, obligations, budget)
             unfinished = failures and not any(len(failure.points) for failure in failures)
             if not unfinished or 2 * (self.allowance.spent - begun) > limit or budget > 1 << 40:
                 return failures
-            if every and budget >= self._most_boxes:  # it is quicker to widen the margin where the search has stalled
-                self._most_boxes *= 1.5
-                return [f._replace(points=f.unfinished[None]) for f in failures if f.unfinished is not None] or failures
             budget *= 2

@@ -21,15 +21,17 @@ from lyapswitch.simulation.simulate import simulate
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.assignments import reads_timers
 from lyapswitch.synthesis.learners.cloud import Cloud
-from lyapswitch.synthesis.learners.growth import RegionLearner, Start
+from lyapswitch.synthesis.learners.growth import RegionLearner
 from lyapswitch.synthesis.learners.guess import LinearGuess
 from lyapswitch.synthesis.learners.learner import Shape, Task
+from lyapswitch.synthesis.learners.level_sets import Start
 from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
 from lyapswitch.synthesis.learners.whole_domain import DomainLearner
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
 from lyapswitch.synthesis.stability.growing import Allowance, Growth
 from lyapswitch.synthesis.stability.levels import Levels
+from lyapswitch.synthesis.stability.maxima import grow_maximum
 
 FEW_STATES = 3
 SECONDS = (10.0, 60.0)  # of growth by default, for few states and for more
@@ -71,7 +73,7 @@ class Regions(Growth):
                 self._fill_domain(plan)
             if self.candidate == "auto" and PieceLearner.suits(plan.assignment):
                 if not self.finished:
-                    self.grow(learner_for(self, plan.assignment, None), "maximum of quadratics")
+                    grow_maximum(self, piece_learner(self, plan.assignment), "maximum of quadratics")
                 return self.best is not None
             if self.candidate == "auto" and reads_timers(plan.assignment):
                 if not self.finished:
@@ -123,14 +125,22 @@ class Regions(Growth):
                 self.loop.remember("region", saved)
 
 
-def learner_for(growth: Growth, assignment: FunctionAssignment, hidden: Shape | None) -> RegionLearner:
-    """One that begins at the best region so far or, with none, at a small ellipsoid. None asks for a maximum."""
+def _beginning(growth: Growth, assignment: FunctionAssignment) -> tuple[Task, Start, Cloud]:
+    """At the best region so far or, with none, at a small ellipsoid."""
     loop = growth.synthesis.loop
     basis, goal = loop.linearisation.basis(), decay_goal(assignment, number(growth.hole * SHRINK), grown=True)
     start = start_from(growth.best, assignment) if growth.best else ellipsoid(basis, assignment)
     task = Task(assignment, goal.conditions, goal.boundary, loop.linearisation, growth.loop.random)
-    cloud = Cloud.following(assignment.system, start, basis, task.random)
-    return PieceLearner(task, start, cloud) if hidden is None else RegionLearner(task, hidden, start, cloud)
+    return task, start, Cloud.following(assignment.system, start, basis, task.random)
+
+
+def learner_for(growth: Growth, assignment: FunctionAssignment, hidden: Shape) -> RegionLearner:
+    task, start, cloud = _beginning(growth, assignment)
+    return RegionLearner(task, hidden, start, cloud)
+
+
+def piece_learner(growth: Growth, assignment: FunctionAssignment) -> PieceLearner:
+    return PieceLearner(*_beginning(growth, assignment))
 
 
 def first_region(synthesis: Synthesis, plan: Plan) -> bool:
