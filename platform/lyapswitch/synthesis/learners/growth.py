@@ -27,15 +27,12 @@ DISTANT = 2.0  # a wall on which V is above this is looked at less often
 FLOOR = 0.05  # V is at least this many times |z|²
 TARGET = 0.3  # V is drawn down to this
 STRIDE = 0.6  # on one batch V falls to no less than this share of itself
-REACH = 0.1  # how far outside the set V is drawn down, as a share of the set's radius
 LEAST_PULL, COOLING = 0.02, 0.12  # the second is the share of the pull that is left once the set has settled
 TOLERATED = 0.03  # the share of the set in which a condition may fail while it spreads
 SETTLED = 0.99  # a level that is close enough to 1
 PARENTS, CHILDREN = 16, 3  # the worst points of a condition, and the new ones that are tried round each
 CLIMBERS, TRIALS = 128, 5
 SLACK = 0.02
-RIDGE = 2e-7
-GAIN = 1.5  # the size of the first layer's initial weights
 
 
 class Tuning(NamedTuple):
@@ -48,6 +45,10 @@ class Tuning(NamedTuple):
     damping: float  # the least, once the set has settled
     steps: int  # of Levenberg–Marquardt on one batch
     climbs: int  # rounds of hill climbing in the search for violations
+    reach: float = 0.1  # how far outside the set V is drawn down, as a share of the set's radius
+    gain: float = 1.5  # the size of the first layer's initial weights
+    ridge: float = 2e-7
+    samples: int = 2  # in a batch, for each weight
 
 
 TUNINGS = (
@@ -55,6 +56,7 @@ TUNINGS = (
     Tuning(0.02, 0.3, (3.0, 12.0), 0.4, 0.05, 2, 2),
     Tuning(0.05, 0.3, (2.0, 6.0), 0.4, 3.0, 2, 3),  # four or more
 )
+SHARP = TUNINGS[0]._replace(reach=0.2, gain=3.0, ridge=2e-8, samples=1)  # for two states, if no feedback is trained
 
 
 class Assessment(NamedTuple):
@@ -96,11 +98,11 @@ class RegionLearner(LevelSetLearner):
         degrees = dict.fromkeys(task.conditions, 2) | dict.fromkeys(self.walls, 0)
         self.examples = {c: Examples(assignment, c, self.basis, degree, self.random) for c, degree in degrees.items()}
         self.hard = {condition: np.zeros((0, self.system.width)) for condition in self.examples}
-        self.count = int(np.clip(2 * self.form.size, 100 * self.n, 2000))
+        self.tuning = SHARP if self.n <= 2 and feedback is None else TUNINGS[int(np.clip(self.n - 2, 0, 2))]
+        self.count = int(np.clip(self.tuning.samples * self.form.size, 100 * self.n, 2000))
         self._aim = 1 + CLEARANCE
         self.units = feedback.units if feedback else np.zeros(0)
         self.model = Joint(self.form, assignment.count, None)
-        self.tuning = TUNINGS[int(np.clip(self.n - 2, 0, 2))]
         self.outside, self.pull = self.tuning.outside[0], self.tuning.pull / 2
         functions = self._imitate(start, assignment.count)
         self.model.feedback = feedback and feedback.scaled(np.linalg.inv(self.basis), 1 / self.units)
@@ -129,7 +131,9 @@ class RegionLearner(LevelSetLearner):
             slots = np.zeros((len(z), 2), int) - [0, 1], np.outer(weight, [1, 0]), np.stack([z, z], axis=1)
             rows = Rows(*slots, np.zeros_like(slots[2]), weight)
             first = fitted[-1:] or (
-                self.form.initial(1, GAIN, self.random) if isinstance(self.form, Networks) else np.zeros(self.form.size)
+                self.form.initial(1, self.tuning.gain, self.random)
+                if isinstance(self.form, Networks)
+                else np.zeros(self.form.size)
             )
             descent = Descent(Joint(self.form, 1, None), np.reshape(first, (1, -1)))
             both = Batch.plain(join([rows, rows.scaled(-1.0)]), 0)
@@ -281,12 +285,12 @@ class RegionLearner(LevelSetLearner):
         batches.append(Batch.plain(rows, len(self.units)))
         offsets.append(np.full(len(rows.scale), STRIDE))
         inside = self.cloud.pick(self.cloud.inside, self.count)
-        points = inside + REACH * self.cloud.steps(len(inside))
+        points = inside + self.tuning.reach * self.cloud.steps(len(inside))
         rows, present = self._site_rows(self._full(points[self.system.domain.contains(points)]))
         batches.append(Batch.plain(rows.scaled(-pull), len(self.units)))
         offsets.append(-pull * np.maximum(TARGET, STRIDE * present))
         self.descent.damping = max(self.descent.damping, damping)
-        self.descent.run(Batch.join(batches), np.concatenate(offsets), self.tuning.steps, RIDGE, 0.0)
+        self.descent.run(Batch.join(batches), np.concatenate(offsets), self.tuning.steps, self.tuning.ridge, 0.0)
 
     def spread(self, batches: int) -> None:
         """Draw V down, as hard as leaves only a small share of the set in violation."""

@@ -26,6 +26,8 @@ from lyapswitch.synthesis.stability.frame import may_touch
 ENOUGH = 0.97  # of the domain
 WORTH_PROVING, WORTH_GOING_ON = 1.003, 1.02  # factors by which a region must grow
 PROMISING = 1.15  # the same for a region that is not proved yet
+FEW_STATES = 3
+CLEAN, RELAPSE = 0.99, 0.93  # in few states, a round that ends under that level or share of the best is tried again
 FIRST_BATCHES, LENGTHENING = 12, 1.6  # of a round's two halves, and from one round to the next
 LEVELS_TRIED, MENDINGS = 4, 2  # for one proposal; and proposals that a round makes after counterexamples
 SLACKS = (0.001, 0.005, 0.04)  # under the learner's level: for up to two states, for three, and for more
@@ -126,12 +128,13 @@ class Growth:
             learner.spread(batches)
             proposal = learner.settle(batches)
             pace = (self.allowance.spent - begun) / batches
+            faltered = learner.n <= FEW_STATES and (proposal.level < CLEAN or proposal.volume < RELAPSE * reached)
             proposal = self._mend(learner, proposal, pace)
             if proposal.level < 0.5:
                 learner.ease /= 2  # the margins cannot be met
             gained = self.share > self.worth * before or proposal.volume > PROMISING * reached
             reached = max(reached, proposal.volume)
-            idle = 0 if gained else idle + (1 if proposal.level > 0.95 else 0.5)
+            idle = 0 if gained else idle + (1 if proposal.level > 0.95 and not faltered else 0.5)
             batches, rounds = int(batches * LENGTHENING), rounds - 1
 
     def _mend(self, learner: RegionLearner, proposal: Proposal, pace: float) -> Proposal:

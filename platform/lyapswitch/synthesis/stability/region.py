@@ -29,11 +29,10 @@ from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
 from lyapswitch.synthesis.learners.whole_domain import DomainLearner
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
-from lyapswitch.synthesis.stability.growing import Allowance, Growth
+from lyapswitch.synthesis.stability.growing import FEW_STATES, Allowance, Growth
 from lyapswitch.synthesis.stability.levels import Levels
 from lyapswitch.synthesis.stability.maxima import grow_maximum
 
-FEW_STATES = 3
 SECONDS = (10.0, 60.0)  # of growth by default, for few states and for more
 WORTH_OF_FEW = 1.03  # with few states, a round that gains less is followed by one that gains nothing
 MOST_NEURAL_STATES = 8  # with more, a network's proof is out of reach
