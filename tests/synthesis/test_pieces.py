@@ -37,6 +37,17 @@ def test_a_maximum_beats_a_quadratic_and_stays_inside_the_limit_cycle(tmp_path):
     assert float(value) == pytest.approx(certificate.value("only", [list(point.values())])[0])
 
 
+def test_the_set_does_not_burst_through_a_limit_cycle_that_depends_on_a_parameter():
+    modes = {"only": {"dynamics": {"x": "-v", "v": "x + m*(x^2 - 1)*v"}}}
+    problem = ls.Problem(
+        states=["x", "v"], parameters={"m": [0.8, 1.2]}, domain={"ball": 3}, goal="region", modes=modes
+    )
+    quadratic = ls.certify(problem, candidate="quadratic", workers=0).certificate
+    certificate = ls.certify(problem, workers=0).certificate
+    assert "maximum" in str(certificate.family)
+    assert 1.15 * quadratic.volume < certificate.volume < 13.8
+
+
 def test_a_design_grows_the_region_of_a_fixed_feedback():
     keys = {"states": ["x", "v"], "time": "discrete", "inputs": {"u": [-1, 1]}, "domain": BOX, "goal": "region"}
     certificate = ls.certify(ls.Problem(**keys, modes={"only": PLANT}), workers=0).certificate

@@ -29,6 +29,7 @@ DISTANT = -0.3  # a wall with less excess is searched on every eighth step only
 RIM = 0.12  # the half-width, in V, of the shell in which the volume's gradient is taken
 TIGHTNESS = 0.003  # the pull on the first piece towards the set's own ellipsoid, beside the pull on the rim
 SOFTNESS, MOST_MULTIPLIER = 0.5, 0.02  # as in `nearest_step`
+TOLERATED, MOST_RESTRAINT = 0.02, 30.0  # if a greater share of samples fails, the pull is cut by up to that factor
 TRUST = 0.1  # the most that one step may change V on the rim, in the root mean square
 DEPTH = 0.1  # by which every piece but the first is under zero at the origin
 FLOOR = 0.02  # the first piece is at least this many times the square of its coordinates
@@ -39,7 +40,7 @@ ZONE_UNIT = 0.6  # of a deadzone's coordinate, as a share of how large its signa
 
 
 def _most_pieces(count: int, features: int) -> int:
-    return min(MOST_PIECES, MOST_WEIGHTS // (count * (features + 1) * (features + 2) // 2))
+    return int(np.clip(MOST_WEIGHTS // (count * (features + 1) * (features + 2) // 2), 2, MOST_PIECES))
 
 
 class PieceLearner(LevelSetLearner):
@@ -53,7 +54,7 @@ class PieceLearner(LevelSetLearner):
     def __init__(self, task: Task, start: Start, cloud: Cloud) -> None:
         super().__init__(task, cloud)
         self.zones, self._steps, cloud.count = deadzones(self.system, self.basis), 0, SAMPLES * self.n
-        self.frame = self._frame()
+        self.frame, self._restraint = self._frame(), 1.0
         self.weights = self._imitate(start)[:, None]
         self._last = self._gradient = np.zeros_like(self.weights)
         conditions = [*(condition for condition in task.conditions if not is_static(condition)), *self.walls]
@@ -155,6 +156,9 @@ class PieceLearner(LevelSetLearner):
         (count, pieces, width), size = self.weights.shape, len(self.frame)
         gradient = -((active == np.arange(count * pieces)[:, None]) @ rim) * (count / len(rim))
         self._gradient = (self._gradient + gradient.reshape(self.weights.shape)) / 2
+        failing = max(swarm.failing for swarm in self._swarms) > TOLERATED
+        self._restraint = float(np.clip(self._restraint * (2 if failing else 0.9), 1, MOST_RESTRAINT))
+        pull, most = pull / self._restraint, MOST_MULTIPLIER * self._restraint
         wanted = pull * self._gradient + momentum * self._last
         wanted[:, 0] += pull * TIGHTNESS * weights_of(np.eye(size + 1))
         rows = Constraints(*map(np.concatenate, zip(*(part for part, _ in found.values()), shapes, strict=True)))
@@ -163,7 +167,7 @@ class PieceLearner(LevelSetLearner):
         rows.vectors[rows.pieces % pieces == 0] *= in_a_form
         guesses = [guess for _, guess in found.values()]
         multipliers = np.concatenate([*guesses, np.zeros(len(shapes.excess))])
-        step = nearest_step(wanted.reshape(-1, width), rows, multipliers, SOFTNESS, MOST_MULTIPLIER, self.random)
+        step = nearest_step(wanted.reshape(-1, width), rows, multipliers, SOFTNESS, most, self.random)
         shorter = TRUST / max(TRUST, float(np.sqrt(np.mean(np.einsum("ij,ij->i", rim, step[active]) ** 2))))
         for swarm, part in zip(found, np.split(multipliers, np.cumsum(list(map(len, guesses))))[:-1], strict=True):
             swarm.record(shorter * part)

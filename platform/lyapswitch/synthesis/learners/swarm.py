@@ -26,6 +26,7 @@ FIRST_INVERSE, FORGETTING = 0.05, 0.01  # a new inverse Hessian, and what is add
 REMEMBERED, WATCHED = 400, 100  # for each piece: points at which searches have been, and those that constrain a step
 SURPRISE, STALE = 0.3, -5.0  # the excess that makes a point a hiding place, and that at which it is forgotten
 REVISITED, MOST_HIDDEN = 50, 400  # hiding places, at each search and in all
+FAILS = 0.1  # the excess at which a sample plainly fails
 SLOWEST = 0.03  # the share of the set that counts as slow
 NEAR = 0.2  # a counterexample is one of each condition that it comes so near to failing
 
@@ -57,6 +58,7 @@ class Swarm:
         memory: points at which searches have been, with their last multipliers.
         hidden: places where the condition failed and no search had been. Failures come back there.
         worst: the greatest excess in memory, when the last constraints were made.
+        failing: the share of the last samples at which the condition plainly failed.
     """
 
     def __init__(self, condition: Condition, cloud: Cloud) -> None:
@@ -68,7 +70,7 @@ class Swarm:
         self._factors = [approximate(t.weight) if t and not t.direction else 0.0 for t in (present, ahead)]
         velocity = [term.weight * part for part in term.direction or (ZERO,) * self.n]
         self._tape = Tape([*condition.present.point[: self.n], *term.point[: self.n], *velocity[: self.n]])
-        self._packed, self._slow, self.worst = packed(self._tape), 1.0, np.inf
+        self._packed, self._slow, self.worst, self.failing = packed(self._tape), 1.0, np.inf, 0.0
         read = [*range(self.n), *self._tape.variables, *(self.sampler.atoms.variables if self.sampler.atoms else ())]
         self._free = np.intersect1d(read, np.flatnonzero(self.sampler.width))
         self.memory = self.hidden = Points.plain(np.zeros((0, system.width)), np.zeros(0, int))
@@ -116,7 +118,8 @@ class Swarm:
             rows[later] = self._slowed(rows[later], criterion.frame[:n, :n])
         rows, inside = self.sampler.settle(rows)
         heights = criterion.present @ products(criterion.zones, criterion.frame, rows[:, :n].copy()).T
-        top = heights.max(axis=0)
+        top, plain = heights.max(axis=0), Points.plain(rows, heights.argmax(axis=0) * (self.kind != WALL))
+        self.failing = float((inside[::3] & (self._excess(criterion, plain.take(slice(0, None, 3))) > FAILS)).mean())
         gaps = top - heights + (top - 1).clip(0) + 0.5 * self.cloud.random.random(heights.shape)
         gaps = np.where(inside, top[None] if self.kind == WALL else gaps, np.inf)
         index = np.ravel([gaps[:, j::FRESH].argmin(axis=1) * FRESH + j for j in range(FRESH)])

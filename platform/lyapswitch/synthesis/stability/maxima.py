@@ -22,6 +22,7 @@ WINDOW, STALLED = 50, 1.01  # spreading ends when so many steps gain less than t
 PULL, MOMENTUM = 2.4, 0.75
 COOLED, COOLING_STEPS, COOLING_MOMENTUM = 0.8, 30, 0.5  # the first is the pull after those steps
 LEAST_PULL = 0.1  # each mending halves the pull, and drops it from here
+MOST_MENDINGS = 50
 MENDING_STEPS, MOST_STEPS = 14, 42  # with a pull, and in all
 CAUTION = 1.1  # the factor on the margins after each look at all the obligations
 GLANCE, MOST_BOXES = 4000, 1_000_000  # for each obligation: at first, and before its margin is widened instead
@@ -63,7 +64,9 @@ class _Round:
     def mend(self) -> None:
         """Until the region is proved, or is no larger than the best so far."""
         growth, learner, pull, suspects = self.growth, self.learner, COOLED, list[int]()
-        while not self._overdue:
+        for _ in range(MOST_MENDINGS):
+            if self._overdue:
+                return
             proposal = learner.proposal(LEVEL)
             family = growth.family_of(learner, proposal)
             obligations = family.obligations(growth.conditions(family, LEVEL))
@@ -109,8 +112,11 @@ def grow_maximum(growth: Growth, learner: PieceLearner, label: str) -> None:
             return
         growth.session.say(f"growing the region from {100 * before:.3g}% of the domain ({label})")
         current = _Round(growth, learner)
-        current.spread(pieces)
-        current.mend()
+        try:
+            current.spread(pieces)
+            current.mend()
+        except np.linalg.LinAlgError:  # the set has collapsed, and the best region so far stands
+            return
         idle = 0 if growth.share > WORTH_ANOTHER * before else idle + 1
         if idle > allowance.patient or allowance.left < allowance.spent - begun:
             return
