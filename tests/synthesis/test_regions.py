@@ -35,12 +35,12 @@ def test_a_saturated_loop_has_a_region():
 
 
 @pytest.fixture
-def one_round(monkeypatch):
+def two_rounds(monkeypatch):
     grow = Growth.grow
-    monkeypatch.setattr(Growth, "grow", lambda growth, learner, label: grow(growth, learner, label, 1))
+    monkeypatch.setattr(Growth, "grow", lambda growth, learner, label: grow(growth, learner, label, 2))
 
 
-def test_the_region_of_an_ultimate_bound_is_grown(one_round):
+def test_the_region_of_an_ultimate_bound_is_grown(two_rounds):
     problem = ls.Problem(
         states=["x", "v"],
         parameters={"d": [-0.1, 0.1]},
@@ -54,7 +54,7 @@ def test_the_region_of_an_ultimate_bound_is_grown(one_round):
     assert certificate.check(workers=0).verdict == "certified"
 
 
-def test_a_region_with_a_clock_is_grown(one_round):
+def test_a_region_with_a_clock_is_grown(two_rounds):
     problem = ls.load(EXAMPLES / "applications/sampled_pendulum.yaml")
     plain, grown = (ls.certify(problem.replace(goal=goal), workers=0).certificate for goal in ("domain", "region"))
     assert grown.bound == 0 and grown.share > 1.2 * plain.share

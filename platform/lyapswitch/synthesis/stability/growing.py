@@ -20,6 +20,7 @@ from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.learners.growth import RegionLearner
 from lyapswitch.synthesis.learners.learner import Shape
 from lyapswitch.synthesis.learners.level_sets import LevelSetLearner, Proposal
+from lyapswitch.synthesis.own_time import own_time
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis
 from lyapswitch.synthesis.stability.frame import may_touch
 
@@ -40,18 +41,18 @@ SPARE = 0.85  # the share of the time that is planned for
 class Allowance:
     """The time for growth: `seconds`, or all of a time limit that is longer than the default.
 
-    It counts this process's own time, so that a busy machine gives the same region, and the wait for actors.
+    It counts `own_time`, and the wait for actors.
     """
 
     def __init__(self, session: Session, seconds: float) -> None:
         self.session = session
         self.patient = (session.timeout or math.inf) > DEFAULT_TIMEOUT  # whether small gains are worth a long wait
         self.seconds = SPARE * (session.timeout or math.inf if self.patient else seconds)
-        self._start, self._waited = time.thread_time(), 0.0
+        self._start, self._waited = own_time(), 0.0
 
     @property
     def spent(self) -> float:
-        return time.thread_time() - self._start + self._waited
+        return own_time() - self._start + self._waited
 
     @property
     def left(self) -> float:

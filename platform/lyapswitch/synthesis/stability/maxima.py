@@ -46,7 +46,6 @@ class _Round:
 
     def spread(self, pieces: int) -> None:
         learner, volumes = self.learner, []
-        learner.step(PULL)  # the first may have to compile
         begun, seconds = self.allowance.spent, SPREADING * self.allowance.left
         for step in itertools.count(1):
             if (progress := (self.allowance.spent - begun) / max(seconds, 1e-9)) >= 1:
