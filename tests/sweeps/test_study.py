@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -131,6 +132,13 @@ def test_trials_that_ask_for_a_gpu_do_not_run_without_one(local_ray, tmp_path):
 def test_reading_results_loads_neither_torch_nor_ray():
     code = "import sys, lyapswitch.sweeps.report; print({'torch', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.skipif(not find_spec("triton"), reason="only torch's CUDA build brings Triton")
+def test_a_command_that_loaded_triton_reports_no_leaks_at_exit(tmp_path):
+    code = f"import triton; from lyapswitch.cli import main; main(['report', {str(tmp_path)!r}])"
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert len(ended.stderr.splitlines()) == 1
 
 
 def test_killing_the_driver_and_then_a_worker_loses_and_doubles_no_row(local_ray, tmp_path):

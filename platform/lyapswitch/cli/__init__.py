@@ -29,6 +29,11 @@ def show(text: str, end: str = "\n") -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # torch's optimizers load it, and it reports whatever is not collected as a leak
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="lyapswitch", description="Prove switched systems stable or safe.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
@@ -42,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(arguments)
     # Collections during the imports and at exit find next to nothing, and took a quarter of a small command's time.
     gc.set_threshold(50_000, 20, 20)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows, for one, has no Greek letters
     try:
