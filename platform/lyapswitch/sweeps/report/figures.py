@@ -133,16 +133,22 @@ def mode_use(runs: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
+def _frame_v(axes: Axes, steps: pd.DataFrame, title: str) -> None:
+    """Mark the floor, and each fit among these steps, since V is another function after it."""
+    for step in steps.loc[steps["fit"] == steps["step"], "step"].unique():
+        axes.axvline(step, color="grey", ls=":", lw=0.8, label="new fit")
+    axes.axhline(1, color="black", lw=1, label="floor, V = 1")
+    axes.set(yscale="log", title=title, xlabel="step", ylabel="V")
+
+
 def lyapunov(runs: dict[str, pd.DataFrame]) -> Figure:
     figure, panels = _panels(len(runs), 2.4, columns=2)
     for axes, (title, steps) in zip(panels, runs.items(), strict=True):
         axes.plot(steps["step"], steps["lyapunov"], color=COLOURS["sgd"], lw=0.8, label="V")
         broken = steps[steps["violation"].eq(True)]
         axes.plot(broken["step"], broken["lyapunov"], ".", color=MARK, ms=3, label="violation")
-        for step in steps["fit"].dropna().unique():
-            axes.axvline(step, color="grey", ls=":", lw=0.8, label="new fit")
-        axes.axhline(1, color="black", lw=1, label="floor, V = 1")
-        axes.set(yscale="log", title=title, xlabel="step", ylabel="V", xlim=(0, len(steps)))
+        _frame_v(axes, steps, title)
+        axes.set_xlim(0, len(steps))
     _legend(figure)
     return figure
 
@@ -155,8 +161,7 @@ def shocks(steps: pd.DataFrame) -> Figure:
         own = steps[(steps["method"] == preset) & (steps["seed"] == steps["seed"].min())]
         for (size, run), colour in zip(own.groupby("size"), itertools.cycle(COLOURS.values())):
             axes.plot(run["step"], run["lyapunov"], color=colour, lw=0.9, label=f"a shock of size {size:g}")
-        axes.axhline(1, color="black", lw=1, label="floor, V = 1")
-        axes.set(yscale="log", title=preset, xlabel="step", ylabel="V")
+        _frame_v(axes, own, preset)
     _legend(figure)
     return figure
 
