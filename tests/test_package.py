@@ -76,8 +76,8 @@ assert main(["check", sys.argv[1]]) == 0
 print(*sys.modules, file=sys.stderr)
 """
 BESIDE_THE_CORE = """
-checking checking.certificate checking.session distributed errors reporting reporting.region reporting.result
-reporting.stability results results.reading
+backends backends.engines checking checking.certificate checking.session distributed errors reporting reporting.region
+reporting.result reporting.stability results results.reading
 """
 FOR_OTHER_CLAIMS = """
 arithmetic.matrices model.feedback model.layers model.lure model.projection model.subsystems proof.boundary

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from lyapswitch.backends.dreal_server import Reply, Request
 from lyapswitch.backends.dreal_terms import BeyondDrealError, Script, script
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.proof.coverage import Answer, Finding, Query, partition, spans, weigh
-from lyapswitch.core.proof.native import confirm
+from lyapswitch.core.proof.native import NativeEngine, confirm
 
 INTERPRETER = "LYAPSWITCH_DREAL_PYTHON"  # the environment variable that names a Python which imports dReal
 START_SECONDS = 60.0
@@ -124,15 +125,16 @@ _server = _Server()
 _tasks: weakref.WeakKeyDictionary[Query, _Task] = weakref.WeakKeyDictionary()
 
 
-def started() -> type[DrealEngine]:
-    """The engine, once dReal is seen to run. Raises InputError if it does not."""
-    _server.require()
-    return DrealEngine
-
-
 class DrealEngine:
     """A whole box is one call of dReal, however many turns that takes. The parts of a shared search may each go to any
     actor next, so one that takes long is cut up instead."""
+
+    external: ClassVar[bool] = True
+
+    @classmethod
+    def start(cls) -> None:
+        _server.require()
+        NativeEngine.start()  # which confirms its points
 
     def __init__(self, query: Query) -> None:
         self._query, self._span = query, spans(query)

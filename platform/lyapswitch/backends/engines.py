@@ -1,16 +1,15 @@
 """The verifiers, by name."""
 
-from lyapswitch.core.errors import InputError
+import pkgutil
+
+from lyapswitch.core.documents import Node
 from lyapswitch.core.proof.coverage import Engine
-from lyapswitch.core.proof.native import NativeEngine
+
+ENGINES = {"native": "lyapswitch.core.proof.native:NativeEngine", "dreal": "lyapswitch.backends.dreal:DrealEngine"}
 
 
 def engine_class(verifier: str) -> type[Engine]:
     """The engine of that name. Raises InputError if there is none, or it cannot run here."""
-    if verifier == "native":
-        return NativeEngine
-    if verifier == "dreal":
-        from lyapswitch.backends import dreal
-
-        return dreal.started()
-    raise InputError(f"unknown verifier '{verifier}'; expected native or dreal")
+    kind: type[Engine] = pkgutil.resolve_name(ENGINES[Node(str(verifier), "verifier").choice(ENGINES)])
+    kind.start()
+    return kind

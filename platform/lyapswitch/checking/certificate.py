@@ -140,5 +140,5 @@ def check(
         raise InputError(f"expected a Certificate, as from Certificate.load(path), not {type(certificate).__name__}")
     session = Session(certificate.question, timeout, verifier, workers, address, progress)
     needs = partial(definedness, certificate.system)
-    obligations = certificate.obligations if verifier == "native" else certificate.exported
+    obligations = certificate.exported if session.engine.external else certificate.obligations
     return session.decide(certificate.candidate, needs, obligations, certificate)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self
 
+from lyapswitch.backends.engines import engine_class
 from lyapswitch.core.deadline import OutOfTimeError, until
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.parser import Requirement
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Search
-from lyapswitch.core.proof.native import NativeEngine, warm_up
 from lyapswitch.core.proof.parts import PartsProver
 from lyapswitch.core.proof.prover import UNLIMITED, Outcome, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
@@ -50,7 +50,7 @@ class Session(Checker):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
         question.system.require_closed()
         self.question, self.system, self.progress, self.timeout = question, question.system, progress, timeout
-        warm_up(NativeEngine)  # compiling or loading the kernels is not part of any time or limit
+        self.engine = engine_class(verifier)  # compiling or loading the kernels is not part of any time or limit
         self.start = self._round_start = time.monotonic()
         self.deadline = self.start + (timeout or math.inf)
         self.prover = PartsProver(self.system, self)
@@ -58,11 +58,10 @@ class Session(Checker):
         self.counterexamples: list[Counterexample] = []
         self.resisted: Outcome | None = None
         self._doing, self._exit = "", ExitStack()
-        self.verifier = verifier
         self.on_step: Callable[[], None] = lambda: None
         self._settings, self._memory = (verifier, workers, address), memory
         no_actors = workers is None or (type(workers) is int and not workers)
-        local = verifier == "native" and no_actors and address is None and not in_job()
+        local = not self.engine.external and no_actors and address is None and not in_job()
         self._dispatcher = None if local and not memory else self._new_dispatcher()
 
     def __enter__(self) -> Self:

@@ -48,12 +48,11 @@ class Searcher:
     def prepare(self, verifier: str, code: str) -> str:
         """Load the verifier, compiling it if this node never has, before any box waits on that. Returns the node."""
         from lyapswitch.backends.engines import engine_class
-        from lyapswitch.core.proof.native import warm_up
         from lyapswitch.distributed.portable import code_digest
 
         if code_digest() != code:
             raise InputError("its lyapswitch is not the driver's version")
-        warm_up(engine_class(verifier))
+        engine_class(verifier)
         return ray.get_runtime_context().get_node_id()
 
     def run(self, factory: bytes | None, arguments: bytes) -> bytes:

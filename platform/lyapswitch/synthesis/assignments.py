@@ -6,7 +6,7 @@ import numpy as np
 
 from lyapswitch.core.expressions.formulas import ALWAYS, both, closure, compare
 from lyapswitch.core.expressions.graph import ZERO, Expr
-from lyapswitch.core.expressions.polynomials import on_planes
+from lyapswitch.core.expressions.planes import on_planes
 from lyapswitch.core.model.sets import ClosedSet, satisfied
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, locations, may_relax

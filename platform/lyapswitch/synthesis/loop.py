@@ -12,7 +12,8 @@ from lyapswitch.core.functions.function import Function
 from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import UNLIMITED, Status
-from lyapswitch.synthesis.learners.learner import SolverError, Task
+from lyapswitch.synthesis.learners.learner import Learner, SolverError, Task
+from lyapswitch.synthesis.learners.marquardt import NetworkLearner
 from lyapswitch.synthesis.linearisation import Linearisation, linearisation_of
 from lyapswitch.synthesis.saved_state import SavedState
 from lyapswitch.synthesis.schedule import Plan
@@ -25,7 +26,7 @@ class Options(NamedTuple):
 
     seed: int = 0
     candidate: str = "auto"
-    learner: str = "fast"
+    learner: type[Learner] = NetworkLearner  # of the networks
     checkpoint: SavedState | None = None
     given: Mapping[str, Any] | None = None  # the user's own function for each mode, if `candidate` is "given"
 

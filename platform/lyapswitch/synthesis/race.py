@@ -22,6 +22,7 @@ from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.loop import Options
+from lyapswitch.synthesis.own_time import own_time
 from lyapswitch.synthesis.saved_state import SavedState, Values
 from lyapswitch.synthesis.solver import Merit, Solver, merit
 
@@ -108,7 +109,7 @@ class Race:
         self._leader: Claim | None = None
         self._history: list[tuple[float, Merit]] = []  # the best merit at each time
         self._launched = self._failures = 0
-        self._begun = time.thread_time()
+        self._begun = own_time()
         if self.saved.leader:
             claim = Claim(**self.saved.leader)
             self._receive(claim._replace(merit=(claim.merit[0], claim.merit[1])))  # JSON has no tuples
@@ -151,7 +152,7 @@ class Race:
 
     def _step(self) -> None:
         """A proof costs the own seed time, so a claim waits for the end, unless the time limit might come first."""
-        if (work := time.thread_time() - self._begun) < LONG:
+        if (work := own_time() - self._begun) < LONG:
             return
         self._listen()
         if self._now > self._left or (self._leader and self._settles(self._leader.merit)):

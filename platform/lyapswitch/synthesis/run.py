@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lyapswitch.backends.engines import engine_class
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import DEFAULT_TIMEOUT, Progress, Session
 from lyapswitch.core.deadline import OutOfTimeError
@@ -86,12 +87,16 @@ def certify(
     """
     given = candidate if isinstance(candidate, Mapping) else None
     candidate = Node(str(candidate), "candidate").choice(schedule.CANDIDATES) if given is None else "given"
-    learner = Node(str(learner), "learner").choice(schedule.LEARNERS)
+    trainer = schedule.network_learner(learner)
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}")
-    if candidate == "quadratic" and learner == "adam":
-        raise InputError("the learner 'adam' trains networks, so it cannot go with the candidate 'quadratic'")
+    if trainer.alone and given is None:
+        if candidate == "quadratic":
+            raise InputError(f"the learner '{learner}' trains networks, so it cannot go with the candidate 'quadratic'")
+        candidate = "neural"
     question = asked_by(problem)
+    if cause := trainer.refusal(question):
+        raise InputError(f"the learner '{learner}' {cause}")
     kind: type[Solver] = pkgutil.resolve_name(SOLVERS[type(question)])
     if question.system.n > (most := kind.most_states):
         raise InputError(f"for a question of {question.title} the limit is {most:,} states")
@@ -101,8 +106,8 @@ def certify(
     if given is not None:
         question.system.require_closed()
     _load_kernels()
-    races = workers != 0 and verifier == "native" and given is None
-    options = Options(int(seed), candidate, learner, checkpoint or (SavedState() if races else None), given)
+    races = workers != 0 and not engine_class(verifier).external and given is None
+    options = Options(int(seed), candidate, trainer, checkpoint or (SavedState() if races else None), given)
     memory = checkpoint.searches if checkpoint else None
     solver = _solver(question, options, timeout, verifier, workers, address, progress, memory)
     session, race = solver.session, Race(problem, solver, functools.partial(_run_seed, problem) if races else None)

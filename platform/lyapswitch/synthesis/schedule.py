@@ -3,10 +3,12 @@
 import math
 import pkgutil
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from lyapswitch.core.documents import Node
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import Expr, Op, walk
@@ -19,6 +21,7 @@ from lyapswitch.synthesis.learners.exact import ExactLearner
 from lyapswitch.synthesis.learners.features import CLOCK_TERMS
 from lyapswitch.synthesis.learners.guess import RoundGuess
 from lyapswitch.synthesis.learners.learner import Learner, Shape
+from lyapswitch.synthesis.learners.marquardt import NetworkLearner
 from lyapswitch.synthesis.learners.polynomial import PolynomialLearner
 from lyapswitch.synthesis.learners.sampled import SamplerLearner
 from lyapswitch.synthesis.learners.semidefinite import SemidefiniteLearner
@@ -60,7 +63,7 @@ class Plan(NamedTuple):
 
 def network_learner(name: str) -> type[Learner]:
     """The learner that `certify` was asked for. Its module is imported now, since Adam's needs torch."""
-    return pkgutil.resolve_name(LEARNERS[name])
+    return pkgutil.resolve_name(LEARNERS[Node(str(name), "learner").choice(LEARNERS)])
 
 
 def polynomials(assignments: Sequence[FunctionAssignment], *shapes: tuple[int, ...]) -> Iterator[Plan]:
@@ -112,7 +115,9 @@ def network_shapes(n: int) -> list[tuple[int, ...]]:
     return [(width,), (2 * width,), (width, width), (2 * width, 2 * width)]
 
 
-def networks(assignments: Sequence[FunctionAssignment], learner: str, *shapes: tuple[int, ...]) -> Iterator[Plan]:
+def networks(
+    assignments: Sequence[FunctionAssignment], *shapes: Shape, learner: type[Learner] = NetworkLearner
+) -> Iterator[Plan]:
     """Each shape in the most general assignment that is small enough to train; with many modes, one for all first."""
     for shape in shapes:
         size = math.prod(shape) + shape[0] * (assignments[0].system.n + 1)
@@ -120,8 +125,8 @@ def networks(assignments: Sequence[FunctionAssignment], learner: str, *shapes: t
         if not fitting:
             continue
         if fitting[-1].count > MANY_FUNCTIONS:
-            yield Plan(fitting[0], network_learner(learner), shape)
-        yield Plan(fitting[-1], network_learner(learner), shape)
+            yield Plan(fitting[0], learner, shape)
+        yield Plan(fitting[-1], learner, shape)
 
 
 def scale_free(system: System) -> bool:
@@ -134,28 +139,28 @@ def scale_free(system: System) -> bool:
         return False
 
 
-def ladder(assignments: Sequence[FunctionAssignment], candidate: str, learner: str) -> Iterator[Plan]:
+def ladder(assignments: Sequence[FunctionAssignment], candidate: str, learner: type[Learner]) -> Iterator[Plan]:
     small, *larger = network_shapes(assignments[0].system.n)
-    if candidate == "quadratic" or (candidate == "auto" and learner != "adam"):
-        if assignments[0].system.domain.radius is not None:
-            yield Plan(assignments[0], RoundGuess, (2,))
-        yield from polynomials(assignments, (2,))
-    if candidate == "quadratic":
+    trained = partial(networks, assignments, learner=learner)
+    if candidate == "neural":
+        yield from trained(small, *larger)
         return
-    if candidate == "neural" or learner == "adam":
-        yield from networks(assignments, learner, small, *larger)
+    if assignments[0].system.domain.radius is not None:
+        yield Plan(assignments[0], RoundGuess, (2,))
+    yield from polynomials(assignments, (2,))
+    if candidate == "quadratic":
         return
     general, system = assignments[-1:], assignments[0].system
     if scale_free(system):
         yield from polynomials(general, *forms(system, HIGHER_DEGREES))
-        yield from networks(assignments, learner, small, larger[0])
+        yield from trained(small, larger[0])
         return
     stages = [
-        networks(assignments, learner, small),
+        trained(small),
         polynomials(general, (2, 3, 4), *forms(system, HIGHER_DEGREES[:3])),
     ]
     for stage in stages[::-1] if general[0].clocked else stages:
         yield from stage
-    yield from networks(assignments, learner, larger[0])
+    yield from trained(larger[0])
     yield from polynomials(general, (2, 3, 4, 5, 6), *forms(system, HIGHER_DEGREES[3:5]))
-    yield from networks(assignments, learner, *larger[1:])
+    yield from trained(*larger[1:])

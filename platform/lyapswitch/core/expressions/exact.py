@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from lyapswitch.core.expressions.graph import ZERO, Expr, Op, coefficients, fold, linear_form, substitute
+from lyapswitch.core.expressions.graph import ZERO, Expr, Op, coefficients, fold
 from lyapswitch.core.expressions.operators import OPERATORS
 
 MAX_SYMBOLIC_NODES = 200
@@ -53,15 +53,6 @@ def is_zero(expr: Expr) -> bool:
 
     symbolic = interpret(expr, sympy, sympy.Rational, lambda node: sympy.Symbol(f"{node.op}_{node.data}", real=True))
     return bool(sympy.expand(sympy.numer(sympy.together(symbolic))) == 0)
-
-
-def is_zero_on(expr: Expr, plane: Expr) -> bool:
-    """True only if the expression is zero wherever `plane`, which is affine in the variables, is."""
-    pivot, weight = next((term, weight) for term, weight in linear_form(plane)[1].items() if term.free)
-    try:
-        return is_zero(substitute([expr], {pivot.data: pivot - plane / weight})[0])
-    except ZeroDivisionError:
-        return False
 
 
 def _is_large(expr: Expr) -> bool:

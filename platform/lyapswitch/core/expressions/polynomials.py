@@ -8,7 +8,6 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError
-from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import (
     ONE,
     ZERO,
@@ -16,7 +15,6 @@ from lyapswitch.core.expressions.graph import (
     Op,
     coefficients,
     fold,
-    linear_form,
     number,
     rebuild,
     substitute,
@@ -97,21 +95,3 @@ def monomial(powers: Powers) -> Expr:
 
 def multiplied_out(expr: Expr, n: int) -> Expr:
     return total(coefficient * monomial(powers) for powers, coefficient in series(expr, n).items())
-
-
-def solved_for_a_variable(equation: Expr) -> dict[int, Expr] | None:
-    """If `equation` = 0 is linear in the variables, one of them in terms of the others."""
-    terms = linear_form(equation)[1]
-    if not equation.free or any(term.free and term.op is not Op.VARIABLE for term in terms):
-        return None
-    pivot, weight = next((term, weight) for term, weight in terms.items() if term.free)
-    return {pivot.data: pivot - equation / weight}
-
-
-def on_planes(exprs: list[Expr], atoms: Iterable[Atom]) -> list[Expr]:
-    """The expressions as they are where the atoms hold, with a variable replaced for each linear equation."""
-    equations = [atom.expr for atom in atoms if atom.relation == "=="]
-    while equations:
-        if values := solved_for_a_variable(equations.pop()):
-            exprs, equations = substitute(exprs, values), substitute(equations, values)
-    return exprs

@@ -10,6 +10,7 @@ import numpy as np
 
 from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import Expr, Op, affine, linear_form, substitute, walk
+from lyapswitch.core.expressions.planes import is_plane
 from lyapswitch.core.model.norm import inverse_residual
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.coverage import Query
@@ -31,8 +32,8 @@ def _curvature(system: System, expr: Expr) -> np.ndarray:
 
 def _normals(system: System, expr: Expr) -> np.ndarray:
     """A row for each plane on which the expression has a kink."""
-    forms = [linear_form(node.args[0])[1] for node in walk([expr]) if node.op is Op.ABS]
-    rows = [[form.get(y, 0) for y in system.y] for form in forms if all(term in system.y for term in form)]
+    kinks = [node.args[0] for node in walk([expr]) if node.op is Op.ABS]
+    rows = [[linear_form(kink)[1].get(y, 0) for y in system.y] for kink in kinks if is_plane(kink, system.n)]
     return np.array(rows, float).reshape(-1, system.n)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.calculus import derivative
-from lyapswitch.core.expressions.exact import is_zero, is_zero_on
+from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import (
     Atom,
     Conjunction,
@@ -19,7 +19,8 @@ from lyapswitch.core.expressions.formulas import (
     oriented,
     without,
 )
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, walk
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, walk
+from lyapswitch.core.expressions.planes import is_zero_on
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation
@@ -174,8 +175,7 @@ def outward_rate(mode: Mode, wall: Atom) -> Expr | None:
     rate = derivative([wall.expr], dict(enumerate(mode.field)))[0]
     if is_zero(rate) and not any(node.op in (Op.ABS, Op.POWER) for node in walk([wall.expr])):
         return None  # the wall's function is conserved
-    plane = wall.expr.free and all(term.op is Op.VARIABLE or not term.free for term in linear_form(wall.expr)[1])
     lipschitz = not any(node.op is Op.POWER for node in walk(mode.field))
-    if plane and lipschitz and is_zero_on(rate, wall.expr):
+    if lipschitz and is_zero_on(rate, wall.expr):
         return None
     return ONE if wall.relation == "==" else rate

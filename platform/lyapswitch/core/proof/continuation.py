@@ -20,7 +20,8 @@ from lyapswitch.core.expressions.formulas import (
     contradictory,
     without,
 )
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, number, substitute
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number, substitute
+from lyapswitch.core.expressions.planes import is_plane
 from lyapswitch.core.model.sets import ClosedSet, inside
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation
@@ -92,8 +93,7 @@ def _rims(system: System, mode: Mode, least: Expr) -> list[Atom] | None:
     rims = []
     for wall, relation in where[0]:
         speed = upper_bound(system, derivative([wall], dict(enumerate(mode.field)))[0])
-        plane = all(term.op is Op.VARIABLE or not term.free for term in linear_form(wall)[1])
-        if relation == "==" or not plane or not speed < math.inf:
+        if relation == "==" or not is_plane(wall) or not speed < math.inf:
             return None
         rims.append(rim := Atom(-wall - number(Fraction(max(speed, 0)) * Fraction(bounds(least)[1]))))
         for case, image in entries:

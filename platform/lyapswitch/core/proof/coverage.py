@@ -6,7 +6,7 @@ exactly, and a box at depth d weighs 2^−d of a root, so exact sums of weights 
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -65,7 +65,13 @@ class Answer(NamedTuple):
 class Engine(Protocol):
     """A verifier at work on one query. Its class is called with the query, and is sent to the actors."""
 
+    external: ClassVar[bool]  # whether it is another solver, to which every obligation is sent as a formula
+
     def __init__(self, query: Query) -> None: ...
+
+    @classmethod
+    def start(cls) -> None:
+        """Load, compile or start whatever it needs. Raises InputError if it cannot run here."""
 
     def explore(self, boxes: np.ndarray, seconds: float, budget: int) -> Answer:
         """Work on the boxes for about `seconds`, or for about `budget` boxes if that comes first."""

@@ -5,7 +5,8 @@ from fractions import Fraction
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Conjunction, closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, linear_form, substitute, walk
-from lyapswitch.core.expressions.polynomials import is_polynomial, multiplied_out, solved_for_a_variable
+from lyapswitch.core.expressions.planes import solved_for_a_variable
+from lyapswitch.core.expressions.polynomials import is_polynomial, multiplied_out
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Mode, Switch, System
 from lyapswitch.core.proof.conditions import Obligation

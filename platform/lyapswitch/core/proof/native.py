@@ -2,13 +2,14 @@
 
 import functools
 import time
+from typing import ClassVar
 
 import numpy as np
 
 from lyapswitch.core.arithmetic.simd import WIDTH
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import variable
-from lyapswitch.core.proof.coverage import CELL, DEPTH, Answer, Engine, Finding, Query, roots, spans, weight
+from lyapswitch.core.proof.coverage import CELL, DEPTH, Answer, Finding, Query, roots, spans, weight
 from lyapswitch.core.taylor import branching
 from lyapswitch.core.taylor.tape import Tape
 
@@ -22,6 +23,12 @@ MAX_VARIABLES = 64  # the memory for one box grows with the cube of their number
 
 
 class NativeEngine:
+    external: ClassVar[bool] = False
+
+    @classmethod
+    def start(cls) -> None:
+        _load_kernels()
+
     def __init__(self, query: Query) -> None:
         if len(query.variables) > MAX_VARIABLES:
             raise InputError(f"a condition reads more variables than the limit of {MAX_VARIABLES} for a proof by boxes")
@@ -80,8 +87,7 @@ def confirm(query: Query, point: np.ndarray) -> Finding:
 
 
 @functools.cache
-def warm_up(kind: type[Engine]) -> None:
-    """Have the engine load or compile whatever it needs."""
+def _load_kernels() -> None:
     query = Query(variable(0) ** 2 - 2, (), np.array([[[0.0], [1.0]]]))
-    kind(query).explore(roots(query), 1.0, 1)
+    NativeEngine(query).explore(roots(query), 1.0, 1)
     Tape([query.quantity])(query.boxes[0])

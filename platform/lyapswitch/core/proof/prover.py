@@ -10,7 +10,8 @@ import numpy as np
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import Atom, closed, contradictory
-from lyapswitch.core.expressions.polynomials import is_polynomial, multiplied_out, on_planes
+from lyapswitch.core.expressions.planes import on_planes
+from lyapswitch.core.expressions.polynomials import is_polynomial, multiplied_out
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Finding, Query, Search

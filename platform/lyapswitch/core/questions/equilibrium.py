@@ -16,7 +16,7 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, affine, linear_form, number, substitute, unknown
-from lyapswitch.core.expressions.polynomials import solved_for_a_variable
+from lyapswitch.core.expressions.planes import solved_for_a_variable
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.coverage import Query, Search

@@ -5,25 +5,21 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative, jacobian
-from lyapswitch.core.expressions.exact import is_zero, is_zero_on
+from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.formulas import Atom, Conjunction, Formula, both, compare, either, oriented
-from lyapswitch.core.expressions.graph import Expr, Op, Vector, dot, linear_form, substitute
+from lyapswitch.core.expressions.graph import Expr, Vector, dot, substitute
+from lyapswitch.core.expressions.planes import is_plane, is_zero_on
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.taylor.tape import Tape, bounds
 
 NEAR = 1e-5  # a surface is met if it is this near, relative to the state
 
 
-def _is_plane(expr: Expr) -> bool:
-    terms = linear_form(expr)[1]
-    return all(term.op is Op.VARIABLE or not term.free for term in terms) and bool(expr.free)
-
-
 def tied(expr: Expr, surface: Expr | None) -> bool:
     """True only if the expression is zero all over the surface."""
     if surface is None:
         return False
-    return oriented(expr)[0] is oriented(surface)[0] or (_is_plane(surface) and is_zero_on(expr, surface))
+    return oriented(expr)[0] is oriented(surface)[0] or is_zero_on(expr, surface)
 
 
 def after(switch: Switch | None, expr: Expr) -> Expr:
@@ -42,7 +38,7 @@ def surface_met(
     scale = system.domain.scale
     reach = np.abs(row[len(forms) :].reshape(-1, system.n)) @ scale * np.abs(y / scale).max()
     met = [g for g, gap, size in zip(surfaces, row[: len(forms)], reach, strict=True) if abs(gap) < NEAR * size]
-    return max(met, key=_is_plane, default=None)
+    return max(met, key=is_plane, default=None)
 
 
 def holding(

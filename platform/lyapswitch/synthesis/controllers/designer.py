@@ -34,8 +34,6 @@ class Designer(Solver):
 
     def __init__(self, question: Question, session: Session, options: Options, solver: type[Solver]) -> None:
         """`solver` answers the same question about a closed loop."""
-        if options.learner == "adam":
-            raise InputError("the learner 'adam' is the published method, which designs no controller")
         super().__init__(question, session, options)
         self.question, self.loop = question, Loop(session, options)
         self.plant = Plant(Problem(question), set_point(question, self.loop.random))

@@ -125,7 +125,7 @@ class Design(Growth):
             self.regional = True
             self._regulate()
         choices = assignments(system, system.dwell, self.loop.random)
-        general = next(schedule.networks(choices, "fast", (16, 16)), None)
+        general = next(schedule.networks(choices, (16, 16)), None)
         resumed = self._resume([choices[0], *([general.assignment] if general else [])])
         neural = general is not None and candidate != "quadratic"
         learner = None if resumed else self._train(None, choices[0], (), QUADRATIC_ROUNDS if neural else np.inf)

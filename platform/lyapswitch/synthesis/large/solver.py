@@ -77,7 +77,7 @@ class LargeSolver(StabilitySolver):
 
     def solve(self) -> str:
         system, n = self.system, self.system.n
-        if self.options.candidate not in ("auto", "quadratic") or self.options.learner != "fast":
+        if self.options.candidate not in ("auto", "quadratic"):
             if n > Solver.most_states:
                 raise InputError(f"past {Solver.most_states} states, use the candidate 'auto' and the learner 'fast'")
             return super().solve()

@@ -15,6 +15,8 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.network import Network
 from lyapswitch.core.proof.conditions import Condition
+from lyapswitch.core.questions.question import Question
+from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.learners.examples import Examples, Rows, join
 from lyapswitch.synthesis.learners.learner import Learner, Shape, Task, follows_a_mode, is_static
 
@@ -47,7 +49,15 @@ def _tensor(array: np.ndarray) -> torch.Tensor:
 
 
 class AdamLearner(Learner):
-    name, rounds, neural = "adam", 2000, True
+    name, rounds, neural, alone = "adam", 2000, True, True
+
+    @classmethod
+    def refusal(cls, question: Question) -> str:
+        if question.system.inputs:
+            return "is the published method, which designs no controller"
+        if not isinstance(question, Stability):
+            return "is the published method for stability, which has no such question"
+        return "is the published method, which has no `goal: region`" if question.regional else ""
 
     def __init__(self, task: Task, hidden: Shape) -> None:
         assignment, conditions, random = task.assignment, task.conditions, task.random

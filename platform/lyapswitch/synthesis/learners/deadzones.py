@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from lyapswitch.core.expressions.graph import Expr, Op, linear_form, walk
+from lyapswitch.core.expressions.planes import is_plane
 from lyapswitch.core.model.system import System
 from lyapswitch.synthesis.learners.sampling import norms
 
@@ -18,9 +19,9 @@ def deadzones(system: System, basis: np.ndarray) -> np.ndarray:
     Distances are those of z = basis · y. Parallel planes on either side of the origin make one deadzone.
     """
     edges: dict[Expr, list[Fraction]] = {}
-    for argument in (node.args[0] for node in walk(system.motions) if node.op is Op.ABS and node.free):
-        constant, terms = linear_form(argument)
-        if constant and all(term in system.y for term in terms):
+    for argument in (node.args[0] for node in walk(system.motions) if node.op is Op.ABS):
+        if is_plane(argument, system.n) and (constant := system.expansion.origin(argument).rational):
+            terms = linear_form(argument)[1]
             lead = next(terms[y] for y in system.y if y in terms)
             edges.setdefault((argument - constant) / lead, []).append(-constant / lead)
     rows = []

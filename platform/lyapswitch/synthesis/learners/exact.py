@@ -16,7 +16,8 @@ from scipy import linalg
 
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.graph import ONE, Expr, linear_form
-from lyapswitch.core.expressions.polynomials import multiplied_out, on_planes, series
+from lyapswitch.core.expressions.planes import on_planes
+from lyapswitch.core.expressions.polynomials import multiplied_out, series
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.proof.conditions import Condition

@@ -10,6 +10,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Condition, Term
+from lyapswitch.core.questions.question import Question
 from lyapswitch.synthesis.linearisation import Linearisation
 
 type Shape = tuple[int, ...]  # a polynomial's degrees, or a network's hidden widths
@@ -55,11 +56,17 @@ class Learner(ABC):
     name: ClassVar[str]
     rounds: int
     neural: ClassVar[bool] = False
+    alone: ClassVar[bool] = False  # whether no other learner may help it, once the user has asked for it
     margin = 0.0  # by which the last functions meet the conditions at the samples, if the learner measures that
 
     @abstractmethod
     def __init__(self, task: Task, shape: Shape) -> None:
         """Raises SolverError if the task is too large."""
+
+    @classmethod
+    def refusal(cls, question: Question) -> str:
+        """Why the user cannot ask for this learner with that question. Empty if they can."""
+        return ""
 
     @classmethod
     def accepts(cls, condition: Condition) -> bool:

@@ -45,8 +45,6 @@ DWELL_STAGES = 2  # that are tried at each dwell time, while it is minimised
 
 class SafetySolver(Solver):
     def __init__(self, question: Safety, session: Session, options: Options) -> None:
-        if options.learner == "adam":
-            raise InputError("the learner 'adam' is the published method for stability, which has no such question")
         super().__init__(question, session, options)
         self.question, self.system, self.loop = question, question.system, Loop(session, options)
         self.best: SafetyCertificate | None = None

@@ -12,6 +12,7 @@ from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.assignments import lyapunov_assignments
+from lyapswitch.synthesis.learners.learner import Learner
 from lyapswitch.synthesis.line_search import bisect
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import Synthesis, decay_goal
@@ -23,7 +24,9 @@ CLEAR_MARGIN = 5e-5
 WORTH_WHILE = 0.99  # a higher degree must promise at least this much
 
 
-def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_at: Callable[[Plan], bool]) -> None:
+def minimise_dwell(
+    synthesis: Synthesis, candidate: str, learner: type[Learner], certify_at: Callable[[Plan], bool]
+) -> None:
     """Bisect on the samples, where a trial is cheap, and prove just above; then try a higher degree."""
     system = synthesis.system
 
@@ -48,8 +51,10 @@ def minimise_dwell(synthesis: Synthesis, candidate: str, learner: str, certify_a
             continue
         for dwell in dict.fromkeys(_rounded(synthesis, least * allowance, least) for allowance in ALLOWANCES):
             choices = _assignments(synthesis, dwell)[-1:]
-            neural = candidate == "neural" or learner == "adam"
-            tries = schedule.networks(choices, learner, (32,)) if neural else schedule.polynomials(choices, shape)
+            neural = candidate == "neural"
+            tries = (
+                schedule.networks(choices, (32,), learner=learner) if neural else schedule.polynomials(choices, shape)
+            )
             if dwell.data[0] >= known or any(map(certify_at, tries)):
                 known = min(known, float(dwell.data[0]))
                 break

@@ -52,7 +52,7 @@ def region_stages(assignments: Sequence[FunctionAssignment], candidate: str) -> 
             schedule.polynomials(assignments[-1:], *higher),
         )
     if candidate == "neural" or (candidate == "auto" and system.n <= MOST_NEURAL_STATES):
-        yield schedule.networks(assignments, "fast", (16, 16))
+        yield schedule.networks(assignments, (16, 16))
 
 
 class Regions(Growth):

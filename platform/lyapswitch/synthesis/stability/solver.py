@@ -27,6 +27,7 @@ from lyapswitch.importers.candidates import given_family, storable
 from lyapswitch.synthesis import schedule
 from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments
 from lyapswitch.synthesis.loop import Loop, Options
+from lyapswitch.synthesis.own_time import own_time
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import distant_equilibrium, explain, idle_guards, idle_reset, weaker_question
@@ -47,18 +48,16 @@ BOUND_ATTEMPTS = 2  # candidates tried for an ultimate bound after a witness aga
 
 class StabilitySolver(Solver):
     def __init__(self, question: Stability, session: Session, options: Options) -> None:
-        if options.learner == "adam" and question.regional:
-            raise InputError("the learner 'adam' is the published method, which has no `goal: region`")
         super().__init__(question, session, options)
         self.question, self.system = question, question.system
         self.synthesis = Synthesis(question, Loop(session, options))
         self._regions = Regions(self.synthesis, self.options.candidate)
         self._searched: set[Depth] = set()
         self._rests = self.system.rests(self.system.motions)
-        self._may_bound = self.system.dwell is not None and options.candidate != "neural" and options.learner != "adam"
-        automatic = (options.candidate, options.learner) == ("auto", "fast") and self.system.dwell is not None
+        self._may_bound = self.system.dwell is not None and options.candidate != "neural"
+        automatic = options.candidate == "auto" and self.system.dwell is not None
         self._may_grow = self._may_fall_back = automatic and question.may_grow
-        self._sought_region, self._begun = False, time.thread_time()
+        self._sought_region, self._begun = False, own_time()
         self._bound_attempts = 0 if self._rests else BOUND_ATTEMPTS
 
     @classmethod
@@ -228,7 +227,7 @@ class StabilitySolver(Solver):
         regional = self.synthesis.question.regional
         for stage in region_stages(choices, candidate) if regional else [schedule.ladder(choices, candidate, learner)]:
             for plan in stage:
-                weary = time.thread_time() > self._begun + WHOLE_DOMAIN_SECONDS[self.system.n > FEW_STATES]
+                weary = own_time() > self._begun + WHOLE_DOMAIN_SECONDS[self.system.n > FEW_STATES]
                 if (weary and not regional and self._fall_back(dwell)) or self._attempt(plan):
                     break
 
@@ -278,6 +277,6 @@ class StabilitySolver(Solver):
             *synthesis.loop.solver_errors.values(),
             "" if session.resisted else synthesis.shortfall,
             explain(tried, session, session.resisted),
-            "" if self.options.candidate == "auto" else "Or try the candidate `auto`.",
+            "" if self.options.candidate == "auto" else "Or try the default candidate and learner.",
         ]
         return " ".join(filter(None, sentences))

@@ -100,7 +100,7 @@ class SwitchingSolver(Solver):
         return None
 
     def _sides(self, tables: Tables) -> list[int]:
-        return tables.sides() if self.session.verifier == "native" else []
+        return [] if self.session.engine.external else tables.sides()
 
     def _refine(self) -> None:
         """Finer and finer grids, while the region still grows."""
