@@ -1,5 +1,5 @@
 # A head and autoscaling workers on AWS, for Ray's launcher (2.61 or later). See docs/clusters.md.
-# This file is tested against Ray's schema. It has not been launched on a cloud, and launching it costs money.
+# Launching it costs money.
 cluster_name: lyapswitch
 auth_mode: token # `ray up` makes ~/.ray/auth_token if there is none, and ships it to every node
 

@@ -80,11 +80,13 @@ backends backends.engines checking checking.certificate checking.session distrib
 reporting.result reporting.stability results results.reading
 """
 FOR_OTHER_CLAIMS = """
+expressions.polynomials functions.maximum functions.offset functions.symbolic model.homogeneity model.timing
+proof.algebra proof.axes proof.cases proof.crossings proof.exact_counterexample proof.idle_resets
 arithmetic.matrices model.feedback model.layers model.lure model.projection model.subsystems proof.boundary
 proof.reachable questions.barriers questions.equilibrium questions.growth_rate questions.large questions.safety
 questions.sliding questions.switching rates yaml_files
 """
-FOR_THE_COMMAND = "cli cli.check cli.proving reporting.measure reporting.wording"
+FOR_THE_COMMAND = "cli cli.check cli.proving core.rounding reporting.measure reporting.wording"
 
 
 def test_checking_a_file_loads_the_core_and_little_else():

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from lyapswitch.core.questions.stability import StabilityProof
-from lyapswitch.core.rounding import upward
 from lyapswitch.reporting.region import Region, intervals
 
 
@@ -25,6 +24,7 @@ class RegionOfAttraction(Region, StabilityProof):
 
     def _fate(self) -> str:
         """What every motion from the region does in the end."""
+        from lyapswitch.core.rounding import upward
         from lyapswitch.reporting.wording import convergence, ending
 
         if self.local:

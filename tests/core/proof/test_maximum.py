@@ -10,6 +10,7 @@ from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.maximum import Maximum
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.proof.assignment import FunctionAssignment, Location
+from lyapswitch.core.proof.cases import by_cases, cases_of
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import Prover, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
@@ -56,7 +57,7 @@ def test_a_condition_fails_just_where_one_of_its_cases_does(seed):
     for condition in decay(assignment, number(0.01)):
         whole = fails([condition.under(number(1.5)).obligation(functions)])
         found += whole.sum()
-        missed += (whole != fails(condition.under(number(1.5)).obligations(functions))).sum()
+        missed += (whole != fails(by_cases(condition.under(number(1.5)), functions))).sum()
     assert found > 100
     assert missed == 0
 
@@ -71,7 +72,7 @@ def test_the_cases_of_a_rate_are_the_slope_of_v_on_either_side_of_each_deadzone(
     step = 1e-7 * Tape(system.motions)(points)
     slope = (value(system.points(states + step)) - value(system.points(states - step)))[:, 0] / 2e-7
     covered = np.zeros(len(points), int)
-    for case in flow.rate.cases([function]):
+    for case in cases_of(flow.rate, [function]):
         there = satisfied((case.atoms,), points)
         expected = np.c_[slope, value(points)][there]
         assert Tape([*case.values, case.height])(points[there]) == pytest.approx(expected, abs=1e-5)

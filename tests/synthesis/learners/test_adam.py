@@ -92,3 +92,18 @@ def test_it_heeds_the_clock():
     learner = learner_for(ls.Problem(**EASY))
     with pytest.raises(OutOfTimeError), until(0.0):
         learner.propose()
+
+
+@pytest.mark.parametrize(
+    ("keys", "candidate", "cause"),
+    [
+        ({"goal": "region"}, "auto", "no `goal: region`"),
+        ({"unsafe": "x >= 0.5"}, "auto", "no such question"),
+        ({"inputs": {"u": "free"}}, "auto", "designs no controller"),
+        ({}, "quadratic", "trains networks"),
+    ],
+)
+def test_the_published_method_refuses_what_it_cannot_do(keys, candidate, cause):
+    problem = ls.Problem(states=["x"], domain={"ball": 1}, modes={"only": {"A": [[-1]]}}, **keys)
+    with pytest.raises(ls.InputError, match=f"the learner 'adam' .*{cause}"):
+        ls.certify(problem, candidate=candidate, learner="adam", workers=0)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.graph import ONE, Expr, Vector
@@ -17,6 +17,7 @@ class Function(ABC):
     """V(y, s), where y = x − x* and s is the clock. Its `inputs` are expressions for the n states and then for s."""
 
     opaque: ClassVar[bool] = False  # whether it has no algebraic structure that a lemma could use
+    piecewise: ClassVar[bool] = False  # whether its conditions must be taken by cases
     _values: dict[Vector, Expr] = field(default_factory=dict, init=False, repr=False)
     _rates: dict[tuple[Vector, Vector], Expr] = field(default_factory=dict, init=False, repr=False)
 
@@ -32,6 +33,10 @@ class Function(ABC):
 
     @abstractmethod
     def _build(self, inputs: Vector) -> Expr: ...
+
+    def encode(self) -> dict[str, Any]:
+        """As JSON values. Each of `storage.KINDS` has this, and `decode(data, states)` as its inverse."""
+        raise TypeError(f"a {type(self).__name__} has no stored form")
 
     def value(self, inputs: Vector) -> Expr:
         inputs = inputs if self.clocked else (*inputs[:-1], ONE)

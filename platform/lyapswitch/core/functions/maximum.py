@@ -8,6 +8,7 @@ import itertools
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,20 +16,23 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import Atom, Conjunction
 from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, affine, clipped, combine, dot, greatest
 from lyapswitch.core.functions.function import Function
+from lyapswitch.core.functions.storage import stored_array
+
+MAX_PIECES, MAX_ZONES = 128, 3  # in a file
 
 type Cell = tuple[int, ...]  # for each deadzone, −1, 0 or 1: its signal is under its range, in it or over it
 
 
 @dataclass(eq=False)
 class Maximum(Function):
-    """The greatest of the pieces. It has no derivative: see `Condition.obligations`.
+    """The greatest of the pieces. It has no derivative: see `proof.cases`.
 
     Attributes:
         weights: for each piece, a weight for each product ξ_i · ξ_j with i ≤ j. ξ is the states, the deadzones and 1.
         zones: for each deadzone, its signal's weights, and the ends of its range.
     """
 
-    opaque = True
+    opaque = piecewise = True
     weights: np.ndarray
     zones: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     _heights: dict[tuple[Vector, Cell | None], list[Expr]] = field(default_factory=dict, init=False, repr=False)
@@ -94,6 +98,19 @@ class Maximum(Function):
 
     def _build_rate(self, inputs: Vector, direction: Vector) -> Expr:
         raise InputError("a maximum of quadratics can only be a Lyapunov function")
+
+    def encode(self) -> dict[str, Any]:
+        return {"kind": "maximum", "weights": self.weights.tolist(), "zones": self.zones.tolist()}
+
+    @classmethod
+    def decode(cls, data: dict[str, Any], n: int) -> Self:
+        zones = stored_array(data["zones"], "zones", None, n + 2) if data.get("zones") else np.zeros((0, n + 2))
+        size = n + len(zones)
+        maximum = cls(stored_array(data["weights"], "weights", None, (size + 1) * (size + 2) // 2), zones)
+        if len(maximum.weights) > MAX_PIECES or len(zones) > MAX_ZONES or not maximum.vanishes_at_origin:
+            limits = f"at most {MAX_PIECES} pieces and {MAX_ZONES} deadzones"
+            raise InputError(f"a maximum has {limits}, and it and they are zero at the equilibrium")
+        return maximum
 
     def __str__(self) -> str:
         return f"maximum of {len(self.weights)} quadratics" + (" with deadzones" if len(self.zones) else "")

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, affine, apply, dot
 from lyapswitch.core.functions.function import Function, describe
+from lyapswitch.core.functions.storage import MAX_WEIGHTS, stored_array
 
+MAX_LAYERS = 32  # in a file
 _DIFFERENCE = np.array([1.0, -1.0])
 
 
@@ -57,6 +61,25 @@ class Network(Function):
         if self.clocked and direction[-1] is not ZERO:
             gradient[-1] = gradient[-1] - self._gradient((*[ZERO] * self.states, inputs[-1]))[-1]
         return dot(gradient, direction[: len(gradient)])
+
+    def encode(self) -> dict[str, Any]:
+        if self.shift is not None:
+            raise TypeError("a network's shift must be folded into its biases before it is stored")
+        parts = {name: [layer.tolist() for layer in getattr(self, name)] for name in ("weights", "biases")}
+        return {"kind": "network", **parts}
+
+    @classmethod
+    def decode(cls, data: dict[str, Any], n: int) -> Self:
+        weights, biases = data["weights"], data["biases"]
+        if not (isinstance(weights, list) and isinstance(biases, list) and len(weights) == len(biases) > 1):
+            raise InputError("a network must have 'weights' and 'biases' for each of two layers or more")
+        layers = [stored_array(layer, "weights", None, None) for layer in weights[:MAX_LAYERS]]
+        if len(weights) > MAX_LAYERS or sum(layer.size for layer in layers) > MAX_WEIGHTS:
+            raise InputError(f"a network is past the limit of {MAX_LAYERS} layers or {MAX_WEIGHTS:,} weights")
+        inputs, outputs = [layer.shape[1] for layer in layers], [len(layer) for layer in layers]
+        if inputs[0] not in (n, n + 1) or [*inputs[1:], 1] != outputs:
+            raise InputError("a network's layers do not fit one another, the states and one output")
+        return cls(layers, [stored_array(b, "biases", size) for b, size in zip(biases, outputs, strict=True)], n)
 
     def __str__(self) -> str:
         return describe("network " + "×".join(str(len(w)) for w in self.weights[:-1]), self.clocked)

@@ -1,11 +1,14 @@
 """Functions that need not vanish anywhere: barriers and ranking functions."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import Expr, Vector, number
 from lyapswitch.core.functions.function import Function, describe
+from lyapswitch.core.functions.storage import decode, stored_array
 
 
 @dataclass(eq=False)
@@ -41,6 +44,17 @@ class Offset(Function):
         if not self.opaque:
             return super()._build_rate(inputs, direction)
         return self.inner.rate(self._moved(inputs), (*direction[: len(self.centre)], direction[-1]))
+
+    def encode(self) -> dict[str, Any]:
+        parts = {"centre": self.centre.tolist(), "constant": float(self.constant)}
+        return {"kind": "offset", "inner": self.inner.encode(), **parts}
+
+    @classmethod
+    def decode(cls, data: dict[str, Any], n: int) -> Self:
+        centre = stored_array(data["centre"], "centre", None)
+        if len(centre) not in (n, n + 1) or ((inner := decode(data["inner"], len(centre))).clocked and len(centre) > n):
+            raise InputError("'centre' must have a number for each state, and one more if there is a clock")
+        return cls(inner, centre, stored_array([data["constant"]], "constant", 1).item(), n)
 
     def __str__(self) -> str:
         return describe(str(self.inner), len(self.centre) > self.states)

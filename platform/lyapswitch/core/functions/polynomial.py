@@ -3,13 +3,17 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any, Self
 
 import numpy as np
 
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, affine, dot
 from lyapswitch.core.functions.function import Function, describe
+from lyapswitch.core.functions.storage import stored_array
 
 CARRIED, LOPSIDED = 1, 2
+MAX_DEGREE, MAX_MONOMIALS = 64, 10_000  # in a file
 
 
 @dataclass(eq=False)
@@ -20,6 +24,13 @@ class Quadratic(Function):
 
     def _build(self, inputs: Vector) -> Expr:
         return dot(inputs[:-1], [affine(row, inputs[:-1]) for row in self.matrix])
+
+    def encode(self) -> dict[str, Any]:
+        return {"kind": "quadratic", "weights": self.matrix.tolist()}
+
+    @classmethod
+    def decode(cls, data: dict[str, Any], n: int) -> Self:
+        return cls(stored_array(data["weights"], "weights", n, n))
 
     def __str__(self) -> str:
         return "quadratic"
@@ -82,6 +93,23 @@ class Polynomial(Function):
 
     def _build(self, inputs: Vector) -> Expr:
         return affine(self.weights, self.monomials(inputs))
+
+    def encode(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name).tolist() for name in ("basis", "powers", "flow", "weights")}
+        return {"kind": "polynomial", **parts, "flow_terms": self.flow_terms}
+
+    @classmethod
+    def decode(cls, data: dict[str, Any], n: int) -> Self:
+        powers, flow = stored_array(data["powers"], "powers", None, n + 2), stored_array(data["flow"], "flow", n, n)
+        if (powers % 1).any() or powers.min() < 0 or powers[:, -1].max() > 3:
+            raise InputError("'powers' must be whole numbers, none negative")
+        if powers.sum(axis=1).max() > MAX_DEGREE or len(powers) > MAX_MONOMIALS or np.abs(flow).max() > 1e4:
+            raise InputError(f"a polynomial is past the limit of degree {MAX_DEGREE} or {MAX_MONOMIALS:,} terms")
+        basis = stored_array(data["basis"], "basis", n, n)
+        weights = stored_array(data["weights"], "weights", len(powers))
+        if type(terms := data.get("flow_terms")) is not int or not 1 <= terms <= MAX_DEGREE:
+            raise InputError(f"'flow_terms' must be a whole number from 1 to {MAX_DEGREE}")
+        return cls(basis, powers.astype(int), flow, weights, terms)
 
     def __str__(self) -> str:
         degree = int(self.degrees.max())

@@ -11,10 +11,8 @@ from lyapswitch.core.expressions.formulas import ALWAYS, Formula, contradictory
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, variable, walk
 from lyapswitch.core.expressions.parser import Parser, Requirement, checked_name, normal
 from lyapswitch.core.model.domain import Domain
-from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.signs import SignReader, refuse_poles
 from lyapswitch.core.model.system import Limits, Mode, Switch, System
-from lyapswitch.core.model.timing import TimingReader
 from lyapswitch.core.taylor.tape import approximate, bounds
 
 KEYS = (
@@ -100,14 +98,31 @@ class Reader:
         self.system = replace(self._closed(self.system), signs=self._signs.finished())
         self._parser.sign = None
         refuse_poles(self.system)
-        self.system = TimingReader(self.discrete, self.names, self.constant, self.require_size).timed(self.system, keys)
+        self.system = self._timed(self.system)
         for name in inputs:  # a question cannot read an input
             del self.names[name]
         definitions = self._parser.definitions.items()
         self._parser.definitions = {name: own for name, own in definitions if not own[0].free >> self.system.width}
-        if self.system.is_global and self.system.inputs:
+        if self.system.is_global:
+            self._require_homogeneous(document)
+
+    def _timed(self, system: System) -> System:
+        if not any("dwell" in keys for keys in self._all_keys()):
+            return system
+        from lyapswitch.core.model.timing import TimingReader
+
+        return TimingReader(self.discrete, self.names, self.constant, self.require_size).timed(system, self.keys)
+
+    def _all_keys(self) -> list[dict[str, Node]]:
+        """The document's, and each mode's."""
+        return [self.keys, *(mode.mapping() for mode in self.keys["modes"].mapping().values())]
+
+    def _require_homogeneous(self, document: Node) -> None:
+        from lyapswitch.core.model.homogeneity import inhomogeneity
+
+        if self.system.inputs:
             document.fail("'domain' is missing; a controller is designed only for a bounded domain")
-        if self.system.is_global and (cause := inhomogeneity(self.system.about(self.equilibrium))):
+        if cause := inhomogeneity(self.system.about(self.equilibrium)):
             document.fail(f"'domain' is missing; only a homogeneous system needs none, and {cause}")
 
     def _states(self, node: Node) -> tuple[str, ...]:
@@ -187,7 +202,7 @@ class Reader:
             from lyapswitch.core.model.feedback import close_loop
 
             return close_loop(system, self.keys, self._parser, self._signs.arguments)
-        for keys in (self.keys, *(mode.mapping() for mode in self.keys["modes"].mapping().values())):
+        for keys in self._all_keys():
             if node := keys.get("controller"):
                 node.fail("there are no `inputs` for a controller to set; list them, as in `inputs: {u: [-1, 1]}`")
         return system

@@ -23,6 +23,7 @@ from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.taylor.tape import Tape, approximate, bounds
 
 Limits = tuple[Expr, Expr] | None  # of an input
+MAX_DWELL_STEPS = 200
 
 
 class Stay(NamedTuple):

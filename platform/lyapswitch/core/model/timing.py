@@ -6,10 +6,9 @@ from dataclasses import replace
 from lyapswitch.core.documents import Node, suggestion
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr
 from lyapswitch.core.expressions.parser import NAME, normal
-from lyapswitch.core.model.system import Average, Stay, System
+from lyapswitch.core.model.system import MAX_DWELL_STEPS, Average, Stay, System
 from lyapswitch.core.taylor.tape import bounds
 
-MAX_DWELL_STEPS = 200
 MAX_BURST = 100
 FOR_EVER = (".inf", "inf", "infinity", "∞")
 

@@ -15,8 +15,6 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, substitut
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.proof.conditions import Condition, Term
-from lyapswitch.core.proof.crossings import without_return_crossings
-from lyapswitch.core.proof.idle_resets import damped_states, sampled_states
 from lyapswitch.core.proof.timers import Clock, clock, counter
 from lyapswitch.core.proof.walls import outflow, outleaps
 
@@ -76,6 +74,13 @@ def may_relax(system: System, dwell: Expr) -> bool:
     return not system.discrete or (system.arbitrary and not without(ALWAYS, cases))
 
 
+def _may_idle(system: System, switch: Switch) -> bool:
+    """Whether it is a sampler or, with no timers, a reset that only damps some states."""
+    from lyapswitch.core.proof.idle_resets import damped_states, sampled_states
+
+    return bool((sampled_states if system.timed else damped_states)(system, switch))
+
+
 class FunctionAssignment:
     """`serves` has the number of each location's function; by default that of its mode at a wait of 0.
 
@@ -96,7 +101,8 @@ class FunctionAssignment:
         unlimited: Collection[str] = (),
         relaxed: bool = False,
     ) -> None:
-        if relaxed and not (may_relax(system, dwell) or any(sampled_states(system, s) for s in system.switches)):
+        samplers = (system.timed and _may_idle(system, switch) for switch in system.switches)
+        if relaxed and not (may_relax(system, dwell) or any(samplers)):
             raise InputError("conditions can be relaxed only with no dwell time and, for steps, in a piecewise system")
         self.relaxed = relaxed
         if clocked and (system.discrete or (dwell is ZERO and not system.timed)):
@@ -196,8 +202,7 @@ class FunctionAssignment:
                 if switch.reset is None and self._changes_nothing(source, target):
                     continue
                 check_time()
-                idle_states = sampled_states if self.system.timed else damped_states
-                may_idle = self.relaxed and bool(idle_states(self.system, switch))
+                may_idle = self.relaxed and _may_idle(self.system, switch)
                 for allowed, images in self._passages(switch):
                     landing = self._term(target, after, images[-1] if images else None)
                     present = self._term(source, before)
@@ -215,6 +220,8 @@ class FunctionAssignment:
         """Where a switch may be taken, and the values that the state then passes through."""
         system = self.system
         if self.relaxed and not switch.reset and not system.timed:
+            from lyapswitch.core.proof.crossings import without_return_crossings
+
             yield without_return_crossings(system, switch), ()
             return
         possible = both([system.allowed(switch), self._active(switch.source)])

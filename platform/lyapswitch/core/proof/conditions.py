@@ -1,15 +1,13 @@
 """Conditions on unknown functions, and the obligations that they become once the functions are chosen."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.formulas import Atom, Conjunction, Relation
+from lyapswitch.core.expressions.formulas import Atom, Relation
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Rational, Vector, total
 from lyapswitch.core.functions.function import Function
-from lyapswitch.core.functions.maximum import Maximum
 from lyapswitch.core.model.sets import ClosedSet
 
 
@@ -45,14 +43,6 @@ def fact(name: str, true: bool) -> Obligation:
     return Obligation(name, "", -ONE if true else ONE, ClosedSet())
 
 
-class Case(NamedTuple):
-    """At each point, some case's `atoms` hold, the term is the least of its `values`, and V is its `height`."""
-
-    values: list[Expr]
-    atoms: Conjunction = ()
-    height: Expr | None = None
-
-
 class Term(NamedTuple):
     """`weight` times that function at `point` (the states, then the clock), or its rate along `direction`."""
 
@@ -72,28 +62,6 @@ class Term(NamedTuple):
         return self.weight * (
             function.rate(self.point, self.direction) if self.direction else function.value(self.point)
         )
-
-    def heights(self, functions: Sequence[Function]) -> list[Expr]:
-        """The pieces of a `Maximum` at the point. Any other function is its own one piece."""
-        function = functions[self.function]
-        return function.heights(self.point) if isinstance(function, Maximum) else [function.value(self.point)]
-
-    def cases(self, functions: Sequence[Function]) -> list[Case]:
-        """Along a motion, a maximum changes at almost every time at the rate of a piece that attains it."""
-        function = functions[self.function]
-        if not isinstance(function, Maximum):
-            return [Case([self.value(functions)])]
-        if not self.direction and self.weight.rational is not None:
-            values = [self.weight * height for height in function.heights(self.point)]
-            return [Case([value]) for value in values] if self.weight.rational > 0 else [Case(values)]
-        cases = []
-        for cell in function.cells:
-            heights, inside = function.heights(self.point, cell), function.inside(self.point, cell)
-            values = function.rates(self.point, self.direction, cell) if self.direction else heights
-            for value, own in zip(values, heights, strict=True):
-                others = (Atom(other - own) for other in heights if other is not own)
-                cases.append(Case([self.weight * value], (*inside, *others), own))
-        return cases
 
 
 class Premise(NamedTuple):
@@ -138,25 +106,3 @@ class Condition:
         (where,) = self.where.cases((tuple(Atom(value(premise), premise.relation) for premise in self.premises),))
         opaque = any(functions[term.function].opaque for term in self.terms)
         return Obligation(self.name, self.mode, value(self), where, self.target, opaque, self.strict)
-
-    def obligations(self, functions: Sequence[Function]) -> list[Obligation]:
-        """The same, by cases for a `Maximum`. In each case the condition fails only where all its sums are ≥ 0."""
-        if not any(isinstance(functions[term.function], Maximum) for term in self.terms):
-            return [self.obligation(functions)]
-        obligations = []
-        for number, cases in enumerate(itertools.product(*(term.cases(functions) for term in self.terms))):
-            check_time()
-            sums = [total([self.offset, *values]) for values in itertools.product(*(case.values for case in cases))]
-            quantity = sums.pop(number % len(sums))  # any will do, and a piece's own change is the quickest to prove
-            atoms = [*(atom for case in cases for atom in case.atoms), *(Atom(-value) for value in sums)]
-            known = {(term.function, term.point): case.height for term, case in zip(self.terms, cases, strict=True)}
-            for terms, offset, relation in self.premises:
-                if relation == "<=" and len(terms) == 1 and terms[0].weight is ONE and not terms[0].direction:
-                    first, *others = terms[0].heights(functions)  # the first, a quadratic form, gives the boxes' axes
-                    height = known.get((terms[0].function, terms[0].point))
-                    atoms += [Atom(piece + offset) for piece in (*(others if height is None else [height]), first)]
-                else:
-                    atoms.append(Atom(total([offset, *(term.value(functions) for term in terms)]), relation))
-            (where,) = self.where.cases((tuple(atoms),))
-            obligations.append(Obligation(self.name, self.mode, quantity, where, self.target, True, self.strict))
-        return obligations

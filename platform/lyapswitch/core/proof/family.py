@@ -9,8 +9,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import Expr, number
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.function import Function
-from lyapswitch.core.model.system import System
-from lyapswitch.core.model.timing import MAX_DWELL_STEPS
+from lyapswitch.core.model.system import MAX_DWELL_STEPS, System
 from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.taylor.tape import approximate
@@ -23,7 +22,16 @@ class Family(NamedTuple):
     functions: Sequence[Function]
 
     def obligations(self, conditions: Iterable[Condition]) -> list[Obligation]:
-        return [part for condition in conditions for part in condition.obligations(self.functions)]
+        """One for each condition, or several if it reads a function that is `piecewise`."""
+        obligations = []
+        for condition in conditions:
+            if any(self.functions[term.function].piecewise for term in condition.terms):
+                from lyapswitch.core.proof.cases import by_cases
+
+                obligations += by_cases(condition, self.functions)
+            else:
+                obligations.append(condition.obligation(self.functions))
+        return obligations
 
     def __str__(self) -> str:
         if len(self.functions) > 1:

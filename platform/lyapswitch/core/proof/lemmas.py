@@ -10,10 +10,8 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.expansion import Expansion, NoExpansionError, is_neuron
 from lyapswitch.core.expressions.formulas import Atom
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, number, total, walk
-from lyapswitch.core.expressions.polynomials import monomial, series
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.axes import along, principal_axes
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Query
 from lyapswitch.core.taylor.tape import Tape, approximate, bounds
@@ -54,6 +52,8 @@ class Translator:
         """The obligation along the axes of the level set that bounds it, or that it bounds, if those suit it better."""
         system, where = self.system, obligation.where
         if obligation not in self._turned and system.n >= FEWEST_TURNED and where.inner is not ZERO:
+            from lyapswitch.core.proof.axes import along, principal_axes
+
             face, query = where.face or where.near, None
             held = face[0] if face else None
             for level in (*(atom.expr for atom in where.atoms[-1:]), -obligation.quantity):  # V − c, if either is
@@ -110,6 +110,8 @@ class Translator:
         near, far = np.abs(values).reshape(2, -1)
         if (near > 100 * errors[: system.n, 0]).all() and (far < 5 * near).all():
             return None  # it is of the second order in every state, and a network's series takes seconds to show that
+        from lyapswitch.core.expressions.polynomials import monomial, series
+
         terms = series(obligation.quantity, system.n)
         kinks = {p: int(self.expansion.leading(coefficient)[0]) for p, coefficient in terms.items()}  # as in |v|·v²
         orders = [min((p[i] + kinks[p] for p in terms if p[i] == sum(p) > 0), default=0) for i in range(system.n)]

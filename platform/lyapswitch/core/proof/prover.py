@@ -7,15 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lyapswitch.core.expressions.exact import is_zero
-from lyapswitch.core.expressions.expansion import NoExpansionError
-from lyapswitch.core.expressions.formulas import Atom, closed, contradictory
-from lyapswitch.core.expressions.planes import on_planes
-from lyapswitch.core.expressions.polynomials import is_polynomial, multiplied_out
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.coverage import Finding, Query, Search
-from lyapswitch.core.proof.exact_counterexample import exact_violation
 from lyapswitch.core.proof.lemmas import Translator
 from lyapswitch.core.proof.native import confirm
 from lyapswitch.core.proof.searcher import Searcher
@@ -48,16 +42,9 @@ def _plainly_holds(obligation: Obligation, n: int) -> bool:
     """A search proves only strict inequalities. One that is not strict may also follow from exact algebra."""
     if obligation.strict:
         return False
-    failure = (Atom(-obligation.quantity, "<"), *closed(obligation.where.atoms))
-    if is_zero(obligation.quantity) or contradictory(failure):
-        return True
-    if obligation.opaque or not is_polynomial(*(expr for expr, _ in failure)):
-        return False
-    try:
-        exprs = [multiplied_out(expr, n) for expr in on_planes([expr for expr, _ in failure], failure)]
-    except NoExpansionError:
-        return False
-    return contradictory(Atom(expr, relation) for expr, (_, relation) in zip(exprs, failure, strict=True))
+    from lyapswitch.core.proof.algebra import follows_exactly
+
+    return follows_exactly(obligation, n)
 
 
 class Prover:
@@ -159,6 +146,8 @@ class Prover:
         return found
 
     def _outcome(self, obligation: Obligation, search: Search) -> Outcome:
+        from lyapswitch.core.proof.exact_counterexample import exact_violation
+
         sure = [finding for finding in search.findings if finding.sure]
         points = [self.translator.point(search.query, finding.values) for finding in sure or search.findings]
         for near in [] if sure else points[:3]:

@@ -14,7 +14,6 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.functions import storage
-from lyapswitch.core.model.homogeneity import balanced
 from lyapswitch.core.model.norm import Norm
 from lyapswitch.core.model.reader import Reader
 from lyapswitch.core.model.sets import Box, ClosedSet, as_box, edge, leaves
@@ -24,7 +23,6 @@ from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.continuation import continuation, dead_ends
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
-from lyapswitch.core.proof.idle_resets import flowing_when_idle
 from lyapswitch.core.questions.question import Proof, Question, Statement
 from lyapswitch.core.questions.ultimate import Refinement, absorption, decode_box, enclosure
 from lyapswitch.core.taylor.tape import approximate, bounds
@@ -62,7 +60,10 @@ class Stability(Question):
             typed = projected(reader, guess)
         else:
             typed = statement.system.about(guess)
-        typed = balanced(typed) if typed.is_global and "exclude" not in keys else typed
+        if typed.is_global and "exclude" not in keys:
+            from lyapswitch.core.model.homogeneity import balanced
+
+            typed = balanced(typed)
         domain = typed.domain
         if domain.radius is None and not (typed.projection or typed.is_global):
             entries = filter(None, reader.by_state(keys["domain"].mapping()["box"], True))
@@ -274,6 +275,8 @@ class StabilityProof(Proof):
             narrowing = absorption(family.assignment, ZERO, where) + enclosure(family.assignment, ZERO, where, box)
             obligations += family.obligations(narrowing)
         if any(move.may_idle for family in (self.family, self.local) if family for move in family.assignment.moves):
+            from lyapswitch.core.proof.idle_resets import flowing_when_idle
+
             obligations += flowing_when_idle(system)
         if self.local:
             obligations += self.question.settling(radius)

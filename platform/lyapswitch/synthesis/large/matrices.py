@@ -9,7 +9,7 @@ import numpy as np
 
 from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
-from lyapswitch.core.model.timing import MAX_DWELL_STEPS
+from lyapswitch.core.model.system import MAX_DWELL_STEPS
 from lyapswitch.core.proof.parts import Computed
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof, matrices_of
 from lyapswitch.core.questions.large.sectors import Sectors

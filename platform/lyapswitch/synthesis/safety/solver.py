@@ -11,7 +11,7 @@ from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
-from lyapswitch.core.model.timing import MAX_DWELL_STEPS
+from lyapswitch.core.model.system import MAX_DWELL_STEPS
 from lyapswitch.core.proof.assignment import Flow, FunctionAssignment, Move
 from lyapswitch.core.proof.conditions import Condition, Obligation
 from lyapswitch.core.proof.definedness import definedness

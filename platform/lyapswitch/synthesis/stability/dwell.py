@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
-from lyapswitch.core.model.timing import MAX_DWELL_STEPS
+from lyapswitch.core.model.system import MAX_DWELL_STEPS
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.synthesis import schedule

@@ -10,8 +10,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, either
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.reader import Reader
-from lyapswitch.core.model.system import System
-from lyapswitch.core.model.timing import MAX_DWELL_STEPS
+from lyapswitch.core.model.system import MAX_DWELL_STEPS, System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.family import stored_number
 from lyapswitch.core.questions.question import Question, Statement
