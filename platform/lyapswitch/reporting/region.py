@@ -42,6 +42,11 @@ class Region(Proof):
         """What is proved of every motion from the region, in one sentence."""
 
     @property
+    def unbounded(self) -> bool:
+        """Whether the claim is of every state, however far from the equilibrium."""
+        return self.system.is_global
+
+    @property
     def equilibrium(self) -> np.ndarray:
         """The point that the proof is about: the true equilibrium, if one lies close to that of the problem."""
         part, centre = self.system.projection, self.system.centre
@@ -52,7 +57,7 @@ class Region(Proof):
         return {
             "share": self.share,
             "shares": self.shares,
-            "volume": None if self.system.is_global else self.volume,
+            "volume": None if self.unbounded else self.volume,
             "dwell": self.dwell,
             "candidate": self.candidate,
         }
@@ -64,8 +69,8 @@ class Region(Proof):
         lines = [self.claim()]
         if not self.system.is_global:
             lines.append(wording.coverage(self.system, self.shares, self.by_mode))
-            if self.volume:
-                lines.append(wording.size(self.volume, self.extent))
+        if not self.unbounded and self.volume:
+            lines.append(wording.size(self.volume, self.extent))
         return [*lines, *self.assumptions(), f"{self.functions_name}: {self.candidate}."]
 
     def assumptions(self) -> list[str]:
@@ -136,12 +141,12 @@ class Region(Proof):
     @property
     def volume(self) -> float:
         """About the volume of the states that lie in the region in every mode that may be active there."""
-        return math.inf if self.system.is_global else self._estimates.volume
+        return math.inf if self.unbounded else self._estimates.volume
 
     @cached_property
     def extent(self) -> dict[str, tuple[float, float]]:
         """For each state, about the least and the greatest value that it has in the set that `volume` measures."""
-        if self.system.is_global:
+        if self.unbounded:
             return dict.fromkeys(self.system.states, (-math.inf, math.inf))
         return self._estimates.extent()
 

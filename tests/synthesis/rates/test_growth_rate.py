@@ -196,6 +196,14 @@ def test_a_region_inside_a_smaller_ball(tmp_path):
     assert dataclasses.replace(rate.certificate, radius=1.01).check(workers=0).verdict == "refuted"
 
 
+def test_a_rate_that_does_not_scale_states_its_region_though_there_is_no_domain():
+    problem = ls.Problem(states=["x"], modes={"a": {"dynamics": ["-sign(x)*sqrt(abs(x))"]}})
+    rate = ls.growth_rate(problem, workers=0)
+    assert ls.simulate(problem, [100], duration=rate.settling_time(0.02)).states[-1, 0] > 2
+    assert rate.certificate.extent["x"] == pytest.approx((-1, 1), abs=0.1)
+    assert rate.certificate.volume < 2.1 and "it reaches in x from" in rate.summary()
+
+
 def test_growth_that_the_linearisation_does_not_show():
     rate = bounds(ls.Problem(states=["x"], domain={"ball": 1}, modes={"a": {"dynamics": ["x^3"]}}))
     assert rate.lower == 0 and 0.5 < rate.upper < 1.1 and rate.settling_time() == math.inf

@@ -33,19 +33,6 @@ class RateCertificate(Certificate, RateProof):
     def dwell(self) -> float | None:
         return approximate(self.system.dwell or ZERO) if self.system.dwell is not ZERO else None
 
-    @property
-    @abstractmethod
-    def unbounded(self) -> bool:
-        """Whether the claim is of every state, however far from the equilibrium."""
-
-    @property
-    def volume(self) -> float:
-        return math.inf if self.unbounded else super().volume
-
-    @cached_property
-    def extent(self) -> dict[str, tuple[float, float]]:
-        return dict.fromkeys(self.system.states, (-math.inf, math.inf)) if self.unbounded else super().extent
-
     @cached_property
     def shares(self) -> dict[str, float]:
         return dict.fromkeys(self.system.modes, 1.0) if self.unbounded else super().shares
@@ -56,7 +43,7 @@ class RateCertificate(Certificate, RateProof):
         return super().contains(mode, x)
 
     def columns(self) -> dict[str, Any]:
-        return super().columns() | {"rate": self.rate} | ({"volume": None} if self.unbounded else {})
+        return super().columns() | {"rate": self.rate}
 
     def assumptions(self) -> list[str]:
         return timing(self.system, self.system.dwell or ZERO)
