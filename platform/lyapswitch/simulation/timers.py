@@ -9,7 +9,7 @@ from lyapswitch.core.taylor.tape import approximate
 class Timer:
     """A switch is allowed from the time `ready`, and is forced at `due`. `switched` is when the present stay began.
 
-    `dwell` is the least stay in the modes that have no limits of their own. A run may leave one of those at once.
+    `dwell` is the least stay in the modes that have no limits of their own.
     """
 
     def __init__(self, system: System, dwell: float, mode: str) -> None:
@@ -17,7 +17,7 @@ class Timer:
         self._average, self._burst = map(approximate, system.average) if system.average else (0.0, 1.0)
         self._repaid = -math.inf  # when the switches so far will have been made up for, at the average rate
         self.switched, self.ready, self.due = -math.inf, -math.inf, math.inf
-        if system.modes[mode].stay:
+        if system.first_stay_waits:
             self.enter(mode, 0.0)
 
     def stay(self, mode: str) -> tuple[float, float]:

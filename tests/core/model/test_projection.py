@@ -51,6 +51,18 @@ def test_two_agents_agree_while_their_gains_add_to_more_than_zero(gain, verdict,
         assert Witness.load(tmp_path / "w.json").replay()
 
 
+@pytest.mark.parametrize(("reset", "expected"), [({}, True), ({"reset": {"w": "2*w"}}, False)])
+def test_no_motion_slides_through_a_reset_of_a_state_that_is_left_out(reset, expected):
+    modes = {
+        "left": {"dynamics": ["abs(y) - x", "-y", "0"], "where": "x <= 0"},
+        "right": {"dynamics": ["-abs(y) - x", "-y", "0"], "where": "x >= 0"},
+    }
+    switching = [{"from": "left", "to": "right"} | reset, {"from": "right", "to": "left"}]
+    problem = ls.Problem(states=["x", "y", "w"], converge=["x", "y"], modes=modes, switching=switching)
+    assert (ls.simulate(problem, [0.1, 1, 1], duration=1, switching="never").ended == "duration") == expected
+    assert converges(problem) == expected
+
+
 def test_oscillators_lock_while_their_phases_run_on():
     problem = plant("3 + sin(w - x)", "3 + sin(x - w)", ["w - x"], goal="region")
     assert certify(problem).certificate.contains("a", [[-0.5, 0.5], [3, 3]]).tolist() == [True, False]

@@ -8,9 +8,11 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.checking.certificate import Certificate
+from lyapswitch.core.expressions.graph import ZERO, number
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.prover import Prover
 from lyapswitch.core.proof.searcher import LocalSearcher
+from lyapswitch.core.proof.timers import clock, counter
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg, admissible
 from lyapswitch.falsification.witness import Witness
@@ -161,6 +163,16 @@ def test_the_simulator_keeps_each_stay_within_its_limits(time, rates, policy, le
     assert set(np.diff([0, *switches]).round(9)) == lengths
 
 
+@pytest.mark.parametrize(("time", "rates"), [("continuous", (-1, 0.1)), ("discrete", (0.5, 1.1))])
+def test_a_first_stay_waits_alike_for_a_given_dwell_time_and_a_minimised_one(time, rates):
+    given, minimised = (scalar(None, [1, 3], rates, time=time, dwell=dwell) for dwell in (2, "minimize"))
+    for problem in (given, minimised):
+        run = ls.simulate(problem, [0.5], "good", duration=3, switching="eager", dwell=2)
+        assert run.times[:-1][run.modes[1:] != run.modes[:-1]][0] == 2
+    for timer in (clock, counter):
+        assert timer(minimised.system, number(2), "good") == timer(given.system, ZERO, "good")
+
+
 def test_the_simulator_spends_a_burst_and_then_keeps_the_average():
     problem = scalar(None, None, (-0.1, -0.2), dwell={"average": 2, "burst": 3})
     run = ls.simulate(problem, [0.5], duration=21, switching="eager", interval=0.01)
@@ -179,6 +191,7 @@ def test_the_simulator_spends_a_burst_and_then_keeps_the_average():
         ([0.5, 1], {"time": "discrete"}, "whole number"),
         ([0, 1], {"switching": []}, "no switch leaves this mode"),
         ([0, 1], {"dwell": {"average": 1, "burst": 2}}, "cannot go with an average"),
+        ([0, 1], {"dwell": {"average": 1, "burst": 1}}, "cannot go with an average"),
         (None, {"dwell": {"average": 1}}, "'burst' is missing"),
         (None, {"dwell": {"average": 1, "burst": 0.5}}, "a number from 1"),
         (None, {"dwell": [1, 2]}, "belongs to a mode"),

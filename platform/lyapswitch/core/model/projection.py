@@ -296,11 +296,9 @@ class _Abstraction:
         }
         switches, still = [], tuple(map(variable, range(len(basis.forms))))
         for switch in whole.switches:
-            reset = renumbered(basis.moved(switch.reset, False)) if switch.reset else still
-            own = needs(switch.requirements)
-            switches.append(
-                replace(switch, guard=formula(switch.guard), reset=None if reset == still else reset, requirements=own)
-            )
+            reset = switch.reset and renumbered(basis.moved(switch.reset, False))
+            kept = replace(switch, guard=formula(switch.guard), reset=reset, requirements=needs(switch.requirements))
+            switches.append(replace(kept, reset=None, resets_others=True) if reset == still else kept)
         forms, barriers = tuple(basis.forms.values()), []
         for i in self.confined:
             for image, is_rate in basis.motions():

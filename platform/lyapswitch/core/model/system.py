@@ -58,13 +58,17 @@ class Mode:
 
 @dataclass(frozen=True, eq=False)
 class Switch:
-    """A transition that `guard` allows and nothing forces. `reset` is the next y, if the state jumps."""
+    """A transition that `guard` allows and nothing forces. `reset` is the next y, if the state jumps.
+
+    `resets_others` says that only states which `converge` leaves out jump. No motion slides through such a switch.
+    """
 
     source: str
     target: str
     guard: Formula = ALWAYS
     reset: Vector | None = None
     requirements: tuple[Requirement, ...] = ()
+    resets_others: bool = False
 
 
 class Projection(NamedTuple):
@@ -181,7 +185,12 @@ class System:
     @cached_property
     def timed(self) -> bool:
         """Whether more than `dwell` limits the times of switches: a mode's own dwell times, or an average one."""
-        return self.average is not None or any(mode.stay for mode in self.modes.values())
+        return self.average is not None or self.first_stay_waits
+
+    @cached_property
+    def first_stay_waits(self) -> bool:
+        """Whether a motion starts as a stay begins, in every mode. If not, it may switch at time zero."""
+        return any(mode.stay for mode in self.modes.values())
 
     def stay(self, mode: str, dwell: Expr | None = None) -> Stay:
         """The mode's own limits or, if it has none, that least time. By default it is the system's."""

@@ -36,6 +36,8 @@ class TimingReader:
             if stays[name].most is not None and not any(switch.source == name for switch in system.switches):
                 again = f"{{from: {name}, to: {name}}}"
                 node.fail(f"no switch leaves this mode when its time is up; list one (`{again}` starts a new stay)")
+        if average and average.burst is ONE and not self.discrete:  # no two switches are nearer than that time
+            dwell, average = average.time, None
         if stays and dwell is not None and dwell is not ZERO:
             stays, dwell = dict.fromkeys(system.modes, Stay(dwell, None)) | stays, ZERO
         modes = {name: replace(mode, stay=stays.get(name)) for name, mode in system.modes.items()}
@@ -64,7 +66,7 @@ class TimingReader:
 
     def _overall(self, node: Node) -> tuple[Expr | None, Average | None]:
         if isinstance(node.value, dict):
-            return self._average(node)
+            return ZERO, self._average(node)
         if isinstance(node.value, list):
             node.fail("[least, most] belongs to a mode; move it there, beside the mode's dynamics")
         word = normal(node.text())
@@ -74,7 +76,7 @@ class TimingReader:
             node.fail(f"unknown name '{word}'; {suggestion(word, ['minimize', *self.names])}")
         return None, None
 
-    def _average(self, node: Node) -> tuple[Expr, Average | None]:
+    def _average(self, node: Node) -> Average:
         keys = node.mapping(("average", "burst"), required=("average", "burst"))
         time, burst = self.constant(keys["average"]), self.constant(keys["burst"])
         self.require_size(time, keys["average"], "the average dwell time must be positive")
@@ -82,6 +84,4 @@ class TimingReader:
             keys["burst"].fail(f"expected a number from 1, with which a switch is first possible, to {MAX_BURST}")
         if self.discrete and (time.rational is None or time.rational.numerator * burst.rational > MAX_DWELL_STEPS):
             node.fail(f"in discrete time, burst × the numerator of the average is limited to {MAX_DWELL_STEPS}")
-        if burst is ONE and not self.discrete:  # no two switches are nearer than that time
-            return time, None
-        return ZERO, Average(time, burst)
+        return Average(time, burst)

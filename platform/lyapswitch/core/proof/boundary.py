@@ -108,8 +108,11 @@ class Boundary:
             return [s.target for s in self.switches[name] if not s.reset and _holds(self._possible(s), cell)]
 
         @functools.cache
-        def sure(name: str) -> list[str]:
-            return [s.target for s in self.switches[name] if not s.reset and self._allowed(s, cell)]
+        def sure(name: str) -> list[Switch]:
+            return [s for s in self.switches[name] if not s.reset and self._allowed(s, cell)]
+
+        def partners(name: str) -> list[str]:
+            return [s.target for s in sure(name) if not s.resets_others]
 
         onward = _reachable(mode.name, possible)
         cycle = [name for name in onward if mode.name in _reachable(name, possible)]
@@ -117,9 +120,9 @@ class Boundary:
             (s.reset or s.target != mode.name) and self._allowed(s, cell) for s in self.switches[mode.name]
         ):
             return []
-        reached = [name for name in _reachable(mode.name, sure) if name in cycle]
+        reached = [name for name in _reachable(mode.name, lambda own: (s.target for s in sure(own))) if name in cycle]
         ways = [rates for name in reached for rates in self._own_flows(name, cell)]
-        mutual = [name for name in reached if mode.name in _reachable(name, sure)]
+        mutual = [name for name in _reachable(mode.name, partners) if mode.name in _reachable(name, partners)]
         if len(mutual) > 1 and all(ways) and (sliding := self._sliding(mutual, cell)) is not None:
             ways.insert(0, sliding)
         return self._one_of(ways, mode, cell)

@@ -29,7 +29,7 @@ def clock(system: System, dwell: Expr, mode: str, unlimited: bool = False) -> Cl
     if average := system.average:
         return Clock(average.time * average.burst, ONE, ONE / average.burst, cost=ONE / average.burst)
     least, most = system.stay(mode, dwell)
-    start = ONE if system.modes[mode].stay is None else ZERO
+    start = ZERO if system.first_stay_waits else ONE
     if most is not None and not unlimited:
         return Clock(most, start, least / most, expires=True)
     return None if least is ZERO else Clock(least, start, ONE)
@@ -72,6 +72,6 @@ def counter(system: System, dwell: Expr, mode: str) -> Counter:
     if stay.most is not None:
         most = int(stay.most.data[0])
         return Counter(most + 1, start=most, opens=most - least, entry=most, expires=True)
-    if system.modes[mode].stay is None:  # a motion may switch as soon as it starts
+    if not system.first_stay_waits:
         return Counter(max(least, 1), start=0, opens=0, entry=least)
     return Counter(least + 1, start=least, opens=0, entry=least)
