@@ -107,7 +107,7 @@ def packed(tape: Tape) -> tuple[np.ndarray, ...]:
     return (*tape.program[:4], tape.outputs, tape.variables, tape.memory())
 
 
-@_helper
+@inlined
 def evaluate(tape: tuple[np.ndarray, ...], point: np.ndarray, out: np.ndarray, row: int) -> None:
     """Write the tape's values at one point into that row of `out`, with no error bounds."""
     code, sources, weights, constants, outputs, variables, memory = tape

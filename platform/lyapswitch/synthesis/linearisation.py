@@ -34,8 +34,12 @@ class Linearisation:
             return 1 - np.abs(values).max()
         return -values.real.max() / (np.abs(values).max() + 1e-300)
 
+    @cached_property
+    def _decays(self) -> dict[str, float]:
+        return {name: self._decay(matrix) for name, matrix in self.jacobians.items()}
+
     def all_decay(self) -> bool:
-        return all(self._decay(matrix) > 1e-9 for matrix in self.jacobians.values())
+        return all(decay > 1e-9 for decay in self._decays.values())
 
     def neutral(self) -> list[str]:
         """Modes that may stay active all round x* and do not decay in their linear part, unless they have none."""
@@ -46,7 +50,7 @@ class Linearisation:
             and self.system.stay(name).most is None
             and self.system.rests(self.system.modes[name].field)
             and np.abs(matrix).max() > 1e-8
-            and self._decay(matrix) < 1e-9
+            and self._decays[name] < 1e-9
         ]
 
     def basis(self, modes: Iterable[str] = (), flattest: float = 1e-4, frame: np.ndarray | None = None) -> np.ndarray:
@@ -65,8 +69,9 @@ class Linearisation:
         inverse = np.linalg.inv(frame)
         identity, mean = np.eye(n), 1e-9 * np.eye(n)
         solve = linalg.solve_discrete_lyapunov if self.system.discrete else linalg.solve_continuous_lyapunov
-        for matrix in map(self.jacobians.__getitem__, modes or self.jacobians):
-            if self._decay(a := frame @ matrix @ inverse) > 1e-9:
+        for name in modes or self.jacobians:
+            if self._decays[name] > 1e-9:
+                a = frame @ self.jacobians[name] @ inverse
                 with warnings.catch_warnings(action="ignore"):  # of a mode that is all but neutral
                     solution = solve(a.T, identity if self.system.discrete else -identity)
                 if 0 < np.trace(solution) < np.inf:

@@ -6,6 +6,7 @@ Every simplification here is an identity over the reals, wherever the original i
 
 import itertools
 import math
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
@@ -72,13 +73,13 @@ class Expr:
         return combine([(-1, self)])
 
     def __mul__(self, other: Expr | Rational) -> Expr:
-        return product(self, lift(other))
+        return product(self, other) if isinstance(other, Expr) else combine([(_fraction(other), self)])
 
     def __truediv__(self, other: Expr | Rational) -> Expr:
         return product(self, apply(Op.RECIPROCAL, lift(other)))
 
     def __pow__(self, exponent: Rational) -> Expr:
-        return power(self, Fraction(exponent))
+        return power(self, exponent if type(exponent) is int else Fraction(exponent))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -124,10 +125,19 @@ def unknown() -> Expr:
 
 ZERO, ONE, PI = number(0), number(1), _node(Op.PI)
 _NOUGHT, _UNIT = Fraction(0), Fraction(1)
+_SMALL: dict[Rational, Fraction] = {1: _UNIT, -1: -_UNIT, 2: Fraction(2)}
+_KEY = operator.attrgetter("key")
 
 
 def _fraction(value: Rational) -> Fraction:
-    return value if type(value) is Fraction else _UNIT if value == 1 else Fraction(value)
+    return value if type(value) is Fraction else _SMALL.get(value) or Fraction(value)
+
+
+def _scaled(value: Fraction, scale: Rational) -> Fraction:
+    """Their product. Most have a factor of ±1, and arithmetic on fractions is slow."""
+    if type(scale) is int:
+        return value if scale == 1 else -value if scale == -1 else value * scale
+    return value if scale is _UNIT else _fraction(scale) if value is _UNIT else value * scale
 
 
 def linear_form(expr: Expr) -> tuple[Fraction, dict[Expr, Fraction]]:
@@ -144,13 +154,14 @@ def combine(terms: Iterable[tuple[Rational, Expr]], constant: Rational = _NOUGHT
         if term.op is not _SUM:
             merged[term] = merged[term] + scale if term in merged else _fraction(scale)
             continue
-        if term.data[0]:
-            constant = constant + scale * term.data[0]
+        if offset := term.data[0]:
+            offset = _scaled(offset, scale)
+            constant = offset if constant is _NOUGHT else offset + constant
         for part, coefficient in zip(term.args, term.data[1], strict=True):
-            scaled = coefficient if scale == 1 else coefficient * scale
+            scaled = _scaled(coefficient, scale)
             merged[part] = merged[part] + scaled if part in merged else scaled
-    args = tuple(sorted([part for part in merged if merged[part]], key=lambda part: part.key))
-    if not constant and len(args) == 1 and merged[args[0]] == 1:
+    args = tuple(sorted([part for part in merged if merged[part]], key=_KEY))
+    if len(args) == 1 and not constant and merged[args[0]] == 1:
         return args[0]
     return _sum(_fraction(constant), tuple([merged[part] for part in args]), args)
 
@@ -190,7 +201,7 @@ def product(left: Expr, right: Expr) -> Expr:
     return core if p is _UNIT and q is _UNIT else combine([(p * q, core)])
 
 
-def power(base: Expr, exponent: Fraction) -> Expr:
+def power(base: Expr, exponent: Rational) -> Expr:
     if exponent.denominator != 1:
         if base is ONE or (base is ZERO and exponent > 0):
             return base
@@ -203,7 +214,7 @@ def power(base: Expr, exponent: Fraction) -> Expr:
         return power(apply(Op.RECIPROCAL, base), -exponent)
     if exponent <= 1:
         return base if exponent else ONE
-    half = power(base, Fraction(exponent // 2))
+    half = power(base, exponent // 2)
     return product(product(half, half), base if exponent % 2 else ONE)
 
 

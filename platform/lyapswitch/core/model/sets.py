@@ -32,7 +32,7 @@ class ClosedSet:
 
     def cases(self, formula: Formula) -> list[ClosedSet]:
         """The parts of the set in which the formula holds."""
-        return [replace(self, atoms=self.atoms + case) for case in formula]
+        return [replace(self, atoms=self.atoms + case) if case else self for case in formula]
 
     def radii(self, system: System) -> list[Expr]:
         """The radii of the balls round the origin that hold the set."""

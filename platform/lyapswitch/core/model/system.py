@@ -273,7 +273,9 @@ class System:
 
     def points(self, y: np.ndarray) -> np.ndarray:
         """Full rows for the states `y`, with each parameter in the middle of its range."""
-        return np.hstack([y, np.broadcast_to(self.box[:, self.n :].mean(axis=0), (len(y), self.width - self.n))])
+        rows = np.empty((len(y), self.width))
+        rows[:, : self.n], rows[:, self.n :] = y, (self.box[0, self.n :] + self.box[1, self.n :]) / 2
+        return rows
 
     def deviations(self, x: Any) -> np.ndarray:
         """y = x − `origin` for the user's (N, n) array. With a `projection`, it may hold the whole system's states."""

@@ -42,8 +42,13 @@ class Query:
         return [i for i in range(free.bit_length()) if free >> i & 1]
 
     @cached_property
+    def ends(self) -> np.ndarray:
+        """`boxes`, in those variables."""
+        return self.boxes.take(self.variables, axis=2)
+
+    @cached_property
     def key(self) -> tuple[Expr, Conjunction, bytes]:
-        return self.quantity, self.atoms, self.boxes[:, :, self.variables].tobytes()
+        return self.quantity, self.atoms, self.ends.tobytes()
 
 
 class Finding(NamedTuple):
@@ -79,7 +84,7 @@ class Engine(Protocol):
 
 
 def roots(query: Query) -> np.ndarray:
-    ends = query.boxes[:, :, query.variables].reshape(len(query.boxes), -1)
+    ends = query.ends.reshape(len(query.boxes), -1)
     boxes = np.zeros((len(ends), ends.shape[1] + 2))
     boxes[:, :DEPTH], boxes[:, CELL] = ends, np.arange(len(ends)) % 16
     return boxes
@@ -87,7 +92,7 @@ def roots(query: Query) -> np.ndarray:
 
 def spans(query: Query) -> np.ndarray:
     """The whole width along each of the query's variables; never zero."""
-    return np.maximum(query.boxes[:, 1].max(axis=0) - query.boxes[:, 0].min(axis=0), 1e-280)[query.variables]
+    return np.maximum(query.ends[:, 1].max(axis=0) - query.ends[:, 0].min(axis=0), 1e-280)
 
 
 def weight(counts: np.ndarray) -> int:
@@ -96,7 +101,7 @@ def weight(counts: np.ndarray) -> int:
 
 
 def weigh(boxes: np.ndarray) -> int:
-    return weight(np.bincount(boxes[:, DEPTH].astype(np.intp)))
+    return weight(np.bincount(boxes[:, DEPTH].astype(np.intp))) if len(boxes) else 0
 
 
 def partition(boxes: np.ndarray, span: np.ndarray, count: int, deepest: int = MAX_DEPTH - 1) -> np.ndarray:

@@ -65,7 +65,7 @@ class Translator:
 
     def point(self, query: Query, values: np.ndarray) -> np.ndarray:
         """The full row for a point given by its `query.variables`."""
-        row = query.boxes[0].mean(axis=0)
+        row = (query.boxes[0, 0] + query.boxes[0, 1]) / 2
         row[query.variables] = values
         if query.polar:
             row[: self.system.n] *= row[-1]

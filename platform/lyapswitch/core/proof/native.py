@@ -75,7 +75,7 @@ class NativeEngine:
 
 def confirm(query: Query, point: np.ndarray) -> Finding:
     """A sure violation at the point or, as on a surface it must be, right next to it; else the point, unsure."""
-    engine, ends = NativeEngine(query), query.boxes[:, :, query.variables]
+    engine, ends = NativeEngine(query), query.ends
     low, high = ends[np.abs(point.clip(ends[:, 0], ends[:, 1]) - point).sum(axis=1).argmin()]
     for share in NEIGHBOURHOODS:
         corners = (point + np.outer([-share, share], spans(query))).clip(low, high)

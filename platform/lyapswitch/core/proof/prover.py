@@ -39,7 +39,9 @@ class Outcome(NamedTuple):
 
 
 def _plainly_holds(obligation: Obligation, n: int) -> bool:
-    """A search proves only strict inequalities. One that is not strict may also follow from exact algebra."""
+    """A negative number needs no search. An inequality that is not strict may also follow from exact algebra."""
+    if (value := obligation.quantity.rational) is not None and value < 0:
+        return True
     if obligation.strict:
         return False
     from lyapswitch.core.proof.algebra import follows_exactly
@@ -94,7 +96,9 @@ class Prover:
             self._searches.clear()
             self._proved.clear()
             self.translator = Translator(self.system)
-        return self._searches.setdefault(query.key, Search(query))
+        if query.key not in self._searches:
+            self._searches[query.key] = Search(query)
+        return self._searches[query.key]
 
     def _advance(self, search: Search, budget: int) -> bool:
         before = search.seen

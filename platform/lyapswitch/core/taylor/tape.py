@@ -1,5 +1,7 @@
 """Expressions as a tape of instructions that the compiled interpreter runs, so that a new problem compiles nothing."""
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -25,7 +27,7 @@ _INSTRUCTIONS = [int(Op.SUM if op in (Op.AFFINE, Op.PI) else op) for op in Op]
 
 def _double(value: Fraction) -> float:
     try:
-        return value.numerator / value.denominator
+        return operator.truediv(*value.as_integer_ratio())
     except OverflowError:
         return np.nan
 
@@ -96,9 +98,11 @@ class Tape:
 
 def bounds(constant: Expr) -> tuple[float, float]:
     """Doubles below and above a constant; the same double twice if it is one. NaN if it is undefined."""
-    if (exact := constant.rational) is not None and np.isfinite(near := _double(exact)):
-        low, high = np.nextafter(near, [-np.inf, np.inf]).tolist()
-        return near if near <= exact else low, near if near >= exact else high
+    if (exact := constant.rational) is not None and math.isfinite(near := _double(exact)):
+        above, below = near.as_integer_ratio()
+        excess = above * exact.denominator - exact.numerator * below
+        low, high = math.nextafter(near, -math.inf), math.nextafter(near, math.inf)
+        return near if excess <= 0 else low, near if excess >= 0 else high
     value, error = (part.item() for part in Tape([constant]).enclose(np.zeros((1, 0))))
     return float(np.nextafter(value - error, -np.inf)), float(np.nextafter(value + error, np.inf))
 

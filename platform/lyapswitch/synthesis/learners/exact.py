@@ -68,6 +68,7 @@ class ExactLearner(Learner):
         self.weights = np.array(weights or [1] * self.n)
         candidates = (p for degree in range(2, self.order + 1) for p in monomial_powers(self.n, degree))
         self.powers = np.array([[*p, 0, 0] for p in candidates if sum(p) == 2 or self.weights @ p <= self.order])
+        self._quantities: dict[tuple[Condition, tuple[int, ...]], Expr] = {}
         try:
             self.basis = self._null_space() if weights else []
             self.tapes = {c: Tape([self._quantity(c, vector) for vector in self.basis]) for c in task.conditions}
@@ -85,8 +86,10 @@ class ExactLearner(Learner):
         return Polynomial(np.eye(self.n), self.powers[used], np.zeros((self.n, self.n)), scaled)
 
     def _quantity(self, condition: Condition, weights: Sequence[int]) -> Expr:
-        quantity = condition.obligation([self._polynomial(weights)]).quantity
-        return multiplied_out(on_planes([quantity], condition.where.atoms)[0], self.n)
+        if (key := (condition, tuple(weights))) not in self._quantities:  # most vectors of the basis have one term
+            quantity = condition.obligation([self._polynomial(weights)]).quantity
+            self._quantities[key] = multiplied_out(on_planes([quantity], condition.where.atoms)[0], self.n)
+        return self._quantities[key]
 
     def _null_space(self) -> list[list[int]]:
         """Whole vectors that span the weights for which each term that must vanish does."""

@@ -1,6 +1,7 @@
 """Quadratics and polynomials by linear programming: the conditions are linear in the weights."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import highspy
 import numpy as np
@@ -31,7 +32,7 @@ class PolynomialLearner(Learner):
 
     def __init__(self, task: Task, degrees: Shape) -> None:
         assignment, conditions, random = task.assignment, task.conditions, task.random
-        system = assignment.system
+        system, self.task = assignment.system, task
         features = self.features = Features(assignment, degrees, task.linearisation, conditions[0].where.outer)
         self.examples = {
             c: Examples(assignment, c, features.basis, degrees[0], random, features.gauges) for c in conditions
@@ -44,9 +45,6 @@ class PolynomialLearner(Learner):
             points, inside = examples.sampler.settle(self.hard.setdefault(index, np.zeros((0, system.width))))
             drawn.append(examples.rows(np.vstack([examples.sampler.draw(self.count), points[inside]])))
         self.pool = self.features.matrix(join(drawn))
-        self.walls = self.pool[:0]
-        if not system.is_global and (boundary := task.boundary()):
-            self.walls = features.matrix(on_boundary(assignment, boundary, features.basis, self.count, random))
         self.attacks = 12 if features.size * system.n > 20 or assignment.clocked else 0
         sizes = []  # V where a trajectory starts, which the region wants small, and a little of V at other times
         for condition, examples in self.examples.items():
@@ -63,6 +61,14 @@ class PolynomialLearner(Learner):
         self.solver.changeObjectiveSense(highspy.ObjSense.kMaximize)
         self._add(mean, (0, 0), 1.0, 1.0)
         self.weights, self.margin = np.zeros(features.unknowns), 0.0
+
+    @cached_property
+    def walls(self) -> np.ndarray:
+        """Rows of V where it should be high. They are drawn only once some functions have a margin."""
+        task, features = self.task, self.features
+        if task.assignment.system.is_global or not (boundary := task.boundary()):
+            return self.pool[:0]
+        return features.matrix(on_boundary(task.assignment, boundary, features.basis, self.count, task.random))
 
     def _add(self, matrix: np.ndarray, tail: tuple[int, int], low: float = -np.inf, high: float = 0.0) -> None:
         """Rows over the weights, and then the margin and the level."""
@@ -89,9 +95,10 @@ class PolynomialLearner(Learner):
             if margin < LEAST_MARGIN:
                 self.weights = np.array(weights)
                 return False
-            families = [(self.pool, (1, 0), 0.9 * margin), (self.walls, (0, 1), level - 0.01 * abs(level))]
+            families = [(self.pool, (1, 0), 0.9 * margin)]
+            families += [(self.walls, (0, 1), level - 0.01 * abs(level))] if column else []
             done = True
-            for matrix, tail, allowance in families[: 1 + column]:
+            for matrix, tail, allowance in families:
                 excess = matrix @ weights + allowance
                 if len(violated := np.flatnonzero(excess > 2e-7)):
                     spread = violated[:: 1 + len(violated) // batch]

@@ -74,11 +74,13 @@ class _Inequality:
         points[:, system.clock.data] = np.linspace(1, 0, len(points))
         self.kept = self._entries(points)
 
-    def _entries(self, points: np.ndarray) -> np.ndarray:
-        """The form's value at e_i and at e_i + e_j gives each entry of its matrix."""
+    def _entries(self, points: np.ndarray, solution: np.ndarray | None = None) -> np.ndarray:
+        """The form's value at e_i and at e_i + e_j gives each entry of its matrix: by unknown, or for a `solution`."""
         n, count, basis = self.features.n, len(self.probes), self.features.basis
         slopes = np.nan_to_num(self.slopes(points)).reshape(len(points), 3, n, n)
-        images = np.einsum("pkij,tj->ptki", basis @ slopes, self.probes).reshape(-1, 3, n)
+        images = (
+            ((basis @ slopes).reshape(-1, n) @ self.probes.T).reshape(len(points), 3 * n, count).mT.reshape(-1, 3, n)
+        )
         probed = np.repeat(points, count, axis=0)
         probed[:, :n] = np.tile(self.probes, (len(points), 1))
         rows = self.examples.rows(probed)  # of degree 0, so not divided by anything
@@ -94,7 +96,7 @@ class _Inequality:
         if is_static(self.condition):
             margin = 0.05 * margin  # or it would distort the level
         values = np.column_stack([weights, margin, np.tile(self.edge, len(points))])
-        values = values.reshape(len(points), count, -1)
+        values = (values if solution is None else values @ solution[self.unknowns]).reshape(len(points), count, -1)
         diagonal = values[:, self.rows == self.columns]
         mixed = (values - diagonal[:, self.rows] - diagonal[:, self.columns]) / 2
         return np.where((self.rows == self.columns)[:, None], values, mixed)
@@ -104,7 +106,7 @@ class _Inequality:
 
         def largest_eigenvalues(trial: np.ndarray) -> np.ndarray:
             matrices = np.zeros((len(trial), self.features.n, self.features.n))
-            matrices[:, self.columns, self.rows] = self._entries(trial) @ solution[self.unknowns]
+            matrices[:, self.columns, self.rows] = self._entries(trial, solution)[:, :, 0]
             return np.linalg.eigvalsh(matrices)[:, -1]
 
         def score(trial: np.ndarray) -> np.ndarray:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
 from lyapswitch.core.arithmetic.kernels import kernel
+from lyapswitch.core.arithmetic.simd import compiled, inlined
 from lyapswitch.simulation.flow import evaluate
 
 NEWTON_STEPS = 8
@@ -15,10 +15,9 @@ PROBE = 1e-7  # the step of finite differences, and the distance that counts as 
 
 type Shell = tuple[np.ndarray, np.ndarray, float, float]  # a box, a norm's matrix, and the least and greatest length
 type Where = tuple[Any, np.ndarray, Shell, np.ndarray]  # atoms, which are surfaces, a shell, and room for `_arrives`
-_helper = numba.njit(error_model="numpy")
 
 
-@_helper
+@inlined
 def _length(matrix: np.ndarray, point: np.ndarray) -> float:
     square = 0.0
     for i in range(len(matrix)):
@@ -29,7 +28,7 @@ def _length(matrix: np.ndarray, point: np.ndarray) -> float:
     return math.sqrt(square)
 
 
-@_helper
+@inlined
 def _confine(shell: Shell, point: np.ndarray) -> None:
     box, matrix, inner, outer = shell
     length = _length(matrix, point) + 1e-300
@@ -38,7 +37,7 @@ def _confine(shell: Shell, point: np.ndarray) -> None:
         point[i] = min(max(point[i] * (factor if i < len(matrix) else 1.0), box[0, i]), box[1, i])
 
 
-@_helper
+@compiled
 def _arrives(atoms: Any, surfaces: np.ndarray, shell: Shell, point: np.ndarray, values: np.ndarray) -> bool:
     """`values` has room for the atoms at the point, and then for their slopes along each variable that they read."""
     box, used = shell[0], atoms[5]
@@ -77,7 +76,7 @@ def _arrives(atoms: Any, surfaces: np.ndarray, shell: Shell, point: np.ndarray, 
     return False
 
 
-@_helper
+@compiled
 def move_inside(where: Where, point: np.ndarray) -> bool:
     """Move the point in place, towards the farthest atom that fails. Says whether it is then in the set."""
     atoms, surfaces, shell, values = where

@@ -45,6 +45,7 @@ class Synthesis:
         self.session, self.random = loop.session, loop.random
         self.best: StabilityCertificate | None = None
         self.shortfall = ""
+        self.filling: Family | None = None  # functions whose region is all of the domain
         self._local: dict[Expr, Family | None] = {}
 
     @property
@@ -88,6 +89,7 @@ class Synthesis:
                 break
             levels = Levels(self.session, family, self.random, self.question.regional)
             level = known or levels.region(hole)
+            self.filling = family if levels.fills else self.filling
             inner = levels.inner(hole) if level is not None else None
             if level is not None and inner is not None and inner < level and (radius := levels.radius(hole, inner)):
                 stated = hole if hole <= self.largest_hole else None  # past `exclude`, the inner level stands for it

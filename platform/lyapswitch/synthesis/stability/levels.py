@@ -22,6 +22,7 @@ from lyapswitch.synthesis.learners.sampling import Sampler
 from lyapswitch.synthesis.stability.frame import may_touch
 
 ATTEMPTS = 14
+PILOT = 16  # points for each state, which show whether a set is worth sampling
 
 
 class Extremum(NamedTuple):
@@ -44,6 +45,7 @@ def _lowest(tape: Tape, points: np.ndarray) -> np.ndarray:
 class Levels:
     def __init__(self, session: Session, family: Family, random: np.random.Generator, regional: bool) -> None:
         self.regional = regional
+        self.fills = False  # whether the last `region` is all of the domain
         self.session, self.family, self.random, self.system = session, family, random, session.system
         self.neural = neural = any(function.opaque for function in family.functions)
         self.allowance = 0.002 if self.system.n <= 2 else 0.01 if self.system.n == 3 or not neural else 0.03
@@ -82,10 +84,12 @@ class Levels:
                 least = min(least, known)
         for where, values in sampled.items():
             check_time()
-            sampler, score = Sampler(self.system, where, self.random), partial(_lowest, Tape(values))
+            sampler = Sampler(self.system, where, self.random)
+            if where.atoms and not self.regional and not len(sampler.draw(PILOT * n)):
+                continue  # as at a wall that no motion crosses; if the set is not empty, the verifier will say so
             curve = where.face is not None or (where.inner is not None and where.inner is self.system.domain.radius)
             rounds = 0 if n <= 2 and (curve or not where.atoms) else n * n
-            _, scores = sampler.climb(score, sampler.draw(count * n), 12, rounds)
+            _, scores = sampler.climb(partial(_lowest, Tape(values)), sampler.draw(count * n), 12, rounds)
             least = min(least, -scores.max(initial=-np.inf))
         return least
 
@@ -144,9 +148,18 @@ class Levels:
 
         extrema = self._region_extrema(hole)
         estimate = self._least(extrema, self.samples)
-        if estimate == np.inf:  # no state can reach the edge, so any level will do
-            estimate = 2 * abs(self._least(self._extrema(bounding(assignment, number(hole or 0)), -1)))
-        return self._prove_under("the region", estimate, self.allowance / (8 if self.flat else 1), extrema, claims)
+        if unlimited := estimate == np.inf:  # no state can reach the edge, so any level will do
+            estimate = self._above_all()
+        level = self._prove_under("the region", estimate, self.allowance / (8 if self.flat else 1), extrema, claims)
+        self.fills = unlimited and level is not None and level > 0.9 * estimate
+        return level
+
+    def _above_all(self) -> float:
+        """A level well over V all over the domain. On a sphere, a quadratic is at most n times its mean."""
+        system, (assignment, functions) = self.system, self.family
+        points = system.points(system.domain.sample(self.samples * system.n, self.random))
+        values = Tape([site.present.value(functions) for site in assignment.starts.values()])(points)
+        return 2 * system.n * np.abs(np.nan_to_num(values)).max()
 
     def inner(self, hole: float) -> float | None:
         """The highest level in the hole, or one move from it."""

@@ -83,7 +83,8 @@ class StabilitySolver(Solver):
         session.require(definedness(system))
         dwell = ZERO if system.dwell is None else system.dwell
         given = self._given_family(dwell)
-        if self._rests and self._refuted(Depth.LINEARISATIONS):
+        decays = not system.ranges and synthesis.loop.linearisation.all_decay()
+        if self._rests and not decays and self._refuted(Depth.LINEARISATIONS):
             return ""
         if obligations := [*definedness(system), *continuation(system, dwell)]:
             for failure in session.prove("the system", "none", obligations):
@@ -181,7 +182,8 @@ class StabilitySolver(Solver):
     def _enlarge(self, dwell: Expr) -> None:
         """With no `goal` stated, grow a region of convergence that simulation shows to be far too small."""
         best = self.synthesis.best
-        if best and self._may_grow and falls_short(best, self.synthesis.loop.linearisation):
+        may_grow = best and self._may_grow and best.family is not self.synthesis.filling
+        if best and may_grow and falls_short(best, self.synthesis.loop.linearisation):
             self._turn_to(replace(self.question, regional=True))
             self._try_candidates(dwell)
 
@@ -277,6 +279,6 @@ class StabilitySolver(Solver):
             *synthesis.loop.solver_errors.values(),
             "" if session.resisted else synthesis.shortfall,
             explain(tried, session, session.resisted),
-            "" if self.options.candidate == "auto" else "Or try the default candidate and learner.",
+            "" if self.options.candidate == "auto" else "Or try the candidate `auto`, with the learner `fast`.",
         ]
         return " ".join(filter(None, sentences))
