@@ -73,6 +73,12 @@ def test_a_policy_is_read_as_the_function_that_it_computes(name, tmp_path):
     assert applied(export(policy, tmp_path / "policy.onnx")) == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_network_may_stand_under_the_name_of_the_only_input(tmp_path):
+    policy = POLICIES["leaky"].eval()
+    for network in (policy, export(policy, tmp_path / "policy.onnx")):
+        assert (applied({"u": network}) == applied(network)).all()
+
+
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
 def test_a_certificate_holds_its_controller(activation, tmp_path):
     export(Policy(lambda p, x: p.net(x) - p.net(p.rest), activation), tmp_path / "policy.onnx")

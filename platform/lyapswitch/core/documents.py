@@ -28,9 +28,13 @@ LIMITS = (
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A clause that offers the nearest known word, or else lists them. `x3` is no misspelling of `x2`."""
-    names = list(known)
-    alike = [name for name in names if re.findall(r"\d+", name) == re.findall(r"\d+", word)]
+    """A clause that offers the nearest known word, or else lists them.
+
+    `x3` is no misspelling of `x2`, nor `safe` of `unsafe`, nor `p` of `pi`.
+    """
+    names, numbers = list(known), re.findall(r"\d+", word)
+    misspelt = len(word) > 1 and f"un{word}" not in names
+    alike = [name for name in names if misspelt and re.findall(r"\d+", name) == numbers]
     close = [name for name in names if name.lower() == word.lower()] or difflib.get_close_matches(
         word[:QUOTED], alike, n=1
     )

@@ -14,14 +14,13 @@ def embed(document: Node, folder: Path) -> Node:
     document = embed_models(document, folder)
     if not isinstance(keys := document.value, dict) or not isinstance(keys.get("states", document).value, list):
         return document  # the reader says what is wrong with it
-    states = len(keys["states"].items())
+    states, inputs = len(keys["states"].items()), keys.get("inputs", document).value
 
     def with_controller(owner: Node) -> Node:
         if not isinstance(owner.value, dict) or "controller" not in owner.value:
             return owner
-        return replace(
-            owner, value=owner.value | {"controller": _controller(owner.value["controller"], states, folder)}
-        )
+        controller = _controller(_for_all_inputs(owner.value["controller"], inputs), states, folder)
+        return replace(owner, value=owner.value | {"controller": controller})
 
     if "modes" in keys and isinstance(modes := keys["modes"].value, dict):
         keys = keys | {"modes": replace(keys["modes"], value={k: with_controller(v) for k, v in modes.items()})}
@@ -30,6 +29,14 @@ def embed(document: Node, folder: Path) -> Node:
 
 def _is_module(node: Node) -> bool:
     return "torch" in sys.modules and isinstance(node.original, sys.modules["torch"].nn.Module)
+
+
+def _for_all_inputs(node: Node, inputs: object) -> Node:
+    """A network that is given under the name of the only input, as in `u: {onnx: FILE}`, without that name."""
+    if isinstance(keys := node.value, dict) and isinstance(inputs, dict) and len(keys) == 1 and [*keys] == [*inputs]:
+        (own,) = keys.values()
+        return own if isinstance(own.value, dict) or _is_module(own) else node
+    return node
 
 
 def _controller(node: Node, states: int, folder: Path) -> Node:

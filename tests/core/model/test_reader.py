@@ -83,6 +83,7 @@ def test_other_spellings_mean_the_same(load, changes):
 @pytest.mark.parametrize(
     ("old", "new", "line", "message"),
     [
+        ("domain", "safe", 3, "expected one of"),
         ("domain", "domian", 3, "did you mean 'domain'"),
         ("domain: {ball: 3}", "domain: {ball: 3}\ndomain: {ball: 4}", 4, "given twice"),
         ("{ball: 3}", "3", 3, "`key: value` pairs"),

@@ -72,6 +72,7 @@ _HINTS = {
     "[": "group with round brackets",
     ")": "it closes no bracket",
     "%": "write a percentage as a fraction, such as 0.05",
+    **dict.fromkeys(("if", "?"), "give each case a mode with its `where`, or use sat, min, max or sign"),
 }
 
 
@@ -185,7 +186,9 @@ class Parser:
         token, before = self.tokens[self.position], self.tokens[self.position - 1]
         if not token:
             raise InputError("the text ends too early; is a bracket or a term missing?")
-        if before and (token[0].isalnum() or token[0] in "(._"):
+        if token == "." and self.tokens[self.position + 1].lower() in ("inf", "nan"):
+            raise InputError("expected a finite number")
+        if before and token not in _HINTS and (token[0].isalnum() or token[0] in "(._"):
             raise InputError(f"an operator is missing before '{token}'; write {before}*{token} to multiply")
         raise InputError(f"unexpected '{token}'" + (f"; {_HINTS[token]}" if token in _HINTS else ""))
 
@@ -295,6 +298,8 @@ class Parser:
             raise InputError(f"unknown function '{token}'; {hint}")
         if token[-1] in "²³":
             raise InputError(f"unknown name '{token}'; write a power with ^")
+        if token == "t":
+            raise InputError("unknown name 't'; for a term that varies in time, give a parameter with its range")
         known = filter(NAME.fullmatch, [*self.names, *self.definitions])
         raise InputError(f"unknown name '{token}'; {suggestion(token, known)}")
 
