@@ -9,6 +9,7 @@ import torch
 from scipy.optimize import brentq
 
 import lyapswitch as ls
+from lyapswitch.checking.session import Session
 from lyapswitch.cli import main
 from lyapswitch.core.expressions.graph import ONE, ZERO, variable
 from lyapswitch.core.functions.symbolic import Symbolic
@@ -18,7 +19,9 @@ from lyapswitch.core.proof.prover import Prover
 from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.core.questions.stability import decay
+from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.stability import solver
+from lyapswitch.synthesis.stability.completion import Synthesis
 
 
 def model(name):
@@ -113,6 +116,27 @@ def test_a_relay_converges_only_if_its_sliding_motion_does(rate, stable):
     assert converges(single({"x": rate, "y": "-2*sign(y)"})) == stable
 
 
+@pytest.mark.parametrize(("gain", "stable"), [(1.99, True), (2.01, False)])
+def test_two_relays_converge_only_if_the_motion_on_both_surfaces_does(gain, stable):
+    """There a = b = -x, so x' = (gain - 2) x."""
+    question = single({"x": f"{gain}*x + a + b", "a": "-20*sign(a + x)", "b": "-30*sign(b + x)"}).question
+    synthesis = Synthesis(question, Loop(Session(question, workers=0), Options()))
+    assert bool(synthesis.local(ZERO, 0.5, ())) == stable
+
+
+def test_a_converter_with_two_phases_converges(proved):
+    phases = {i: f"12*(1 - sign({i} - 2)) - v" for i in "ab"}
+    box = {"a": [0, 4], "b": [0, 4], "v": [6, 18]}
+    certificate = proved(single(phases | {"v": "a + b - v/3"}, box, equilibrium=[2, 2, 11.9]))
+    assert certificate.bound == 0 and certificate.equilibrium.tolist() == [2, 2, 12]
+
+
+@pytest.mark.parametrize(("coupling", "slides"), [(0.99, True), (1.01, False)])
+def test_each_relay_must_outweigh_the_other_on_its_own_surface(coupling, slides):
+    dynamics = {"x": "a - x", "a": f"{coupling}*sign(b) - sign(a)", "b": "-sign(b)"}
+    assert bool(single(dynamics).question.sliding) == slides
+
+
 @pytest.mark.parametrize(
     ("name", "state", "true", "allowed"),
     [
@@ -162,6 +186,70 @@ def test_a_flower_needs_a_switch_condition_only_where_it_is_crossed(growth, stab
     assert converges(problem.replace(modes=modes)) == stable
 
 
+def flower_with_a_stem(growth):
+    modes = {
+        "odd": {"dynamics": [f"{growth}*x + 2.5*y", "-2.5*x - 1.6*y", "x - z"], "where": "x*y >= 0"},
+        "even": {"dynamics": ["-1.6*x + 2.5*y", f"-2.5*x + {growth}*y", "y - 2*z"], "where": "x*y <= 0"},
+    }
+    return ls.Problem(states=["x", "y", "z"], modes=modes, switching="arbitrary")
+
+
+def test_functions_agree_on_walls_to_which_a_motion_may_keep(proved, reloaded):
+    certificate = proved(flower_with_a_stem(1.5))  # it is unstable from 1.6
+    assert certificate.bound == 0 and certificate.family.assignment.joined
+    assert reloaded(certificate, problem=flower_with_a_stem(1.601).source).check(workers=0).verdict == "refuted"
+
+
+@pytest.mark.parametrize(("growth", "stable"), [(-0.02, True), (0.001, False)])
+def test_functions_that_agree_must_also_fall_as_the_state_slides(growth, stable):
+    """On y = 0 the blend is x' = growth * x, though each function falls along its own mode."""
+    above = {"dynamics": [f"{growth}*x - y", "-2*x - 3*y"], "where": "y >= 0"}
+    below = {"dynamics": [f"{growth}*x + y", "2*x - 3*y"], "where": "y <= 0"}
+    domain = {"box": {"x": [0, 1], "y": [-1, 1]}}
+    system = ls.Problem(states=["x", "y"], domain=domain, modes={"a": above, "b": below}, switching="arbitrary").system
+    (x, y), serves = system.y, {Location("a"): 0, Location("b"): 1}
+    family = Family(
+        FunctionAssignment(system, ZERO, serves, relaxed=True, joined=True),
+        [Symbolic(x * x + side * x * y / 100 + y * y) for side in (1, -1)],
+    )
+    obligations = family.obligations(decay(family.assignment, ONE / 100))
+    failures = Prover(system, LocalSearcher()).failures(obligations)
+    assert {failure.obligation.condition for failure in failures} == (set() if stable else {"decrease"})
+    assert all(abs(failure.points[:, 1]).max() < 1e-6 for failure in failures)
+
+
+def test_a_flower_may_be_written_with_absolute_values():
+    modes = {
+        "side": {"A": [[-0.1, 1], [-5, -0.1]], "where": "abs(x) >= abs(y)"},
+        "top": {"A": [[-0.1, 5], [-1, -0.1]], "where": "abs(x) <= abs(y)"},
+    }
+    problem = ls.Problem(states=["x", "y"], modes=modes, switching="arbitrary")
+    assert len(problem.modes["side"].where) == 2 and converges(problem)
+
+
+def adaptive(leak=0, rate="-3*e*(e + 1)"):
+    dynamics = {"e": "-2*e + gain*(e + 1) + other*r", "gain": f"{rate} + {leak}*gain", "other": "-e*r/2"}
+    return single(dynamics, 1, converge=["e"], parameters={"r": [-1, 1]})
+
+
+def test_an_error_converges_though_the_adaptive_gains_need_not(proved):
+    certificate = proved(adaptive())
+    assert certificate.method == "invariance" and certificate.claim().endswith("has e tend to zero.")
+    assert certificate.ultimate["e"] == pytest.approx((0, 0)) and certificate.ultimate["gain"] == pytest.approx((-1, 1))
+    assert certificate.contains("m", [[0.1, 0.1, 0.1], [0, 1, 0]]).tolist() == [True, False]
+    assert dataclasses.replace(certificate, level=1.001 * certificate.level).check(workers=0).verdict != "certified"
+
+
+@pytest.mark.parametrize("changes", [{"leak": 1e-12}, {"rate": "-3*e*(e + 0.999999)"}])
+def test_the_terms_in_the_adaptive_gains_must_cancel_exactly(changes, reloaded):
+    certificate = certify(adaptive()).certificate
+    assert not reloaded(certificate, problem=adaptive(**changes).source).check(workers=0)
+
+
+def test_friction_brings_the_speed_to_zero(proved):
+    assert proved(model("friction").replace(converge=["v"])).bound == 0
+
+
 def test_relaxed_conditions_still_hold_sliding_modes_together(reloaded, proved):
     certificate = proved(model("flower"))
     sliding = ls.load("sliding_unstable").source["modes"]
@@ -189,6 +277,7 @@ def test_a_piecewise_map_has_the_functions_of_the_modes_that_step_next(proved):
 
 def test_a_reset_element_converges(proved):
     assert proved(model("reset_control")).bound == 0
+    assert proved(model("reset_control").replace(goal="region"), candidate="quadratic").bound == 0
 
 
 def test_an_idle_reset_is_no_way_on_from_a_wall():

@@ -10,15 +10,16 @@ import numpy as np
 
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import ONE, ZERO, variable
-from lyapswitch.core.model.sets import satisfied
+from lyapswitch.core.model.sets import as_box, satisfied
 from lyapswitch.core.questions.large.composition import CompositeProof
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof
 from lyapswitch.core.questions.large.finite_steps import FiniteStepProof
+from lyapswitch.core.questions.large.invariance import InvarianceProof, asked_states
 from lyapswitch.core.questions.large.postnikov import PostnikovProof, wall_rows
 from lyapswitch.core.questions.large.structured import StructuredProof
 from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of
-from lyapswitch.reporting.region import Region
+from lyapswitch.reporting.region import Region, intervals
 from lyapswitch.reporting.star_shaped import measure_star
 from lyapswitch.reporting.wording import convergence, every_trajectory
 
@@ -203,6 +204,21 @@ class FiniteStepRegion(QuadraticRegion, FiniteStepProof):
             "of the domain. The modes are linear and their sets are cones, so that holds at every scale. Then every "
             "motion from the region converges, at an exponential rate."
         )
+
+
+class InvariantEllipsoid(QuadraticRegion, InvarianceProof):
+    def theorem(self) -> str:
+        return (
+            "Suppose that a positive definite quadratic V never rises in an ellipsoid within the domain, and falls "
+            "wherever the states that `converge` reads are not all at the equilibrium. Then every motion from the "
+            "ellipsoid stays in it, and those states converge, by the argument of Barbalat's lemma."
+        )
+
+    @property
+    def ultimate(self) -> dict[str, tuple[float, float]]:
+        """A state that need not converge keeps to the domain."""
+        drifts = ~np.isin(np.arange(self.system.n), asked_states(self.system))
+        return intervals(self.system, as_box(self.system.domain.box * drifts))
 
 
 class Product(StructuredRegion, CompositeProof):

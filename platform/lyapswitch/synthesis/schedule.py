@@ -3,18 +3,20 @@
 import math
 import pkgutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from lyapswitch.core.documents import Node
+from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import Expr, Op, walk
 from lyapswitch.core.functions.function import describe
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.core.proof.assignment import FunctionAssignment, locations, may_join
 from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.synthesis.assignments import has_idle_resets, lyapunov_assignments, reads_timers
 from lyapswitch.synthesis.learners.exact import ExactLearner
@@ -33,6 +35,7 @@ LEARNERS = {
 }
 MATRIX_STATES = 4  # from here on, quadratics come from the semidefinite programme
 MOST_EXACT = 6  # states, up to which a neutral linearisation is looked beyond
+MOST_JOINED = 8  # modes
 MOST_UNKNOWNS = 700
 MOST_NETWORK_WEIGHTS = 4000
 MANY_FUNCTIONS = 6
@@ -83,6 +86,18 @@ def exact_plans(system: System, dwell: Expr, orders: Sequence[int]) -> list[Plan
     relaxed = has_idle_resets(system, dwell)
     assignment = FunctionAssignment(system, dwell, dict.fromkeys(locations(system, dwell), 0), relaxed=relaxed)
     return [Plan(assignment, ExactLearner, (order,)) for order in orders if system.n <= MOST_EXACT or order == 2]
+
+
+def quadratics(assignments: Sequence[FunctionAssignment]) -> Iterator[Plan]:
+    """In each assignment and then, for a piecewise system, one for each piece that agree on the walls."""
+    yield from polynomials(assignments, (2,))
+    system, dwell = assignments[0].system, assignments[0].dwell
+    walled = all(mode.where != ALWAYS for mode in system.modes.values())
+    if walled and 1 < len(system.modes) <= MOST_JOINED and may_join(system, dwell):
+        serves = {location: index for index, location in enumerate(locations(system, dwell))}
+        joined = FunctionAssignment(system, dwell, serves, relaxed=True, joined=True)
+        with suppress(InputError):  # its walls have too many cases
+            yield from [Plan(joined, ExactLearner, (2,))] if joined.flows else []
 
 
 def sampler_plans(system: System, random: np.random.Generator) -> list[Plan]:
@@ -147,7 +162,7 @@ def ladder(assignments: Sequence[FunctionAssignment], candidate: str, learner: t
         return
     if assignments[0].system.domain.radius is not None:
         yield Plan(assignments[0], RoundGuess, (2,))
-    yield from polynomials(assignments, (2,))
+    yield from quadratics(assignments)
     if candidate == "quadratic":
         return
     general, system = assignments[-1:], assignments[0].system

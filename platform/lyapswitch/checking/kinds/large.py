@@ -1,11 +1,11 @@
 """The certificates of stability that rest on a system's structure, as users hold them."""
 
-from typing import Any
+from typing import Any, get_args
 
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.core.documents import Node
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Intersection, Product
+from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Intersection, InvariantEllipsoid, Product
 
 
 class MatrixCertificate(Certificate, Ellipsoids):
@@ -20,13 +20,18 @@ class FiniteStepCertificate(Certificate, FiniteStepRegion):
     """A certificate of stability by a function that falls after several steps."""
 
 
+class InvarianceCertificate(Certificate, InvariantEllipsoid):
+    """A certificate that some states converge, by a function that falls only in them."""
+
+
 class CompositeCertificate(Certificate, Product):
     """A certificate of stability with one function for each subsystem."""
 
 
-METHODS: dict[str, type[Certificate]] = {
-    kind.method: kind for kind in (MatrixCertificate, PostnikovCertificate, CompositeCertificate, FiniteStepCertificate)
-}
+type Structured = (
+    MatrixCertificate | PostnikovCertificate | CompositeCertificate | FiniteStepCertificate | InvarianceCertificate
+)
+METHODS: dict[str, type[Certificate]] = {kind.method: kind for kind in get_args(Structured.__value__)}
 
 
 def decode(question: Stability, data: dict[str, Any]) -> Certificate:

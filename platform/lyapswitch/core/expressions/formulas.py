@@ -50,7 +50,8 @@ def _split(expr: Expr, relation: Relation, splits: Iterator[int]) -> Formula:
         return ((Atom(combine([(1 / (lead if relation == "==" else abs(lead)), expr)]), relation),),)
     if next(splits) > MAX_SPLITS:
         _too_large()
-    kink = walk(kinks)[-1]  # one that is inside no other
+    unions = [kink for kink in kinks if terms[kink] < 0]  # these first, or their cases would multiply
+    kink = walk(unions or kinks)[-1]  # one that is inside no other of them
     weight, inner = terms[kink], kink.args[0]
     cases = [_split(expr - weight * kink + sign * weight * inner, relation, splits) for sign in (1, -1)]
     if relation == "==":

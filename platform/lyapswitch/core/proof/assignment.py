@@ -4,6 +4,7 @@ A question builds its conditions from the `sites`, `flows` and `moves` listed he
 dwell times are handled once, for every question.
 """
 
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -59,7 +60,7 @@ class Move(NamedTuple):
     landing: Term
     images: tuple[Vector, ...]
     target: str | None = None
-    may_idle: bool = False  # whether it is a reset at which V need only not rise
+    may_idle: bool = False  # whether it is one at which V need only not rise
 
 
 def locations(system: System, dwell: Expr) -> list[Location]:
@@ -81,6 +82,10 @@ def _may_idle(system: System, switch: Switch) -> bool:
     return bool((sampled_states if system.timed else damped_states)(system, switch))
 
 
+def may_join(system: System, dwell: Expr) -> bool:
+    return system.arbitrary and not system.discrete and may_relax(system, dwell)
+
+
 class FunctionAssignment:
     """`serves` has the number of each location's function; by default that of its mode at a wait of 0.
 
@@ -90,6 +95,8 @@ class FunctionAssignment:
     If `relaxed`, a switch against a crossing needs no condition, and a reset that only damps some states may leave V
     as it is; in discrete time, a state has the functions of the modes that may step next. With timers, it only
     lets a sampler leave V as it is.
+
+    A relaxed assignment of a piecewise system may instead be `joined`: the functions agree where their modes meet.
     """
 
     def __init__(
@@ -100,11 +107,14 @@ class FunctionAssignment:
         clocked: bool = False,
         unlimited: Collection[str] = (),
         relaxed: bool = False,
+        joined: bool = False,
     ) -> None:
+        if joined and not (relaxed and may_join(system, dwell)):
+            raise InputError("functions can be joined only if they are relaxed, in a piecewise system that flows")
         samplers = (system.timed and _may_idle(system, switch) for switch in system.switches)
         if relaxed and not (may_relax(system, dwell) or any(samplers)):
             raise InputError("conditions can be relaxed only with no dwell time and, for steps, in a piecewise system")
-        self.relaxed = relaxed
+        self.relaxed, self.joined = relaxed, joined
         if clocked and (system.discrete or (dwell is ZERO and not system.timed)):
             raise InputError("a function has a clock, but there is no dwell time in continuous time")
         self.system, self.dwell, self.clocked = system, dwell, clocked
@@ -156,7 +166,17 @@ class FunctionAssignment:
                 present = self._term(location, reading)
                 for there, field in self.system.pieces(mode.field, self._where[mode.name], convex=True):
                     flows.append(Flow(mode.name, there, present, present._replace(direction=(*field, speed))))
-        return flows
+        return [*flows, *self._slides()] if self.joined else flows
+
+    def _slides(self) -> Iterator[Flow]:
+        """Each mode's field, with the function of each other mode, where a motion may stay on a wall between them."""
+        from lyapswitch.core.proof.crossings import along_walls
+
+        for name, other in itertools.permutations(self.system.modes, 2):
+            if self.serves[Location(name)] != self.serves[Location(other)]:
+                present, along = self._term(Location(other)), along_walls(self.system, name, other)
+                for there, field in self.system.pieces(self.system.modes[name].field, along, convex=True):
+                    yield Flow(name, there, present, present._replace(direction=(*field, ZERO)))
 
     @cached_property
     def moves(self) -> list[Move]:
@@ -202,7 +222,7 @@ class FunctionAssignment:
                 if switch.reset is None and self._changes_nothing(source, target):
                     continue
                 check_time()
-                may_idle = self.relaxed and _may_idle(self.system, switch)
+                may_idle = self.joined or (self.relaxed and _may_idle(self.system, switch))
                 for allowed, images in self._passages(switch):
                     landing = self._term(target, after, images[-1] if images else None)
                     present = self._term(source, before)
@@ -219,7 +239,7 @@ class FunctionAssignment:
     def _passages(self, switch: Switch) -> Iterator[tuple[Formula, tuple[Vector, ...]]]:
         """Where a switch may be taken, and the values that the state then passes through."""
         system = self.system
-        if self.relaxed and not switch.reset and not system.timed:
+        if self.relaxed and not (self.joined or switch.reset or system.timed):
             from lyapswitch.core.proof.crossings import without_return_crossings
 
             yield without_return_crossings(system, switch), ()

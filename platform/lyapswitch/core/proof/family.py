@@ -42,8 +42,7 @@ class Family(NamedTuple):
         serves: dict[str, list[int]] = {}
         for location, index in self.assignment.serves.items():
             serves.setdefault(location.mode, []).append(index)
-        chosen = {"unlimited": self.assignment.unlimited, "relaxed": self.assignment.relaxed}
-        stated = {key: value for key, value in chosen.items() if value}
+        stated = {key: value for key in ("unlimited", "relaxed", "joined") if (value := getattr(self.assignment, key))}
         return {"modes": serves, **stated, "functions": list(map(storage.encode, self.functions))}
 
     @staticmethod
@@ -62,10 +61,10 @@ class Family(NamedTuple):
         clocked = any(function.clocked for function in functions)
         if not isinstance(unlimited := data.get("unlimited", []), list):
             raise InputError("'unlimited' must be a list of modes")
-        relaxed = data.get("relaxed") is True
+        relaxed, joined = (data.get(key) is True for key in ("relaxed", "joined"))
         if relaxed and offsets:
             raise InputError("only Lyapunov functions can be 'relaxed'")
-        return Family(FunctionAssignment(system, dwell, serves, clocked, unlimited, relaxed), functions)
+        return Family(FunctionAssignment(system, dwell, serves, clocked, unlimited, relaxed, joined), functions)
 
 
 def stored_number(data: dict[str, Any], key: str) -> float:

@@ -21,7 +21,7 @@ from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.coverage import Query, Search
 from lyapswitch.core.proof.searcher import LocalSearcher
-from lyapswitch.core.questions.sliding import Sliding, branches, less_value_at_origin, switched_state
+from lyapswitch.core.questions.sliding import Sliding, branches, less_value_at_origin
 from lyapswitch.core.taylor.tape import Tape, approximate, bounds, sign_of
 
 CLOSE = 0.25  # how far the true point may be from the typed one, as a share of the domain's half-widths
@@ -53,21 +53,21 @@ def about_true_equilibrium(system: System, given: bool) -> tuple[System, Sliding
         active = all(satisfied(moved.modes[mode.name].where, zero, 1e-9)[0] for mode in modes)
         if active and sides.items() <= sides_at_origin(moved).items():
             return _resting(moved, {m.name for m in modes}, {system.switches.index(s) for s in resets}, sides), None
-    for below, above, surface in _surfaces(system):
-        first, second = (branches(system)[k].field for k in (below, above))
-        if (switched := switched_state(first, second)) is not None:
-            point = _solve(system, [surface, *first[:switched], *first[switched + 1 :]], reach)
-        else:
-            share = system.clock  # of the mode below in the blend; the clock's variable is free for it
-            blend = [g + share * (f - g) for f, g in zip(first, second, strict=True)]
-            point = _solve(system, [surface, *blend], reach, share)
-        if point and len(branches(moved := system.about(point))) == len(branches(system)):
-            values = {i: y + part for i, (y, part) in enumerate(zip(system.y, point, strict=True))}
-            sliding = Sliding(below, above, substitute([surface], values)[0])
-            fields = [part for k in (below, above) for part in branches(moved)[k].field]
-            up, down, *rates = Tape([*sliding.pushes(moved), *fields])(zero)[0]
-            if switched is None or rates[switched] * rates[system.n + switched] <= 0:  # a blend of the two is zero
-                return moved, sliding if up > 0 > down else None
+    if (sliding := _sliding(system)) is None:
+        return system, None
+    first, second, *more = sliding.fields(system)
+    if switched := sliding.switched(system):
+        point = _solve(system, [*sliding.surfaces, *(f for i, f in enumerate(first) if i not in switched)], reach)
+    else:
+        share = system.clock  # of the first branch in the blend; the clock's variable is free for it
+        blend = [g + share * (f - g) for f, g in zip(first, second, strict=True)]
+        point = None if more else _solve(system, [*sliding.surfaces, *blend], reach, share)
+    if point and len(branches(moved := system.about(point))) == len(branches(system)):
+        values = {i: y + part for i, (y, part) in enumerate(zip(system.y, point, strict=True))}
+        sliding = sliding._replace(surfaces=tuple(substitute(sliding.surfaces, values)))
+        rates = np.vstack([Tape(field)(zero) for field in sliding.fields(moved)])[:, switched]
+        if (rates.min(axis=0) * rates.max(axis=0) <= 0).all():  # a blend of them is zero
+            return moved, sliding if all((Tape(own)(zero) < 0).all() for own in sliding.pushes(moved)) else None
     return system, None
 
 
@@ -96,13 +96,13 @@ def _resting(system: System, modes: set[str], switches: set[int], sides: dict[in
     return replace(system, modes=dict(system.modes) | resting, switches=tuple(resets))
 
 
-def _surfaces(system: System) -> list[Sliding]:
-    """The surface near the origin between two branches, if just two are active there and may slide.
+def _sliding(system: System) -> Sliding | None:
+    """The surfaces near the origin, if one branch is active there for each choice of their sides, and may slide.
 
-    It reads no parameter with a range: a surface that moves may leave the state behind.
+    They read no parameter with a range: a surface that moves may leave the state behind.
     """
     if system.discrete or system.dwell is not ZERO or system.timed:
-        return []
+        return None
     near = {}
     for index, branch in enumerate(branches(system)):
         for case in branch.where:
@@ -111,10 +111,11 @@ def _surfaces(system: System) -> list[Sliding]:
             margin = ON_SURFACE * np.abs(slopes.reshape(len(case), system.n)) @ system.domain.scale
             if (value <= margin).all():
                 near[index] = [atom.expr for atom, close in zip(case, value >= -margin, strict=True) if close]
-    if len(near) != 2:
-        return []
-    (below, walls), (above, others) = near.items()
-    return [Sliding(below, above, wall) for wall in walls if -wall in others and not wall.free >> system.n]
+    first, *others = [*near.values()] or [[]]
+    surfaces = tuple(wall for wall in first if any(-wall in walls for walls in others) and not wall.free >> system.n)
+    sides = {index: tuple((-s in walls) - (s in walls) for s in surfaces) for index, walls in near.items()}
+    distinct = set(filter(all, sides.values()))
+    return Sliding(surfaces, sides) if surfaces and len(distinct) == len(near) == 2 ** len(surfaces) else None
 
 
 def _solve(system: System, equations: Sequence[Expr], reach: float, share: Expr | None = None) -> Vector | None:

@@ -58,7 +58,7 @@ MEANINGS = {
     "duty": "no duty ratio is negative in the region",
     "the table": "from each cell, one hold of its mode meets every demand",
     "expiry": "a switch is possible when a stay must end",
-    "attraction": "both modes push towards the sliding surface",
+    "attraction": "each mode pushes towards the sliding surface",
     "initial": "the region holds the initial states",
     "unsafe": "the region holds no unsafe state",
     "barrier": "no motion crosses the region's boundary outward",
@@ -81,7 +81,8 @@ def theorem(certificate: Region) -> str:
         parts.append(TIMED)
     if own := getattr(certificate, "theorem", None):
         parts = [own()]
-    return " ".join([*parts, *([GLOBAL] if system.is_global else []), *([PROJECTED] if system.projection else [])])
+    smaller = system.projection and system.projection.whole.n > system.n
+    return " ".join([*parts, *([GLOBAL] if system.is_global else []), *([PROJECTED] if smaller else [])])
 
 
 def conditions(certificate: Region) -> list[tuple[str, str, int]]:

@@ -12,9 +12,10 @@ import numpy as np
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.kinds.large import (
     CompositeCertificate,
-    FiniteStepCertificate,
+    InvarianceCertificate,
     MatrixCertificate,
     PostnikovCertificate,
+    Structured,
 )
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
@@ -29,6 +30,7 @@ from lyapswitch.falsification import Depth
 from lyapswitch.reporting.measure import log_ball
 from lyapswitch.simulation.jacobians import linearised
 from lyapswitch.synthesis.large.finite_steps import by_finite_steps
+from lyapswitch.synthesis.large.invariance import by_invariance
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
@@ -46,8 +48,6 @@ SHAPING_SECONDS = 3.0  # more for each state, for an intersection
 CHEAP_DEGREE = 4
 GAIN = 0.5  # for each state: the most by which several functions are expected to raise an ellipsoid's log volume
 MOST_SPLITS = 3  # that are tried while there is no certificate; otherwise one
-
-type Structured = MatrixCertificate | PostnikovCertificate | CompositeCertificate | FiniteStepCertificate
 
 
 class LargeSolver(StabilitySolver):
@@ -76,6 +76,15 @@ class LargeSolver(StabilitySolver):
         )
 
     def solve(self) -> str:
+        reason, found = self._in_turn(), self.certificate
+        if not self.witness and (found is None or found.columns()["bound"]):
+            self._structured = self._weaker_function
+        if (found := self.certificate) is None or not isinstance(found, InvarianceCertificate):
+            return reason
+        self.session.turn_to(found.question)
+        return self._caveat()
+
+    def _in_turn(self) -> str:
         system, n = self.system, self.system.n
         if self.options.candidate not in ("auto", "quadratic"):
             if n > Solver.most_states:
@@ -110,16 +119,20 @@ class LargeSolver(StabilitySolver):
         return " ".join([f"With {n} states, only a proof by the system's structure is tried.", *self._obstacles])
 
     def _attempt(self, plan: Plan) -> bool:
-        """Before the costly candidates, follow a piecewise-linear map for several steps."""
         costly = plan.learner.neural or max(plan.shape) > CHEAP_DEGREE
-        if costly and self.options.candidate == "auto" and not self.synthesis.best and self._finite_steps:
-            self._structured = self._finite_steps
+        if costly and not self.synthesis.best and self._weaker_function:
+            self._structured = self._weaker_function
             return True
         return super()._attempt(plan)
 
     @cached_property
-    def _finite_steps(self) -> FiniteStepCertificate | None:
-        return by_finite_steps(self.question, self.session)
+    def _weaker_function(self) -> Structured | None:
+        """A proof by a quadratic that falls only after several steps, or only in the states that must converge."""
+        if self.options.candidate != "auto":
+            return None
+        if self.system.discrete:
+            return by_finite_steps(self.question, self.session)
+        return by_invariance(self.question, self.session, self.synthesis.random)
 
     def _boxes_first(self) -> str:
         left, reason = check_time(), None

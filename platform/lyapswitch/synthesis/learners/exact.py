@@ -1,8 +1,8 @@
 """Polynomials in which some terms must cancel exactly, which no solver in floating point can promise.
 
-That happens next to a neutral linearisation, where the low orders of dV/dt must vanish, and at a reset that leaves some
-states unmoved. The weights are sought in the exact null space of those terms, and are whole numbers, so doubles hold
-them without rounding.
+That happens next to a neutral linearisation, where the low orders of dV/dt must vanish, at a reset that leaves some
+states unmoved, and on a wall on which two functions must agree. The weights are sought in the exact null space of those
+terms, and are whole numbers, so doubles hold them without rounding.
 """
 
 import math
@@ -52,7 +52,7 @@ def state_weights(linearisation: Linearisation, order: int) -> list[int] | None:
 
 
 class ExactLearner(Learner):
-    """One function for all modes. Its shape is the order of dV/dt in the neutral states, or 2 if there are none."""
+    """Its shape is the order of dV/dt in the neutral states, or 2 if there are none."""
 
     name, rounds = "exact", 8
 
@@ -64,10 +64,11 @@ class ExactLearner(Learner):
         system, (self.order,), self.task = task.assignment.system, shape, task
         self.n, self.system = system.n, system
         self.units = 2.0 ** np.round(np.log2(system.domain.scale / system.domain.scale.max()))  # exact to divide by
-        weights = [1] * self.n if self.order == 2 else state_weights(task.linearisation, self.order)
+        weights = self._state_weights()
         self.weights = np.array(weights or [1] * self.n)
         candidates = (p for degree in range(2, self.order + 1) for p in monomial_powers(self.n, degree))
-        self.powers = np.array([[*p, 0, 0] for p in candidates if sum(p) == 2 or self.weights @ p <= self.order])
+        own = [[*p, 0, 0] for p in candidates if sum(p) == 2 or self.weights @ p <= self.order]
+        self.powers = np.array(own * task.assignment.count)  # those of each function in turn
         self._quantities: dict[tuple[Condition, tuple[int, ...]], Expr] = {}
         try:
             self.basis = self._null_space() if weights else []
@@ -77,17 +78,22 @@ class ExactLearner(Learner):
         self.samplers = {condition: Sampler(system, condition.where, task.random) for condition in self.tapes}
         self.reach = np.abs(task.conditions[0].where.box(system)[:, : self.n]).max(axis=0)
         self.rows = {condition: self._rows(condition, self._drawn(condition)) for condition in self.tapes if self.basis}
-        self.function: Function | None = None
+        self.functions: list[Function] | None = None
 
-    def _polynomial(self, weights: Sequence[int]) -> Polynomial:
-        used = np.flatnonzero(weights)
-        sizes = np.prod(self.units ** self.powers[used, : self.n], axis=1)
-        scaled = np.array(weights, float)[used] / sizes
-        return Polynomial(np.eye(self.n), self.powers[used], np.zeros((self.n, self.n)), scaled)
+    def _state_weights(self) -> list[int] | None:
+        return [1] * self.n if self.order == 2 else state_weights(self.task.linearisation, self.order)
+
+    def _polynomials(self, weights: Sequence[int]) -> list[Function]:
+        scaled = np.array(weights, float) / np.prod(self.units ** self.powers[:, : self.n], axis=1)
+        found: list[Function] = []
+        for own in scaled.reshape(self.task.assignment.count, -1):
+            used = np.flatnonzero(own) if own.any() else [0]
+            found.append(Polynomial(np.eye(self.n), self.powers[used], np.zeros((self.n, self.n)), own[used]))
+        return found
 
     def _quantity(self, condition: Condition, weights: Sequence[int]) -> Expr:
         if (key := (condition, tuple(weights))) not in self._quantities:  # most vectors of the basis have one term
-            quantity = condition.obligation([self._polynomial(weights)]).quantity
+            quantity = condition.obligation(self._polynomials(weights)).quantity
             self._quantities[key] = multiplied_out(on_planes([quantity], condition.where.atoms)[0], self.n)
         return self._quantities[key]
 
@@ -118,9 +124,12 @@ class ExactLearner(Learner):
         vectors = [[entry // math.gcd(*vector) for entry in vector] for vector in vectors if any(vector)]
         return [vector for vector in vectors if max(map(abs, vector)) < 2**30]
 
-    def _forbidden(self, condition: Condition, expr: Expr) -> Iterator[tuple[object, Fraction]]:
+    def _forbidden(self, condition: Condition, expr: Expr) -> Iterator[tuple[tuple[tuple[int, ...], Expr], Fraction]]:
         for powers, coefficient in series(expr, self.n).items():
-            low = self.weights @ powers < self.order if condition.strict else max(powers) != sum(powers)
+            if condition.strict:
+                low = self.weights @ powers < self.order
+            else:  # a reset may lower V by squares
+                low = self.task.assignment.joined or max(powers) != sum(powers)
             if low and not coefficient.free & ((1 << self.n) - 1):
                 constant, terms = linear_form(coefficient)
                 yield from (((powers, term), value) for term, value in [(ONE, constant), *terms.items()])
@@ -140,7 +149,7 @@ class ExactLearner(Learner):
         if is_static(condition):
             size = (z**2).sum(axis=1)
         elif condition.strict:
-            size = (z ** (self.order / self.weights)).sum(axis=1)
+            size = (z[:, self.weights > 0] ** (self.order / self.weights[self.weights > 0])).sum(axis=1)
         else:
             landing = Tape(condition.terms[0].point[: self.n])(points)
             size = (((landing - points[:, : self.n]) / self.reach) ** 2).sum(axis=1) + 1e-30
@@ -161,11 +170,11 @@ class ExactLearner(Learner):
             return None
         shares = found[:-1] / sizes
         scale = min(RESOLUTION * sizes.max(), 2.0**52 / (np.abs(shares) @ np.abs(vectors)).max())
-        self.function = self._polynomial((np.round(shares * scale) @ vectors).tolist())
+        self.functions = self._polynomials((np.round(shares * scale) @ vectors).tolist())
         return self.attempt()
 
     def attempt(self) -> list[Function] | None:
-        return [self.function] if self.function else None
+        return self.functions
 
     def learn(self, condition: Condition, points: np.ndarray) -> None:
         points = points[np.abs(points[:, : self.n]).any(axis=1)]

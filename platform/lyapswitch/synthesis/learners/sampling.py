@@ -6,7 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from lyapswitch.core.deadline import check_time
-from lyapswitch.core.expressions.graph import ZERO
+from lyapswitch.core.expressions.formulas import Atom, Conjunction
+from lyapswitch.core.expressions.graph import ZERO, affine
+from lyapswitch.core.expressions.planes import is_plane
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import Tape, approximate
@@ -26,6 +28,19 @@ def _no_atoms() -> Tape:
     return Tape([ZERO])
 
 
+def _at_right_angles(atoms: Conjunction, widths: np.ndarray) -> Conjunction:
+    """The same set, with the planes that it lies in made orthogonal, since `settle` steps to one at a time."""
+    planes = [atom for atom in atoms if atom.relation == "==" and is_plane(atom.expr)]
+    if len(planes) < 2:
+        return atoms
+    exprs = [atom.expr for atom in planes]
+    values = Tape(exprs)(np.vstack([0 * widths, np.diag(widths)]))
+    mixes, sizes, _ = np.linalg.svd((values[1:] - values[0]).T)
+    if (sizes > 1e-9 * sizes[0]).sum() < len(planes):
+        return atoms
+    return (*(atom for atom in atoms if atom not in planes), *(Atom(affine(mix, exprs), "==") for mix in mixes.T))
+
+
 class Sampler:
     """Draws cover every scale and every boundary, since that is where conditions fail."""
 
@@ -36,7 +51,7 @@ class Sampler:
         self.inner = 0.0 if where.inner is None else approximate(where.inner)
         if where.inner is not None and not self.inner:
             self.inner = DEEPEST * min(self.outer, system.inradius)
-        atoms = where.irregular(system)
+        atoms = _at_right_angles(where.irregular(system), self.box[1] - self.box[0])
         self.atoms = Tape([atom.expr for atom in atoms]) if atoms else None
         self.surfaces = np.array([atom.relation == "==" for atom in atoms], bool)
         self.width = self.box[1] - self.box[0]

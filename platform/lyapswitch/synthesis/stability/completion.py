@@ -1,6 +1,7 @@
 """From functions that decay to a certificate: its levels, its ultimate bound, and convergence."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -157,24 +158,18 @@ class Synthesis:
             return f"{what} does not rest at the equilibrium, or was not shown to, so there is a bound only."
         return ""
 
-    def local(
-        self, dwell: Expr, radius: float, degrees: tuple[int, ...] = (2, *schedule.HIGHER_DEGREES)
-    ) -> Family | None:
-        """Homogeneous functions proved to decay in the whole ball, right up to the equilibrium."""
-        if self.question.sliding and self.system.n == 1:  # the surface is the equilibrium, so any function will do
-            return Family(
-                lyapunov_assignments(self.question.local_system, dwell, self.random)[0], [Quadratic(np.eye(1))]
-            )
-        system = self.question.local_system
+    def local(self, dwell: Expr, radius: float, degrees: tuple[int, ...] = schedule.HIGHER_DEGREES) -> Family | None:
+        """Quadratics, or else forms of those degrees, proved to decay in the ball right up to the equilibrium."""
+        system, sliding = self.question.local_system, self.question.sliding
+        if sliding and len(sliding.surfaces) == system.n:  # they meet at x* alone, so any function will do
+            return Family(lyapunov_assignments(system, dwell, self.random)[0], [Quadratic(np.eye(system.n))])
+        plans: Iterable[Plan]
         if self._neutral or has_idle_resets(system, dwell):
             plans = schedule.exact_plans(system, dwell, (4, 6) if self._neutral else (2,))
         else:
             choices = lyapunov_assignments(system, dwell, self.random, number(radius))
-            plans = [
-                plan
-                for shape in schedule.forms(self.system, degrees)
-                for plan in schedule.polynomials(choices if shape == (2,) else choices[-1:], shape)
-            ]
+            higher = schedule.polynomials(choices[-1:], *schedule.forms(self.system, degrees))
+            plans = itertools.chain(schedule.quadratics(choices), higher)
         for plan in plans:
             if family := self.loop.solve(plan, decay_goal(plan.assignment, ZERO, number(radius))):
                 return family
@@ -209,7 +204,7 @@ class Synthesis:
                 "closed the hole, so there is a bound only."
             )
         dwell = family.assignment.dwell
-        if local := self.local(dwell, certificate.radius, (2,)):
+        if local := self.local(dwell, certificate.radius, ()):
             return local
         if family.assignment.clocked and self._closes_itself(certificate, LOCAL_BUDGET):
             return family

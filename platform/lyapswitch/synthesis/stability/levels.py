@@ -118,11 +118,15 @@ class Levels:
         return None
 
     def _falling(self, hole: float | None) -> list[Condition]:
-        """The conditions that are needed only inside the region: outside the hole or, with none, where V ≥ 0."""
+        """The conditions that limit the region: outside the hole or, with none, where V ≥ 0.
+
+        One that is not strict holds by exact algebra, at every level or at none.
+        """
         if not self.regional:
             return []
         assignment = self.family.assignment
-        return absorption(assignment, ZERO, ClosedSet()) if hole is None else decay(assignment, number(hole))
+        conditions = absorption(assignment, ZERO, ClosedSet()) if hole is None else decay(assignment, number(hole))
+        return [condition for condition in conditions if condition.strict]
 
     def _region_extrema(self, hole: float | None) -> list[Extremum]:
         """The boundary and, if the conditions are needed only inside the region, the sets on which they fail."""

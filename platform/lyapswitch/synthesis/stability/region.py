@@ -14,6 +14,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import number
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.polynomial import Quadratic
+from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.taylor.tape import Tape
@@ -48,7 +49,7 @@ def region_stages(assignments: Sequence[FunctionAssignment], candidate: str) -> 
         higher = schedule.forms(system, schedule.HIGHER_DEGREES if candidate == "auto" else ())
         yield itertools.chain(
             [Plan(assignments[0], LinearGuess, (2,))],
-            schedule.polynomials(assignments, (2,)),
+            schedule.quadratics(assignments),
             schedule.polynomials(assignments[-1:], *higher),
         )
     if candidate == "neural" or (candidate == "auto" and system.n <= MOST_NEURAL_STATES):
@@ -150,6 +151,8 @@ def first_region(synthesis: Synthesis, plan: Plan) -> bool:
         return family is not None and _complete(synthesis, family)
     if synthesis.over_domain(plan):
         return True
+    if not (plan.assignment.clocked or inhomogeneity(synthesis.system)):
+        return False  # a smaller ball is no easier
     # With a clock, the proof on a whole ball may take a hundred times as long as that under the level.
     find = synthesis.loop.propose if plan.assignment.clocked else synthesis.loop.solve
     while radius > 2 * hole:

@@ -66,15 +66,20 @@ def _keeps_to_its_orthant(system: System) -> bool:
     return True
 
 
+def require_known_keys(question: Stability) -> None:
+    source = question.statement.source
+    others = {key for mode in source["modes"].values() for key in mode.keys() - MODE_KEYS} | (source.keys() - KEYS)
+    if others:
+        raise InputError(f"it does not allow for `{min(others)}`")
+
+
 def require_covered(question: Stability, on_a_side: bool = False) -> None:
     """Raise InputError, with the cause, unless the theorems in docs/large-systems.md apply to the problem.
 
     `on_a_side` allows the equilibrium on sides of the box that no mode crosses. It is for theorems that allow no reset.
     """
     source, system = question.statement.source, question.system
-    others = {key for mode in source["modes"].values() for key in mode.keys() - MODE_KEYS} | (source.keys() - KEYS)
-    if others:
-        raise InputError(f"it does not allow for `{min(others)}`")
+    require_known_keys(question)
     if system.projection and ("subsystems" in source or not system.projection.met_at(system.origin)):
         raise InputError("`converge` must be met at the equilibrium, and does not go with `subsystems`")
     if not system.rests(system.motions):
@@ -100,9 +105,13 @@ class StructuredProof(Proof):
     wait: Expr
     level: float
 
+    @classmethod
+    def require_covered(cls, question: Stability) -> None:
+        require_covered(question, cls.on_a_side)
+
     def __post_init__(self) -> None:
         try:
-            require_covered(self.question, self.on_a_side)
+            self.require_covered(self.question)
         except InputError as error:
             raise InputError(f"the method '{self.method}' does not cover this problem: {error}") from None
         if not self.level > 0:
