@@ -5,13 +5,14 @@ import pytest
 
 import lyapswitch as ls
 from lyapswitch.core.expressions.graph import variable
+from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.core.taylor.tape import Tape
-from lyapswitch.synthesis.learners.clocked import ClockedQuadratics
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.examples import Rows
 from lyapswitch.synthesis.learners.feedback import Feedback, Law
 from lyapswitch.synthesis.learners.joint import Batch, Joint, Networks, Quadratics
+from lyapswitch.synthesis.learners.monomials import Polynomials
 from lyapswitch.synthesis.stability.growing import Growth
 
 
@@ -34,13 +35,23 @@ def test_a_saturated_loop_has_a_region():
     assert 0.3 < certificate.share < 0.77  # the share that converges in simulation
 
 
+@pytest.mark.parametrize(
+    ("name", "least", "true"), [("engineering/star", 0.2, 0.237), ("textbook/toggle_switch", 0.5, 1.0)]
+)
+def test_polynomials_nearly_fill_a_region_that_is_far_from_an_ellipse(name, least, true, monkeypatch):
+    monkeypatch.setattr(Growth, "widenings", lambda growth, shape: ())  # no networks
+    certificate = ls.certify(ls.load(EXAMPLES / f"{name}.yaml"), workers=0).certificate
+    assert isinstance(certificate.family.functions[0], Polynomial)
+    assert certificate.bound == 0 and least < certificate.share < true
+
+
 @pytest.fixture
-def two_rounds(monkeypatch):
+def one_round(monkeypatch):
     grow = Growth.grow
-    monkeypatch.setattr(Growth, "grow", lambda growth, learner, label: grow(growth, learner, label, 2))
+    monkeypatch.setattr(Growth, "grow", lambda growth, learner, label, rounds=1: grow(growth, learner, label, 1))
 
 
-def test_the_region_of_an_ultimate_bound_is_grown(two_rounds):
+def test_the_region_of_an_ultimate_bound_is_grown(one_round):
     problem = ls.Problem(
         states=["x", "v"],
         parameters={"d": [-0.1, 0.1]},
@@ -54,15 +65,15 @@ def test_the_region_of_an_ultimate_bound_is_grown(two_rounds):
     assert certificate.check(workers=0).verdict == "certified"
 
 
-def test_a_region_with_a_clock_is_grown(two_rounds):
+def test_a_region_with_a_clock_is_grown(one_round):
     problem = ls.load(EXAMPLES / "applications/sampled_pendulum.yaml")
     plain, grown = (ls.certify(problem.replace(goal=goal), workers=0).certificate for goal in ("domain", "region"))
     assert grown.bound == 0 and grown.share > 1.2 * plain.share
 
 
-def test_a_clocked_quadratic_keeps_its_values_when_the_basis_changes():
+def test_a_clocked_polynomial_keeps_its_values_when_the_basis_changes():
     random = np.random.default_rng(0)
-    form = ClockedQuadratics(random.standard_normal((2, 2)))
+    form = Polynomials(random.standard_normal((2, 2)), 4, clocked=True)
     parameters, y, s = random.standard_normal(form.size), random.standard_normal((5, 2)), random.random((5, 1))
     expected = Tape([form.function(parameters).value(tuple(map(variable, range(3))))])(np.hstack([y, s]))[:, 0]
     form.basis[:] = random.standard_normal((2, 2))

@@ -69,6 +69,12 @@ class Cloud:
         """Of {value ≤ level} at the last update, by importance sampling."""
         return float(self.weights[self._values <= level].sum())
 
+    def between(self, low: float, high: float, count: int) -> np.ndarray:
+        """Points drawn uniformly from where the value was in that range at the last update; none if it never was."""
+        chosen = np.flatnonzero((low < self._values) & (self._values < high))
+        weights = self.weights[chosen]
+        return self.around[self.random.choice(chosen, count, p=weights / weights.sum()) if len(chosen) else chosen]
+
     def pick(self, points: np.ndarray, count: int) -> np.ndarray:
         return points[self.random.integers(len(points), size=count)] if len(points) else points
 
@@ -90,6 +96,13 @@ class Cloud:
             self.system.domain.sample(eighth, self.random),
         ]
         return np.vstack(parts)
+
+    def beyond(self, count: int) -> np.ndarray:
+        """Points of the domain in every direction, at distances from the set's own size to the domain's."""
+        steps = self.steps(count)
+        farthest = 2 / np.abs(steps / self._scale).max(axis=1)
+        points = steps * (farthest ** self.random.random(count))[:, None]
+        return points[self.system.domain.contains(points)]
 
     def towards(self, points: np.ndarray, state: int, value: float) -> np.ndarray:
         """The points, moved along the set's own axis for that state until it has that value."""

@@ -12,7 +12,6 @@ import numpy as np
 
 from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.synthesis.assignments import reads_timers
-from lyapswitch.synthesis.learners.clocked import ClockedQuadratics
 from lyapswitch.synthesis.learners.cloud import Cloud
 from lyapswitch.synthesis.learners.descent import Descent
 from lyapswitch.synthesis.learners.examples import Examples, Rows, join
@@ -20,11 +19,10 @@ from lyapswitch.synthesis.learners.feedback import Feedback
 from lyapswitch.synthesis.learners.joint import Batch, Form, Joint, Networks, Quadratics, present_slot
 from lyapswitch.synthesis.learners.learner import Shape, Task, is_static
 from lyapswitch.synthesis.learners.level_sets import LEAST_EASE, LevelSetLearner, Proposal, Start
+from lyapswitch.synthesis.learners.monomials import Polynomials
 from lyapswitch.synthesis.learners.sampling import norms
 
-CLEARANCE = 0.02  # by which V is above 1 on a wall
 DISTANT = 2.0  # a wall on which V is above this is looked at less often
-FLOOR = 0.05  # V is at least this many times |z|²
 TARGET = 0.3  # V is drawn down to this
 STRIDE = 0.6  # on one batch V falls to no less than this share of itself
 LEAST_PULL, COOLING = 0.02, 0.12  # the second is the share of the pull that is left once the set has settled
@@ -32,7 +30,9 @@ TOLERATED = 0.03  # the share of the set in which a condition may fail while it 
 SETTLED = 0.99  # a level that is close enough to 1
 PARENTS, CHILDREN = 16, 3  # the worst points of a condition, and the new ones that are tried round each
 CLIMBERS, TRIALS = 128, 5
-SLACK = 0.02
+SLACK, RIDGE = 0.02, 2e-7
+REACH = 0.1  # how far outside the set V is drawn down, as a share of the set's radius
+GAIN = 1.5  # the size of the first layer's initial weights
 
 
 class Tuning(NamedTuple):
@@ -45,10 +45,9 @@ class Tuning(NamedTuple):
     damping: float  # the least, once the set has settled
     steps: int  # of Levenberg–Marquardt on one batch
     climbs: int  # rounds of hill climbing in the search for violations
-    reach: float = 0.1  # how far outside the set V is drawn down, as a share of the set's radius
-    gain: float = 1.5  # the size of the first layer's initial weights
-    ridge: float = 2e-7
     samples: int = 2  # in a batch, for each weight
+    clearance: float = 0.02  # by which V is above 1 on a wall
+    floor: float = 0.05  # V is at least this many times |z|²
 
 
 TUNINGS = (
@@ -56,7 +55,6 @@ TUNINGS = (
     Tuning(0.02, 0.3, (3.0, 12.0), 0.4, 0.05, 2, 2),
     Tuning(0.05, 0.3, (2.0, 6.0), 0.4, 3.0, 2, 3),  # four or more
 )
-SHARP = TUNINGS[0]._replace(reach=0.2, gain=3.0, ridge=2e-8, samples=1)  # for two states, if no feedback is trained
 
 
 class Assessment(NamedTuple):
@@ -93,14 +91,13 @@ class RegionLearner(LevelSetLearner):
     def __init__(self, task: Task, hidden: Shape, start: Start, cloud: Cloud, feedback: Feedback | None = None) -> None:
         super().__init__(task, cloud)
         assignment, self._surveys, self._climbing, self._distant = task.assignment, 0, 0, set[Condition]()
-        quadratics = ClockedQuadratics if assignment.clocked else Quadratics
-        self.form: Form = Networks(self.basis, assignment.clocked, hidden) if hidden else quadratics(self.basis)
+        self.form = self._form(hidden)
         degrees = dict.fromkeys(task.conditions, 2) | dict.fromkeys(self.walls, 0)
         self.examples = {c: Examples(assignment, c, self.basis, degree, self.random) for c, degree in degrees.items()}
         self.hard = {condition: np.zeros((0, self.system.width)) for condition in self.examples}
-        self.tuning = SHARP if self.n <= 2 and feedback is None else TUNINGS[int(np.clip(self.n - 2, 0, 2))]
+        self.tuning = self._tuned()
         self.count = int(np.clip(self.tuning.samples * self.form.size, 100 * self.n, 2000))
-        self._aim = 1 + CLEARANCE
+        self._aim = 1 + self.tuning.clearance
         self.units = feedback.units if feedback else np.zeros(0)
         self.model = Joint(self.form, assignment.count, None)
         self.outside, self.pull = self.tuning.outside[0], self.tuning.pull / 2
@@ -109,6 +106,14 @@ class RegionLearner(LevelSetLearner):
         self.descent = Descent(self.model, self.model.pack(functions, self.model.feedback), SLACK)
         if reads_timers(assignment):  # V may fall very little in one stay
             self.ease = max(min(self.ease, self._usual_margin()), LEAST_EASE)
+
+    def _tuned(self) -> Tuning:
+        return TUNINGS[int(np.clip(self.n - 2, 0, 2))]
+
+    def _form(self, hidden: Shape) -> Form:
+        if hidden:
+            return Networks(self.basis, self.assignment.clocked, hidden)
+        return Polynomials(self.basis, 2, True) if self.assignment.clocked else Quadratics(self.basis)
 
     def _usual_margin(self) -> float:
         """The median margin, well inside the set, of the condition that has least."""
@@ -130,16 +135,17 @@ class RegionLearner(LevelSetLearner):
             weight = 1 / (np.abs(target) + 0.01)
             slots = np.zeros((len(z), 2), int) - [0, 1], np.outer(weight, [1, 0]), np.stack([z, z], axis=1)
             rows = Rows(*slots, np.zeros_like(slots[2]), weight)
-            first = fitted[-1:] or (
-                self.form.initial(1, self.tuning.gain, self.random)
-                if isinstance(self.form, Networks)
-                else np.zeros(self.form.size)
-            )
-            descent = Descent(Joint(self.form, 1, None), np.reshape(first, (1, -1)))
-            both = Batch.plain(join([rows, rows.scaled(-1.0)]), 0)
-            descent.run(both, np.concatenate([-target * weight, target * weight]), 20, 1e-4)
-            fitted.append(descent.theta[0])
+            fitted.append(self._fit(rows, target * weight, fitted[-1] if fitted else None))
         return np.array(fitted)
+
+    def _fit(self, rows: Rows, target: np.ndarray, last: np.ndarray | None) -> np.ndarray:
+        """One function's parameters, with which the rows are near the target. `last` are the previous function's."""
+        if last is None and isinstance(self.form, Networks):
+            last = self.form.initial(1, GAIN, self.random)
+        first = np.zeros(self.form.size) if last is None else last
+        descent = Descent(Joint(self.form, 1, None), first.reshape(1, -1))
+        descent.run(Batch.plain(join([rows, rows.scaled(-1.0)]), 0), np.concatenate([-target, target]), 20, 1e-4)
+        return descent.theta[0]
 
     def value(self, points: np.ndarray) -> np.ndarray:
         z = np.hstack([points[:, : self.n] @ self.basis.T, points[:, [self.system.clock.data]]])
@@ -177,19 +183,23 @@ class RegionLearner(LevelSetLearner):
         law, state = np.full(len(points), feedback.serves[mode]), points[:, : self.n] @ self.basis.T
         return points, Batch(rows, law, state, points[:, feedback.columns] / self.units, shift, turn)
 
+    def _multiplier(self, lack: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """ω at points where V is `present`, and its rate lacks that much of its margin."""
+        return np.where((present > 1) & (lack > 0), self.outside, self.tuning.inside * self.ease)
+
     def _assess(self, condition: Condition, points: np.ndarray) -> Assessment:
         points, batch = self._batch(condition, points)
         rows = batch.rows
         values = self.model.values(self.model.split(self.descent.theta)[0], rows)
         if condition in self.walls:
-            offset = np.full(len(points), 1 + CLEARANCE)
+            offset = np.full(len(points), 1 + self.tuning.clearance)
             return Assessment(points, batch, offset, values + offset, -values, np.ones(len(points)))
         if is_static(condition):
-            offset = FLOOR / np.maximum(rows.scale, 1)
+            offset = self.tuning.floor / np.maximum(rows.scale, 1)
             return Assessment(points, batch, offset, values + offset, -values * rows.scale, values)
         present = self.value(points)[:, condition.present.function]
         margin = self.tuning.margin * self.ease
-        omega = np.where((present > 1) & (values + margin > 0), self.outside, self.tuning.inside * self.ease)
+        omega = self._multiplier(values + margin, present)
         excess = values + margin + omega * (1 - present)
         # Lowering V would lessen a violation in the set without mending it, so that is taken as a share of V.
         share = np.where((present > 0) & (present <= 1), np.maximum(values, 0), 0)
@@ -285,12 +295,12 @@ class RegionLearner(LevelSetLearner):
         batches.append(Batch.plain(rows, len(self.units)))
         offsets.append(np.full(len(rows.scale), STRIDE))
         inside = self.cloud.pick(self.cloud.inside, self.count)
-        points = inside + self.tuning.reach * self.cloud.steps(len(inside))
+        points = inside + REACH * self.cloud.steps(len(inside))
         rows, present = self._site_rows(self._full(points[self.system.domain.contains(points)]))
         batches.append(Batch.plain(rows.scaled(-pull), len(self.units)))
         offsets.append(-pull * np.maximum(TARGET, STRIDE * present))
         self.descent.damping = max(self.descent.damping, damping)
-        self.descent.run(Batch.join(batches), np.concatenate(offsets), self.tuning.steps, self.tuning.ridge, 0.0)
+        self.descent.run(Batch.join(batches), np.concatenate(offsets), self.tuning.steps, RIDGE, 0.0)
 
     def spread(self, batches: int) -> None:
         """Draw V down, as hard as leaves only a small share of the set in violation."""
@@ -328,7 +338,7 @@ class RegionLearner(LevelSetLearner):
         usual, self._climbing = self._climbing, 4 * self._climbing
         for _ in range(2 + self.n):
             self._aim = min(self._aim, self._survey().level)
-        level, self._aim, self._climbing = self._aim, 1 + CLEARANCE, usual
+        level, self._aim, self._climbing = self._aim, 1 + self.tuning.clearance, usual
         return level
 
     @property

@@ -126,6 +126,15 @@ class Joint:
             result[index] += self.form.centred(functions[function], *data, jacobian=False)
         return result
 
+    def jacobian(self, functions: np.ndarray, rows: Rows, dtype: type, width: int = 0) -> np.ndarray:
+        """The rows' derivatives by the functions' parameters, and then zeros up to `width` columns."""
+        size = self.form.size
+        result: np.ndarray = np.zeros((len(rows.scale), width or functions.size), dtype)
+        for function, index, data in rows.slots():
+            block = self.form.centred(functions[function], *data, jacobian=True)
+            result[index, function * size : (function + 1) * size] += block
+        return result
+
     def _steered(self, theta: np.ndarray, batch: Batch) -> tuple[Rows, np.ndarray, np.ndarray]:
         """The rows under theta's feedback; by how much each input overshoots its range; the rows' slopes by each."""
         functions, feedback = self.split(theta)
@@ -158,12 +167,9 @@ class Joint:
         return values
 
     def normal_equations(self, theta: np.ndarray, batch: Batch, residuals: np.ndarray) -> tuple[Blocks, np.ndarray]:
-        (functions, feedback), size = self.split(theta), self.form.size
+        functions, feedback = self.split(theta)
         rows, beyond, slopes = self._steered(theta, batch)
-        jacobian = np.zeros((len(residuals), theta.size), np.float32)  # twice as fast, and enough for a step
-        for function, index, data in rows.slots():
-            block = self.form.centred(functions[function], *data, jacobian=True)
-            jacobian[index, function * size : (function + 1) * size] += block
+        jacobian = self.jacobian(functions, rows, np.float32, theta.size)  # twice as fast, and enough for a step
         factors = slopes * np.where(beyond == 0, 1, LEAK * (beyond * slopes > 0) * (1 - np.tanh(beyond) ** 2))
         start = functions.size
         for number, law in enumerate(feedback.laws if feedback else ()):

@@ -102,7 +102,7 @@ class Growth:
         for factor in (1, 1.5, 2):
             before = self.share
             yield tuple(int(width * factor) for width in shape)
-            idle = factor > 1 and self.share <= WORTH_GOING_ON * before
+            idle = self.share <= WORTH_GOING_ON * before
             if idle or self.finished or self.allowance.left < 3 * self.allowance.spent:
                 return
 

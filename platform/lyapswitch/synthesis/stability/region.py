@@ -1,6 +1,6 @@
 """`goal: region`: the conditions are needed only inside the region, and the region is to be large.
 
-A small region is proved first, from the linearisation if it can be. Quadratics and then networks grow it.
+A small region is proved first, from the linearisation if it can be. Polynomials and then networks grow it.
 """
 
 import itertools
@@ -27,6 +27,7 @@ from lyapswitch.synthesis.learners.guess import LinearGuess
 from lyapswitch.synthesis.learners.learner import Shape, Task
 from lyapswitch.synthesis.learners.level_sets import Start
 from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
+from lyapswitch.synthesis.learners.polynomial_growth import PolynomialRegionLearner, degrees_for
 from lyapswitch.synthesis.learners.whole_domain import DomainLearner
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
@@ -84,7 +85,10 @@ class Regions(Growth):
             return self.best is not None and self.best.family.assignment.dwell is plan.assignment.dwell
         if not first_region(self.synthesis, plan):
             return False
-        if plan.shape == (2,) and not (plan.assignment.clocked or self.finished):
+        if self.candidate == "auto" and (degrees := degrees_for(plan.assignment)):
+            for degree in degrees:
+                grow_polynomials(self, plan.assignment, degree)
+        elif plan.shape == (2,) and not (plan.assignment.clocked or self.finished):
             rounds = QUADRATIC_ROUNDS if self.synthesis.system.n <= MOST_NEURAL_STATES else np.inf
             self.grow(learner_for(self, plan.assignment, ()), str(plan), rounds)
         return True
@@ -137,6 +141,13 @@ def _beginning(growth: Growth, assignment: FunctionAssignment) -> tuple[Task, St
 def learner_for(growth: Growth, assignment: FunctionAssignment, hidden: Shape) -> RegionLearner:
     task, start, cloud = _beginning(growth, assignment)
     return RegionLearner(task, hidden, start, cloud)
+
+
+def grow_polynomials(growth: Growth, assignment: FunctionAssignment, degree: int) -> None:
+    """One round, from the best region so far."""
+    if not growth.finished:
+        task, start, cloud = _beginning(growth, assignment)
+        growth.grow(PolynomialRegionLearner(task, (degree,), start, cloud), f"polynomials of degree {degree}", 1)
 
 
 def piece_learner(growth: Growth, assignment: FunctionAssignment) -> PieceLearner:

@@ -1,4 +1,4 @@
-"""Quadratics that vary with the clock, in the form in which a region is grown."""
+"""Polynomials, which may vary with the clock, in the form in which a region is grown."""
 
 import math
 from dataclasses import replace
@@ -12,21 +12,23 @@ from lyapswitch.synthesis.learners.features import monomial_powers, row_shares
 CLOCK_DEGREE = 4
 
 
-class ClockedQuadratics:
-    """Σ b_k(s) · yᵀP_k y, for Bernstein's polynomials b_k of the clock s.
+class Polynomials:
+    """Σ b_k(s) · p_k(y), for Bernstein's polynomials b_k of the clock s, and p_k with terms of degree 2 and more.
 
     Unlike a network that reads a clock, it is flat at the equilibrium at every reading. Rows are in z = basis · y, and
     the learner changes `basis` in place; the parameters stay those of the coordinates that it had at first.
     """
 
-    def __init__(self, basis: np.ndarray) -> None:
-        self.basis, self.n, waits = basis, len(basis), range(CLOCK_DEGREE + 1)
-        monomials = monomial_powers(self.n, 2)
+    def __init__(self, basis: np.ndarray, degree: int, clocked: bool) -> None:
+        self.basis, self.n = basis, len(basis)
+        last = CLOCK_DEGREE if clocked else 0
+        waits = range(last + 1)
+        monomials = [monomial for each in range(2, degree + 1) for monomial in monomial_powers(self.n, each)]
         powers = np.array([[*monomial, wait, 0] for monomial in monomials for wait in waits])
         self.size = len(powers)
         self._shape = Polynomial(basis.copy(), powers, 0 * basis, np.zeros(self.size))
         self._shares = row_shares(replace(self._shape, basis=np.eye(self.n)).monomials, self.n + 1)
-        bernstein = [[math.comb(CLOCK_DEGREE, j) * math.comb(j, k) * (-1) ** (j + k) for k in waits] for j in waits]
+        bernstein = [[math.comb(last, j) * math.comb(j, k) * (-1) ** (j + k) for k in waits] for j in waits]
         self._to_weights = np.kron(np.eye(len(monomials)), bernstein)
 
     def centred(
