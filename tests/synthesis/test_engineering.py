@@ -246,6 +246,14 @@ def test_the_terms_in_the_adaptive_gains_must_cancel_exactly(changes, reloaded):
     assert not reloaded(certificate, problem=adaptive(**changes).source).check(workers=0)
 
 
+def test_a_mode_that_is_active_only_where_the_error_is_zero_must_keep_v_too(reloaded):
+    certificate = certify(adaptive()).certificate
+    drift = {"dynamics": ["0", "0.001/gain", "0"], "where": "e == 0 and gain >= 0.001"}
+    problem = adaptive().replace(modes=adaptive().source["modes"] | {"drift": drift}, switching="arbitrary")
+    assert ls.simulate(problem, [0, 0.01, 0], "drift", duration=1000, switching="never").ended == "left domain"
+    assert not reloaded(certificate, problem=problem.source).check(workers=0)
+
+
 def test_friction_brings_the_speed_to_zero(proved):
     assert proved(model("friction").replace(converge=["v"])).bound == 0
 

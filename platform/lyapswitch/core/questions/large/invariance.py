@@ -12,7 +12,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.expansion import NoExpansionError
 from lyapswitch.core.expressions.formulas import at, both, compare
-from lyapswitch.core.expressions.graph import ONE, ZERO, number, substitute, variable
+from lyapswitch.core.expressions.graph import ZERO, number, substitute, variable
 from lyapswitch.core.expressions.polynomials import multiplied_out
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.polynomial import Quadratic
@@ -102,7 +102,8 @@ class InvarianceProof(StructuredProof):
                 rate = multiplied_out(flow.rate.value(functions), system.n)
                 yield computed("decrease", flow.mode, is_zero(substitute([rate], dict.fromkeys(asked, ZERO))[0]))
             except NoExpansionError, ZeroDivisionError:
-                rate = ONE
+                yield computed("decrease", flow.mode, False)
+                continue
             inside = both([flow.allowed, compare(flow.present.value(functions) - number(self.level), "<=")])
             for place in ClosedSet(inner=ZERO).cases(at(inside, renumbered)):
                 yield local(small, [Obligation("decrease", flow.mode, substitute([rate], renumbered)[0], place)])
