@@ -109,3 +109,13 @@ def test_a_decimal_is_printed_as_one():
     certificate = ls.certify(ls.Problem(**plant, controller={"u": "-21.6112*x - x^3/3"}), workers=0).certificate
     assert "21.6112 x" in certificate.controller().to_latex() and "{3}" in certificate.controller().to_latex()
     assert "<mn>21.6112</mn>" in certificate._repr_html_()
+
+
+def test_each_function_that_bounds_a_safe_region_is_shown_by_itself(tmp_path):
+    problem = ls.Problem(**SPRING, goal="region", unsafe="s >= 0.8", initial="s^2 + v^2 <= 0.01")
+    certificate = ls.certify(problem, workers=0).certificate
+    assert certificate.barrier and not certificate.approach
+    certificate.save(tmp_path / "certificate.json")
+    text = report(tmp_path).text
+    assert "largest of the numbered" in text and "V1 in" in text and "V2 in" in text
+    assert "+−" not in text

@@ -146,6 +146,12 @@ def test_a_binary_file_given_as_a_problem_is_named(files, tmp_path, name, kind):
         ls.load(tmp_path / name)
 
 
+def test_a_problem_copied_with_its_code_fence_is_told_so(tmp_path):
+    (tmp_path / "copied.yaml").write_text("```yaml\nstates: [x]\n```\n")
+    with pytest.raises(ls.InputError, match="code fence"):
+        ls.load(tmp_path / "copied.yaml")
+
+
 def test_python_control_systems():
     ct = pytest.importorskip("control")
     plant = ct.ss(A, [[0], [2]], np.eye(2), 0)

@@ -49,6 +49,8 @@ def read(path: str | Path) -> Node:
     for pattern, kind in _BINARY.items():
         if re.match(pattern, content):
             raise InputError(f"{path}: is {kind}, not a problem. Write one in YAML; docs/models.md shows how")
+    if content.lstrip().startswith(b"```"):
+        raise InputError(f"{path}: begins with a Markdown code fence; remove the lines of ```")
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
     try:

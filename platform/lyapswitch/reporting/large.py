@@ -18,8 +18,9 @@ from lyapswitch.core.questions.large.invariance import InvarianceProof, asked_st
 from lyapswitch.core.questions.large.postnikov import PostnikovProof, wall_rows
 from lyapswitch.core.questions.large.structured import StructuredProof
 from lyapswitch.core.taylor.tape import Tape, bounds
+from lyapswitch.reporting.intervals import intervals
 from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of
-from lyapswitch.reporting.region import Region, intervals
+from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.star_shaped import measure_star
 from lyapswitch.reporting.wording import convergence, every_trajectory
 

@@ -9,23 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import Expr, number
-from lyapswitch.core.model.sets import Box, may_hold, satisfied
-from lyapswitch.core.model.system import System
+from lyapswitch.core.expressions.graph import Expr
+from lyapswitch.core.model.sets import may_hold, satisfied
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Proof
-from lyapswitch.core.taylor.tape import Tape, approximate, bounds
+from lyapswitch.core.taylor.tape import Tape, approximate
 
 if TYPE_CHECKING:
     from lyapswitch.reporting.measure import Estimates, Excess
-
-
-def intervals(system: System, box: Box | None) -> dict[str, tuple[float, float]]:
-    """A box in y, or else the origin, as an interval for each state in the user's coordinates, rounded outward."""
-    lows, highs = box or [(0.0,) * system.n] * 2
-    ends = zip(system.states, system.origin, lows, highs, strict=True)
-    return {state: (bounds(x + number(low))[0], bounds(x + number(high))[1]) for state, x, low, high in ends}
 
 
 class Region(Proof):

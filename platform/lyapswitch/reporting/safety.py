@@ -81,12 +81,15 @@ class SafeRegion(Region, SafetyProof):
         return self.arrival.time if self.arrival else None
 
     def _value(self, mode: str) -> Expr:
-        """The largest of the functions that bound the region."""
+        return greatest(self._bounding(mode))
+
+    def _bounding(self, mode: str) -> list[Expr]:
+        """The functions that bound the region."""
         values = [super()._value(mode)]
         values += [fence.assignment.starts[str(mode)].present.value(fence.functions) for fence in self.fences]
         if self.barrier and self.stability and not self.approach:
             values.append(self.stability._value(mode) - number(self.stability.level))
-        return greatest(values)
+        return values
 
     def contains(self, mode: str, x: Any) -> np.ndarray:
         """Which rows, started in that mode, lie in the region. If it has a `dwell`, a stay starts then."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lyapswitch.core.questions.stability import StabilityProof
-from lyapswitch.reporting.region import Region, intervals
+from lyapswitch.reporting.region import Region
 
 
 class RegionOfAttraction(Region, StabilityProof):
@@ -20,6 +20,8 @@ class RegionOfAttraction(Region, StabilityProof):
     @cached_property
     def ultimate(self) -> dict[str, tuple[float, float]]:
         """For each state, an interval in its own units in which every motion from the region is proved to end up."""
+        from lyapswitch.reporting.intervals import intervals
+
         return intervals(self.system, None if self.local else self.boxes[-1])
 
     def _fate(self) -> str:

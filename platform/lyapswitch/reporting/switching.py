@@ -13,7 +13,8 @@ from lyapswitch.core.questions.switching.levels import LevelLaw
 from lyapswitch.core.questions.switching.proof import SwitchingProof
 from lyapswitch.core.questions.switching.table import TableLaw
 from lyapswitch.core.taylor.tape import approximate, bounds
-from lyapswitch.reporting.region import Region, intervals
+from lyapswitch.reporting.intervals import intervals
+from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.safety import HOLDS_INITIAL, arrival, fates
 from lyapswitch.reporting.wording import ending
 

@@ -12,6 +12,7 @@ from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.exporters.functions import Controller, LyapunovFunction
 from lyapswitch.exporters.symbolic import latex, rounded, written_size
 from lyapswitch.reporting.region import Region
+from lyapswitch.reporting.safety import SafeRegion
 
 DIGITS = 6
 MOST_TERMS = 600
@@ -25,15 +26,18 @@ class Formula(NamedTuple):
     modes: list[str]
     terms: list[str]
     latex: str
+    part: int | None = None  # its number, if V is the largest of several functions
 
 
 def formulas(certificate: Region) -> list[Formula]:
     """Each different V, and then each different law of an input."""
     found: list[Formula] = []
     with suppress(InputError):  # some certificates have no formula
-        for value, modes in _shared({mode: certificate._value(mode) for mode in certificate.system.modes}):
-            function = LyapunovFunction(certificate.system, value, modes[0], certificate.level)
-            found.append(_formula("V", modes, function.to_sympy() if _is_short(value) else None))
+        for values, modes in _shared({mode: _parts(certificate, mode) for mode in certificate.system.modes}):
+            for k, value in enumerate(values, 1):
+                function = LyapunovFunction(certificate.system, value, modes[0], certificate.level)
+                formula = _formula("V", modes, function.to_sympy() if _is_short(value) else None)
+                found.append(formula._replace(part=k if len(values) > 1 else None))
     system = certificate.question.statement.system
     for _, modes in _shared({mode: tuple(laws.values()) for mode, laws in system.laws.items()}):
         controller = Controller(system, modes[0])
@@ -47,6 +51,11 @@ def level_of(certificate: Region | None, functions: list[Formula]) -> float | No
     if not certificate or certificate.system.is_global or certificate.question.name == GrowthRate.name:
         return None
     return certificate.level if any(formula.name == "V" for formula in functions) else None
+
+
+def _parts(certificate: Region, mode: str) -> tuple[Expr, ...]:
+    """The functions of which V is the largest."""
+    return tuple(certificate._bounding(mode)) if isinstance(certificate, SafeRegion) else (certificate._value(mode),)
 
 
 def _shared(by_mode: dict[str, Any]) -> Iterator[tuple[Any, list[str]]]:
@@ -65,9 +74,9 @@ def _formula(name: str, modes: list[str], value: Any) -> Formula:
         return Formula(name, modes, [], "")
     terms: list[str] = []
     for term in rounded(value, DIGITS).as_ordered_terms():
-        minus = term.is_Mul and term.args[0].is_Number and term.args[0] < 0
-        if minus:
-            factors = [factor for factor in (-term.args[0], *term.args[1:]) if factor is not sympy.S.One]
+        first, *others = sympy.Mul.make_args(term)
+        if minus := first.is_Number and first < 0:
+            factors = [factor for factor in (-first, *others) if factor is not sympy.S.One]
             term = sympy.Mul(*factors, evaluate=False)
         text = sympy.mathml(term, printer="presentation")  # which escapes names
         text = text.replace("<mo>-</mo>", "<mo>−</mo>").replace("<mn>-", "<mn>−")

@@ -41,6 +41,10 @@ GLOBAL = "The system is homogeneous, so what is proved near the origin holds at 
 PROJECTED = "All this is applied to the smaller system that the expressions of `converge` obey."
 MEANINGS = {
     "order of the radii and levels": "the inner sets lie within the outer ones",
+    "order of the levels": "the inner level lies under the outer one",
+    "the rate and the time": "the ranking function's rate and the time bound are in range",
+    "no step lengthens the norm": "with the rate divided out, each step maps the unit ball into itself",
+    "trap": "no step or reset leaves the inner level set",
     "positive": "V is positive",
     "decrease": "V decreases along the motion",
     "switch": "V does not rise at a switch",
