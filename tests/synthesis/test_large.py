@@ -3,6 +3,7 @@
 import json
 from fractions import Fraction
 
+import dataclasses
 import numpy as np
 import pytest
 import z3
@@ -344,3 +345,32 @@ def test_a_diffusion_fills_its_box():
     """Its neighbours use up 99% of each cell's own rate of decay."""
     rows = [f"50*(x{i - 1 + N * (not i)} - 2*x{i} + x{(i + 1) % N}) - x{i} - x{i}^3" for i in range(N)]
     assert certify(ring("-me").replace(modes={"m": {"dynamics": rows}})).certificate.share > 0.9
+
+
+def heated_rooms(weather, time="continuous"):
+    """A ring of 12 rooms. At the worst, each settles where x + tanh(x) is the weather."""
+    rates = [f"d - x{i} - tanh(x{i}) + (x{(i + 1) % 12} - x{i})" for i in range(12)]
+    modes = {
+        name: {"dynamics": [f"{f'x{i} + ' if time == 'discrete' else ''}{k}*({rate})" for i, rate in enumerate(rates)]}
+        for name, k in (("slow", 0.1), ("fast", 0.2))
+    }
+    box = {f"x{i}": [-5, 5] for i in range(12)}
+    keys = {"parameters": {"d": weather}, "switching": "arbitrary", "time": time}
+    return ls.Problem(states=list(box), domain={"box": box}, modes=modes, **keys)
+
+
+@pytest.mark.parametrize("time", ["continuous", "discrete"])
+def test_a_disturbance_gets_a_bound_just_over_the_true_one(time, tmp_path):
+    weather = 0.3 + np.tanh(0.3)
+    certificate = ls.certify(heated_rooms([-weather, weather], time), workers=0).certificate
+    assert all(0.3 < high == -low < 0.34 for low, high in certificate.ultimate.values())
+    certificate.save(tmp_path / "certificate.json")
+    assert ls.Certificate.load(tmp_path).check(workers=0).certificate.ultimate == certificate.ultimate
+    for worse in ([-1.2 * weather, 1.2 * weather], [0, 1.2 * weather], 1.2 * weather):
+        data = json.loads(certificate.to_json()) | {"problem": heated_rooms(worse, time).source}
+        (tmp_path / "certificate.json").write_text(json.dumps(data))
+        other = ls.Certificate.load(tmp_path)
+        assert other.ultimate["x0"][1] > 0.36 or not other.check(workers=0)
+    first, *_, last = certificate.stages
+    assert not dataclasses.replace(certificate, stages=(first, last)).check(workers=0)  # its sectors are too narrow
+    assert not dataclasses.replace(certificate, level=certificate.limits[0]).check(workers=0)

@@ -12,17 +12,19 @@ from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import ONE, ZERO, variable
 from lyapswitch.core.model.sets import as_box, satisfied
 from lyapswitch.core.questions.large.composition import CompositeProof
+from lyapswitch.core.questions.large.disturbances import DisturbedProof
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof
 from lyapswitch.core.questions.large.finite_steps import FiniteStepProof
 from lyapswitch.core.questions.large.invariance import InvarianceProof, asked_states
 from lyapswitch.core.questions.large.postnikov import PostnikovProof, wall_rows
 from lyapswitch.core.questions.large.structured import StructuredProof
+from lyapswitch.core.rounding import upward
 from lyapswitch.core.taylor.tape import Tape, bounds
 from lyapswitch.reporting.intervals import intervals
 from lyapswitch.reporting.measure import Measure, extent, log_ball, log_volume_of
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.star_shaped import measure_star
-from lyapswitch.reporting.wording import convergence, every_trajectory
+from lyapswitch.reporting.wording import convergence, ending, every_trajectory
 
 SAMPLES = 4096
 SIDES = np.array([[-1.0], [1.0]])
@@ -35,9 +37,9 @@ def _rays(count: int, n: int) -> np.ndarray:
 
 
 class StructuredRegion(Region, StructuredProof):
-    """A region of attraction that lies wholly in the domain, and from which every motion converges."""
+    """A region that lies wholly in the domain, and from which, unless it has a `bound`, every motion converges."""
 
-    bound = hole = 0.0
+    hole = 0.0
 
     @abstractmethod
     def _values(self, mode: str, y: np.ndarray) -> np.ndarray:
@@ -153,6 +155,23 @@ class Ellipsoids(QuadraticRegion, MatrixProof):
             "the start of the next, and that the ellipsoids that V then keeps to lie in the domain and where the "
             "sectors hold. Then every motion from the region converges, at an exponential rate."
         )
+
+
+class AbsorbingEllipsoids(QuadraticRegion, DisturbedProof):
+    def theorem(self) -> str:
+        return (
+            "Bound each nonlinear term by a sector, and each disturbance by its range. Suppose that matrix "
+            "inequalities show a quadratic V to fall in every mode while it is over a limit, within an ellipsoid of "
+            "a higher level that lies in the domain. Then every motion from that ellipsoid stays in it, and ends up "
+            "under the limit. Each further quadratic does the same where the one before it leaves the motion."
+        )
+
+    @property
+    def ultimate(self) -> dict[str, tuple[float, float]]:
+        return intervals(self.system, self.boxes[-1])
+
+    def claim(self) -> str:
+        return every_trajectory(self.system, f"{ending(self.ultimate)}: within {upward(self.bound)} of the equilibrium")
 
 
 class Intersection(StructuredRegion, PostnikovProof):

@@ -5,11 +5,22 @@ from typing import Any, get_args
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.core.documents import Node
 from lyapswitch.core.questions.stability import Stability
-from lyapswitch.reporting.large import Ellipsoids, FiniteStepRegion, Intersection, InvariantEllipsoid, Product
+from lyapswitch.reporting.large import (
+    AbsorbingEllipsoids,
+    Ellipsoids,
+    FiniteStepRegion,
+    Intersection,
+    InvariantEllipsoid,
+    Product,
+)
 
 
 class MatrixCertificate(Certificate, Ellipsoids):
     """A certificate of stability by matrix inequalities."""
+
+
+class DisturbedCertificate(Certificate, AbsorbingEllipsoids):
+    """A certificate of an ultimate bound by matrix inequalities."""
 
 
 class PostnikovCertificate(Certificate, Intersection):
@@ -29,7 +40,12 @@ class CompositeCertificate(Certificate, Product):
 
 
 type Structured = (
-    MatrixCertificate | PostnikovCertificate | CompositeCertificate | FiniteStepCertificate | InvarianceCertificate
+    MatrixCertificate
+    | DisturbedCertificate
+    | PostnikovCertificate
+    | CompositeCertificate
+    | FiniteStepCertificate
+    | InvarianceCertificate
 )
 METHODS: dict[str, type[Certificate]] = {kind.method: kind for kind in get_args(Structured.__value__)}
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
-from lyapswitch.core.model.system import MAX_DWELL_STEPS
+from lyapswitch.core.model.lure import Lure
+from lyapswitch.core.model.system import MAX_DWELL_STEPS, System
 from lyapswitch.core.proof.parts import Computed
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof, matrices_of
 from lyapswitch.core.questions.large.sectors import Sectors
@@ -28,6 +29,18 @@ DWELL_PRECISION = 0.01
 CLEAR_MARGIN = 1e-5
 
 
+def sectors_within(
+    system: System, lures: Mapping[str, Lure], P: np.ndarray | Mapping[str, np.ndarray], share: float, padding: float
+) -> dict[str, Sectors]:
+    """Over that share of the ellipsoid yᵀPy ≤ 1, or of each mode's."""
+    found = {}
+    for name, lure in lures.items():
+        C, own = lure.C.middle, P if isinstance(P, np.ndarray) else P[name]
+        reaches = np.sqrt((C.T * np.linalg.solve(own, C.T)).sum(axis=0)) if len(C) else np.zeros(0)
+        found[name] = estimate(system, lure, share * reaches, padding)
+    return found
+
+
 class MatrixSearch:
     """`confined` says that the nonlinear terms, and not the domain, limit the last region found."""
 
@@ -37,7 +50,7 @@ class MatrixSearch:
         self.linear = not any(lure.channels for lure in self.lures.values())
         self.confined = False
         scale = self.system.domain.scale
-        near = self._sectors(np.diag(scale**-2.0), 1e-5, PADDINGS[0])
+        near = sectors_within(self.system, self.lures, np.diag(scale**-2.0), 1e-5, PADDINGS[0])
         self._near = {  # the sectors at the equilibrium, with reaches that are no limit
             name: near[name]._replace(reaches=np.abs(lure.C.middle) @ scale) for name, lure in self.lures.items()
         }
@@ -124,15 +137,6 @@ class MatrixSearch:
             low, high = (low, middle) if feasible(middle) else (middle, high)
         return high
 
-    def _sectors(self, P: np.ndarray | Mapping[str, np.ndarray], share: float, padding: float) -> dict[str, Sectors]:
-        """Over that share of the ellipsoid yᵀPy ≤ 1, or of each mode's."""
-        found = {}
-        for name, lure in self.lures.items():
-            C, own = lure.C.middle, P if isinstance(P, np.ndarray) else P[name]
-            reaches = np.sqrt((C.T * np.linalg.solve(own, C.T)).sum(axis=0)) if len(C) else np.zeros(0)
-            found[name] = estimate(self.system, lure, share * reaches, padding)
-        return found
-
     def _grown(self, plan: Quadratics, linear: Solution) -> Iterator[MatrixProof]:
         """From the linearisation's solution: the widest sectors that can be met, and narrower while they gain."""
         if self.linear:
@@ -144,7 +148,7 @@ class MatrixSearch:
         def attempt(share: float, search: bool = True) -> MatrixProof | None:
             """A proof with that reach, if it is the best so far."""
             while paddings:
-                sectors = self._sectors(shapes, share, paddings[0])
+                sectors = sectors_within(self.system, self.lures, shapes, share, paddings[0])
                 if not all(np.isfinite(part.spreads).all() for part in sectors.values()):
                     break
                 solution = replace(plan, sectors=sectors).solve(search, start=start, search=search)

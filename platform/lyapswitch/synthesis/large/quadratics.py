@@ -64,6 +64,7 @@ class Quadratics:
         self.widths = np.abs(self.system.domain.inner_box).min(axis=0)
         ends = np.cumsum([0, *(len(self.lures[name].channels) for name in self._decaying)])
         self._scalars = {name: np.arange(*ends[k : k + 2]) for k, name in enumerate(self._decaying)}
+        self.scalars = int(ends[-1])
 
     @cached_property
     def _decaying(self) -> list[str]:
@@ -74,8 +75,7 @@ class Quadratics:
     @property
     def cheap(self) -> bool:
         """Whether the programme's Newton system can be factorised."""
-        n, scalars = self.system.n, sum(map(len, self._scalars.values()))
-        return self.count * n * (n + 1) // 2 + scalars < FACTORISED
+        return self.count * self.system.n * (self.system.n + 1) // 2 + self.scalars < FACTORISED
 
     def solve(
         self, enlarge: bool = True, least: float = LEAST_MARGIN, start: np.ndarray | None = None, search: bool = True
@@ -88,7 +88,7 @@ class Quadratics:
         for guess in self._guesses() if start is None else [start]:
             basis = np.linalg.cholesky(guess * 0.9 / self._extent(guess))
             inequalities = list(self._inequalities(basis))
-            programme = Programme(inequalities, self.system.n, self.count, sum(map(len, self._scalars.values())))
+            programme = Programme(inequalities, self.system.n, self.count, self.scalars)
             x = programme.point([np.eye(self.system.n)] * self.count, np.ones(programme.scalars))
             margin = min(np.linalg.eigvalsh(value)[0] for value in programme.values(x))
             if best is None or margin > best[0]:
@@ -151,12 +151,7 @@ class Quadratics:
         """In the coordinates z of y = basis · z. The first, one for each function, say that it is positive."""
         identity, inverse = np.eye(self.system.n), np.linalg.inv(basis)
         yield from (Inequality.of([Term(k, identity / 2, identity)]) for k in range(self.count))
-        for k in range(self.count):
-            ball, rows = self.system.domain.radius is not None, self._limits(k) @ basis
-            if ball:
-                yield Inequality.of([Term(k, -basis / 2 / self.widths.min() ** 2, basis)], 1.0)
-            if not ball or len(rows) > len(basis):
-                yield Inequality.of([Term(k, -rows / 2, rows)], 1.0, diagonal=True)
+        yield from self._bounds(basis)
         fields = {name: inverse @ field @ basis for name, field in self.fields.items()}
         for name in self._decaying:
             yield self._decrease(name, fields[name], basis)
@@ -166,6 +161,19 @@ class Quadratics:
                 for flow in self._flows(source, fields[source]):
                     turn = inverse @ reset.middle @ basis @ flow if reset else flow
                     yield Inequality.of([Term(second, identity / 2, identity), Term(first, -turn / 2, turn)])
+
+    def _bounds(self, basis: np.ndarray) -> Iterator[Inequality]:
+        """Each ellipsoid keeps to the domain and to its sectors' reach."""
+        for k in range(self.count):
+            ball, rows = self.system.domain.radius is not None, self._limits(k) @ basis
+            if ball:
+                yield Inequality.of([Term(k, -basis / 2 / self.widths.min() ** 2, basis)], 1.0)
+            if not ball or len(rows) > len(basis):
+                yield Inequality.of([Term(k, -rows / 2, rows)], 1.0, diagonal=True)
+
+    def _speed(self, A: np.ndarray) -> float:
+        """By which a flow's inequality is divided."""
+        return float(np.linalg.norm(A + self.rate * np.eye(len(A))) / math.sqrt(len(A)))
 
     def _flows(self, name: str, field: np.ndarray) -> Iterator[np.ndarray]:
         if average := self.system.average:
@@ -184,8 +192,7 @@ class Quadratics:
             image = np.vstack([A, C])
             terms = [Term(k, states * math.exp(-2 * self.rate) / 2, states), Term(k, -image / 2, image)]
         else:
-            A = A + self.rate * np.eye(len(A))
-            speed = np.linalg.norm(A) / math.sqrt(len(A))
+            speed, A = self._speed(A), A + self.rate * np.eye(len(A))
             B, C = B / math.sqrt(speed), C / math.sqrt(speed)
             terms = [Term(k, -np.vstack([A / speed, C]), states)]
         owners = (scalars @ self.lures[name].owners).astype(int)

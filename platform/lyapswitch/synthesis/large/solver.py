@@ -20,6 +20,7 @@ from lyapswitch.checking.kinds.large import (
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.errors import InputError
+from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import ZERO, Op, linear_form
 from lyapswitch.core.model.reader import MAX_STATES
 from lyapswitch.core.proof.continuation import continuation
@@ -78,7 +79,7 @@ class LargeSolver(StabilitySolver):
     def solve(self) -> str:
         reason, found = self._in_turn(), self.certificate
         if not self.witness and (found is None or found.columns()["bound"]):
-            self._structured = self._weaker_function
+            self._structured = self._weaker_function or self._structured
         if (found := self.certificate) is None or not isinstance(found, InvarianceCertificate):
             return reason
         self.session.turn_to(found.question)
@@ -92,7 +93,7 @@ class LargeSolver(StabilitySolver):
             return super().solve()
         if n < FEWEST and not system.subsystems:
             return super().solve()
-        if n <= FEW and not system.subsystems:
+        if n <= FEW and not (system.subsystems or (n > FEWEST and self._only_disturbed)):
             return self._boxes_first()
         reason = self._structure_first()
         return weaker_question(self.question, self.witness) if self.witness else reason
@@ -107,7 +108,7 @@ class LargeSolver(StabilitySolver):
             if n <= RIVALS and not self._settled and not system.subsystems:
                 with self._limited(RIVAL_SECONDS):
                     super().solve()
-            if n <= Solver.most_states and not (self.question.regional or self._linear):
+            if n <= Solver.most_states and self._rests and not (self.question.regional or self._linear):
                 with self._limited(QUICK):  # another equilibrium in the domain would answer the question with no
                     self._refuted(Depth.THOROUGH)
             return self._caveat()
@@ -160,6 +161,11 @@ class LargeSolver(StabilitySolver):
         finally:
             self.session.deadline = deadline
 
+    @property
+    def _only_disturbed(self) -> bool:
+        """Whether something moves x*, and no relay or invariant may undo that."""
+        return not (self._rests or self.system.signs) and all(formula == ALWAYS for formula in self.system.formulas)
+
     @cached_property
     def _linear(self) -> bool:
         return all(term.op is Op.VARIABLE for part in self.system.motions for term in linear_form(part)[1])
@@ -175,13 +181,16 @@ class LargeSolver(StabilitySolver):
 
     def _by_structure(self) -> None:
         try:
-            require_covered(self.question, on_a_side=True)
+            require_covered(self.question, on_a_side=True, at_rest=False)
         except InputError as error:
             self._obstacles.append(f"That does not apply here: {error}.")
             return
         obligations = [*definedness(self.system), *continuation(self.system, self.system.dwell or ZERO)]
         for failure in self.session.prove("the system", "none", obligations) if obligations else ():
             self._obstacles.append(self.session.describe(failure))
+            return
+        if not self._rests:
+            self._by_absorbing_ellipsoids()
             return
         by_matrices, given = self._by_matrices(), bool(self.system.subsystems)
         if not given:
@@ -191,6 +200,19 @@ class LargeSolver(StabilitySolver):
             self._within_reason(by_matrices)
         if self.question.regional and self.options.candidate == "auto" and not given:
             self._within_reason(self._by_intersection(), SHAPING_SECONDS)
+
+    def _by_absorbing_ellipsoids(self) -> None:
+        from lyapswitch.synthesis.large.disturbances import ultimate_bounds
+
+        if self.certificate:  # boxes give a narrower bound
+            return
+        try:
+            for found in filter(self.session.accepts, ultimate_bounds(self.question, self.session)):
+                self._structured, self._settled = found, True
+        except InputError as error:
+            self._obstacles.append(f"Matrix inequalities do not apply: {error}.")
+        else:
+            self._obstacles.append("No ellipsoid was found that absorbs the disturbance; try narrower ranges.")
 
     def _within_reason(self, proofs: Iterator[StructuredProof], each: float = SECONDS_A_STATE) -> None:
         """Keep the best of them. If there is a certificate already, they get only so much time for `each` state."""

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -164,6 +164,37 @@ class MatrixProof(StructuredProof):
         wait = stored_dwell(system, data)
         sectors = {name: Sectors.decode(lure, stored.get(name)) for name, lure in matrices_of(system)[0].items()}
         return cls(question, wait, stored_number(data, "level"), matrices, serves, sectors)
+
+
+class OneQuadratic(StructuredProof):
+    """The region is an ellipsoid of V = yᵀPy, with the same `matrix` P in every mode."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def matrix(self) -> np.ndarray: ...
+
+    @property
+    def matrices(self) -> tuple[np.ndarray, ...]:
+        return (self.matrix,)
+
+    @property
+    def serves(self) -> Mapping[str, int]:
+        return dict.fromkeys(self.system.modes, 0)
+
+    @functools.cached_property
+    def family(self) -> Family:
+        serves = dict.fromkeys(locations(self.system, self.wait), 0)
+        return Family(FunctionAssignment(self.system, self.wait, serves), [Quadratic(self.matrix)])
+
+    def highest_level(self) -> float:
+        """That at which the ellipsoid still lies inside the domain; 0 if V is not shown to be positive definite."""
+        form = Enclosure.exact(self.matrix)
+        root = inverse_root(form) if np.array_equal(self.matrix, self.matrix.T) else None
+        return level_inside(self.system, form, root) / ROUNDING if root else 0.0
+
+    def exported(self) -> list[Obligation]:
+        raise InputError(f"a proof by the method '{self.method}' has no form in SMT-LIB")
 
 
 def level_inside(system: System, form: Enclosure, root: Enclosure) -> float:

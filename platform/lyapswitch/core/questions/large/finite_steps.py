@@ -2,27 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.matrices import Enclosure, inverse_root
+from lyapswitch.core.arithmetic.matrices import Enclosure
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import Formula
 from lyapswitch.core.expressions.graph import substitute, unknown, variable
-from lyapswitch.core.functions.polynomial import Quadratic
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Obligation
-from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
+from lyapswitch.core.proof.family import stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed
-from lyapswitch.core.questions.large.ellipsoids import level_inside, matrices_of
-from lyapswitch.core.questions.large.structured import StructuredProof
+from lyapswitch.core.questions.large.ellipsoids import OneQuadratic, matrices_of
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import Tape
 
@@ -58,7 +54,7 @@ def _may_hold(where: Formula, n: int) -> Callable[[np.ndarray], np.ndarray]:
 
 
 class Directions:
-    """Cells on the sides of the box |y| = `scale`. A cell is n vectors: its centre, and half of each of its edges.
+    """Cells on the sides of a box near |y| = `scale`. A cell is n vectors: its centre, and half of each of its edges.
 
     The sides are powers of two, so cells are cut exactly.
     """
@@ -69,7 +65,7 @@ class Directions:
 
     def overshoot(self, steps: int) -> float:
         """A bound on the factor by which V rises, if it falls within `steps` along every motion; else infinity."""
-        axes = np.diag(self.scale)
+        axes = np.diag(2.0 ** np.round(np.log2(self.scale)))
         cells = np.array([np.roll(axes, -k, axis=0) * sign for k in range(self.n) for sign in (1, -1)])
         signs = np.array(list(itertools.product((1.0, -1.0), repeat=self.n - 1)))
         peak = 1.0
@@ -121,44 +117,26 @@ def _hull(images: Enclosure) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class FiniteStepProof(StructuredProof):
-    """V is the sum of the squares of the states, each over about its half-width. It falls within `steps` steps."""
+class FiniteStepProof(OneQuadratic):
+    """V is the sum of the squares of the states, each over its half-width. It falls within `steps` steps."""
 
     method = "finite steps"
     steps: int
 
-    @cached_property
-    def scale(self) -> np.ndarray:
-        return 2.0 ** np.round(np.log2(self.system.domain.scale))
-
     @property
-    def matrices(self) -> tuple[np.ndarray, ...]:
-        return (np.diag(self.scale**-2),)
-
-    @property
-    def serves(self) -> Mapping[str, int]:
-        return dict.fromkeys(self.system.modes, 0)
-
-    @cached_property
-    def family(self) -> Family:
-        serves = dict.fromkeys(locations(self.system, self.wait), 0)
-        return Family(FunctionAssignment(self.system, self.wait, serves), [Quadratic(self.matrices[0])])
+    def matrix(self) -> np.ndarray:
+        return np.diag(self.system.domain.scale**-2.0)
 
     def highest_level(self) -> float:
         """That from which V cannot rise to the edge of the domain; 0 if V is not shown to fall."""
-        form = Enclosure.exact(self.matrices[0])
-        root = inverse_root(form)
         with np.errstate(all="ignore"):
-            overshoot = Directions(self.system, self.scale).overshoot(self.steps)
-        return level_inside(self.system, form, root) / (overshoot * ROUNDING) if root else 0.0
+            overshoot = Directions(self.system, self.system.domain.scale).overshoot(self.steps)
+        return super().highest_level() / (overshoot * ROUNDING)
 
     def obligations(self) -> list[Obligation]:
         highest = self.highest_level()
         facts = [computed("decrease", "", highest > 0), computed("edge", "", self.level <= highest)]
         return [*facts, *super().obligations()]
-
-    def exported(self) -> list[Obligation]:
-        raise InputError("this proof follows cells of directions for many steps, and has no form in SMT-LIB")
 
     def encode(self) -> dict[str, Any]:
         return super().encode() | {"steps": self.steps}

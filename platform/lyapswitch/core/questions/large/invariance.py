@@ -1,13 +1,11 @@
 """`converge` by a quadratic that falls only in some states, as in adaptive control. See docs/proofs.md."""
 
-import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.matrices import Enclosure, inverse_root
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.exact import is_zero
 from lyapswitch.core.expressions.expansion import NoExpansionError
@@ -15,15 +13,13 @@ from lyapswitch.core.expressions.formulas import at, both, compare
 from lyapswitch.core.expressions.graph import ZERO, number, substitute, variable
 from lyapswitch.core.expressions.polynomials import multiplied_out
 from lyapswitch.core.functions import storage
-from lyapswitch.core.functions.polynomial import Quadratic
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import Projection, System
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Obligation
-from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
+from lyapswitch.core.proof.family import stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed, local, small_system
-from lyapswitch.core.questions.large.ellipsoids import level_inside
-from lyapswitch.core.questions.large.structured import StructuredProof, orthant, require_known_keys, room
+from lyapswitch.core.questions.large.ellipsoids import OneQuadratic
+from lyapswitch.core.questions.large.structured import orthant, require_known_keys, room
 from lyapswitch.core.questions.stability import Stability
 
 MAX_STATES = 8
@@ -47,7 +43,7 @@ def asked_states(system: System) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class InvarianceProof(StructuredProof):
+class InvarianceProof(OneQuadratic):
     """V is yᵀPy for the `matrix` P. It never rises, and falls unless the `asked_states` are all at the equilibrium."""
 
     method = "invariance"
@@ -65,25 +61,6 @@ class InvarianceProof(StructuredProof):
             raise InputError("the equilibrium must lie strictly inside the domain")
         if not any(map(system.active_at_origin, system.modes)):
             raise InputError("some mode must be able to be active at the equilibrium")
-
-    @property
-    def matrices(self) -> tuple[np.ndarray, ...]:
-        return (self.matrix,)
-
-    @property
-    def serves(self) -> Mapping[str, int]:
-        return dict.fromkeys(self.system.modes, 0)
-
-    @functools.cached_property
-    def family(self) -> Family:
-        serves = dict.fromkeys(locations(self.system, self.wait), 0)
-        return Family(FunctionAssignment(self.system, self.wait, serves), [Quadratic(self.matrix)])
-
-    def highest_level(self) -> float:
-        """That at which the ellipsoid still lies in the domain; 0 if V is not shown to be positive definite."""
-        form = Enclosure.exact(self.matrix)
-        root = inverse_root(form) if np.array_equal(self.matrix, self.matrix.T) else None
-        return level_inside(self.system, form, root) * (1 - 1e-9) if root else 0.0
 
     def obligations(self) -> list[Obligation]:
         """Each names its own system, since a prover for the question as it was read has fewer states."""
@@ -107,9 +84,6 @@ class InvarianceProof(StructuredProof):
             inside = both([flow.allowed, compare(flow.present.value(functions) - number(self.level), "<=")])
             for place in ClosedSet(inner=ZERO).cases(at(inside, renumbered)):
                 yield local(small, [Obligation("decrease", flow.mode, substitute([rate], renumbered)[0], place)])
-
-    def exported(self) -> list[Obligation]:
-        raise InputError("this proof rests on terms that cancel exactly, and has no export to SMT-LIB")
 
     def encode(self) -> dict[str, Any]:
         return super().encode() | {"matrix": self.matrix.tolist()}

@@ -73,7 +73,7 @@ def require_known_keys(question: Stability) -> None:
         raise InputError(f"it does not allow for `{min(others)}`")
 
 
-def require_covered(question: Stability, on_a_side: bool = False) -> None:
+def require_covered(question: Stability, on_a_side: bool = False, at_rest: bool = True) -> None:
     """Raise InputError, with the cause, unless the theorems in docs/large-systems.md apply to the problem.
 
     `on_a_side` allows the equilibrium on sides of the box that no mode crosses. It is for theorems that allow no reset.
@@ -82,7 +82,7 @@ def require_covered(question: Stability, on_a_side: bool = False) -> None:
     require_known_keys(question)
     if system.projection and ("subsystems" in source or not system.projection.met_at(system.origin)):
         raise InputError("`converge` must be met at the equilibrium, and does not go with `subsystems`")
-    if not system.rests(system.motions):
+    if at_rest and not system.rests(system.motions):
         raise InputError("every mode and reset must keep the equilibrium where it is")
     if not room(system.domain).min() > 0 or (orthant(system.domain).any() and not on_a_side):
         raise InputError("the equilibrium must lie strictly inside the domain")
@@ -119,6 +119,11 @@ class StructuredProof(Proof):
         if self.system.dwell is not None and self.wait is not self.system.dwell:
             raise InputError("the certificate belongs to another dwell time")
 
+    @property
+    def bound(self) -> float:
+        """The ultimate bound; 0 means that motions converge."""
+        return 0.0
+
     def obligations(self) -> list[Obligation]:
         return [*definedness(self.system), *continuation(self.system, self.wait)]
 
@@ -127,4 +132,4 @@ class StructuredProof(Proof):
 
     def encode(self) -> dict[str, Any]:
         dwell = approximate(self.wait) if "dwell" in self.question.statement.source else None
-        return {"method": self.method, "bound": 0.0, "dwell": dwell, "level": self.level}
+        return {"method": self.method, "bound": self.bound, "dwell": dwell, "level": self.level}
