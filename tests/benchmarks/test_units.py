@@ -2,6 +2,7 @@ import pytest
 from benchmarks.units import versions
 
 import lyapswitch as ls
+from lyapswitch.core.questions.problem import EXAMPLES
 
 SLOW = ("dwell_time", "pendulum_dwell", "van_der_pol", "van_der_pol_stiff", "van_der_pol_switched")  # benchmark only
 GROWN = ("chain4", "fossil_poly2")  # with no `goal`, their regions grow for many seconds
@@ -15,3 +16,11 @@ def test_the_answer_does_not_depend_on_units_or_shears(name):
     if plain.certificate:
         assert plain.certificate.bound == scaled.certificate.bound == sheared.certificate.bound == 0
         assert scaled.certificate.share == pytest.approx(plain.certificate.share, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["reactor", "buck", "outages", "consensus", "reset_control", "flower", "epidemic"])
+def test_nor_does_it_for_the_models_of_engineers(name):
+    problems = versions(ls.load(EXAMPLES / f"engineering/{name}.yaml").replace(goal="domain"))
+    plain, scaled, *sheared = (ls.certify(problem, workers=0).certificate for problem in problems.values())
+    assert {proof.bound for proof in (plain, scaled, *sheared)} == {0}
+    assert scaled.share == pytest.approx(plain.share, rel=0.1)

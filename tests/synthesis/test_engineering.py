@@ -21,6 +21,7 @@ from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.core.questions.stability import decay
 from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.stability import solver
+from lyapswitch.synthesis.stability.advice import clock_state
 from lyapswitch.synthesis.stability.completion import Synthesis
 
 
@@ -335,6 +336,14 @@ def test_a_refutation_names_a_weaker_question():
     assert "`goal: region`" in certify(ls.load("van_der_pol").replace(goal=None)).reason
     agreeing = certify(single({"a": "b - a", "b": "a - b"})).reason
     assert "`converge`" in agreeing and "`goal: region`" not in agreeing
+
+
+def test_a_clock_among_the_states_is_told_to_become_a_dwell_time():
+    modes = {"m": {"dynamics": ["x", 1], "where": "t <= 1"}}
+    sample = {"from": "m", "to": "m", "when": "t >= 1", "reset": {"x": "x/2", "t": 0}}
+    box = {"x": [-1, 1], "t": [0, 1]}
+    question = ls.Problem(states=list(box), domain={"box": box}, modes=modes, switching=[sample]).question
+    assert "`dwell: [least, most]`" in clock_state(question) and not clock_state(model("bouncing_ball").question)
 
 
 def test_a_point_far_from_the_equilibrium_is_told_where_that_is():

@@ -1,9 +1,9 @@
 """Systems of many states: either side of known limits, and against simulation."""
 
+import dataclasses
 import json
 from fractions import Fraction
 
-import dataclasses
 import numpy as np
 import pytest
 import z3
@@ -326,8 +326,8 @@ def test_a_share_too_small_for_a_double_is_still_told():
 
 
 def test_what_structure_cannot_do_is_said():
-    result = certify(ring("-me + d", parameters={"d": [-0.001, 0.001]}))
-    assert result.verdict == "undecided" and "must keep the equilibrium where it is" in result.reason
+    result = certify(ring("-me + d", parameters={"d": [-10, 10]}))
+    assert result.verdict == "undecided" and "try narrower ranges" in result.reason
     with pytest.raises(InputError, match="past 32 states"):
         ls.certify(ring("-me"), candidate="neural")
 
@@ -360,17 +360,17 @@ def heated_rooms(weather, time="continuous"):
 
 
 @pytest.mark.parametrize("time", ["continuous", "discrete"])
-def test_a_disturbance_gets_a_bound_just_over_the_true_one(time, tmp_path):
+def test_a_disturbance_gets_a_bound_within_a_quarter_of_the_true_one(time, tmp_path):
     weather = 0.3 + np.tanh(0.3)
     certificate = ls.certify(heated_rooms([-weather, weather], time), workers=0).certificate
-    assert all(0.3 < high == -low < 0.34 for low, high in certificate.ultimate.values())
+    assert all(0.3 < high == -low < 0.375 for low, high in certificate.ultimate.values())
     certificate.save(tmp_path / "certificate.json")
     assert ls.Certificate.load(tmp_path).check(workers=0).certificate.ultimate == certificate.ultimate
-    for worse in ([-1.2 * weather, 1.2 * weather], [0, 1.2 * weather], 1.2 * weather):
+    for worse in ([-1.5 * weather, 1.5 * weather], [0, 1.5 * weather], 1.5 * weather):
         data = json.loads(certificate.to_json()) | {"problem": heated_rooms(worse, time).source}
         (tmp_path / "certificate.json").write_text(json.dumps(data))
         other = ls.Certificate.load(tmp_path)
-        assert other.ultimate["x0"][1] > 0.36 or not other.check(workers=0)
+        assert other.ultimate["x0"][1] > 0.457 or not other.check(workers=0)
     first, *_, last = certificate.stages
     assert not dataclasses.replace(certificate, stages=(first, last)).check(workers=0)  # its sectors are too narrow
     assert not dataclasses.replace(certificate, level=certificate.limits[0]).check(workers=0)

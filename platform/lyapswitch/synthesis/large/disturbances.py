@@ -14,7 +14,7 @@ from lyapswitch.core.questions.large.ellipsoids import matrices_of
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.large.lmi import Inequality, Programme, Term
 from lyapswitch.synthesis.large.matrices import BUDGET, REACHES, sectors_within
-from lyapswitch.synthesis.large.quadratics import Quadratics
+from lyapswitch.synthesis.large.quadratics import Quadratics, Solution
 from lyapswitch.synthesis.large.splits import decay_rate
 
 RATE_SHARES = (0.5, 0.15, 0.04)  # of the slowest nominal mode's rate
@@ -51,13 +51,13 @@ class Absorbing(Quadratics):
 
     def _decrease(self, name: str, A: np.ndarray, basis: np.ndarray) -> Inequality:
         inequality, E = super()._decrease(name, A, basis), np.linalg.solve(basis, self.disturbances[name])
-        factor = math.exp(-2 * self.rate) if self.system.discrete else 1 / self._speed(A)
+        factor = self._kept if self.system.discrete else 1 / self._speed(A)
         columns = np.pad(E * math.sqrt(2 * factor / self.weight), ((0, len(inequality.constant) - len(E)), (0, 0)))
         return inequality.plus(columns, self._scale.repeat(E.shape[1]), -1.0)
 
     def largest(self) -> Stage | None:
         solution = self.solve()
-        return solution and Stage(solution[0][0], solution[1], self.weight)
+        return solution and self._stage(solution)
 
     def smallest(self, start: np.ndarray, widths: np.ndarray) -> Stage | None:
         """The least sum of the squared extents over those widths, from the ellipsoid whose Q is `start`."""
@@ -72,8 +72,17 @@ class Absorbing(Quadratics):
         objective = np.append(-2 * (rows.T @ rows)[np.triu_indices(n)], np.zeros(self.scalars))
         for better, _ in programme.path(x, objective, 0.1, 1e-4):
             x = better
-        (matrix,), sectors = self._solution(basis, *programme.unpack(x))
+        return self._stage(self._solution(basis, *programme.unpack(x)))
+
+    def _stage(self, solution: Solution) -> Stage:
+        (matrix,), found = solution
+        sectors = {name: own._replace(multipliers=own.multipliers * self._kept) for name, own in found.items()}
         return Stage(matrix, sectors, self.weight)
+
+    @property
+    def _kept(self) -> float:
+        """The share of V that a step keeps, by which its inequality is scaled. For a flow, 1."""
+        return math.exp(-2 * self.rate * self.system.discrete)
 
     def at_each_rate(self) -> Iterator[Absorbing]:
         slowest = min(decay_rate(field, self.system.discrete) for field in self.fields.values())

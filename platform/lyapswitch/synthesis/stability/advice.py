@@ -45,6 +45,19 @@ def idle_reset(question: Stability, random: np.random.Generator) -> str:
     return ""
 
 
+def clock_state(question: Stability) -> str:
+    """A state that counts time and is set back never settles, so no candidate is worth trying."""
+    system = question.system
+    for i, state in enumerate(() if system.discrete else system.states):
+        counts = all(mode.field[i] is ONE for mode in system.modes.values())
+        if counts and any(switch.reset and not switch.reset[i].free for switch in system.switches):
+            return (
+                f"The state '{state}' is a clock, so it never settles, and no ultimate bound was found. Take it out "
+                "of the states, and give each mode the time that it lasts, as `dwell: [least, most]`."
+            )
+    return ""
+
+
 def explain(question: Stability, session: Session, outcome: Outcome | None) -> str:
     """The condition and the place that resisted, and what to try."""
     system, condition = session.system, outcome and outcome.obligation.condition

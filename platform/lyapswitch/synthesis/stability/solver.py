@@ -30,7 +30,14 @@ from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.own_time import own_time
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
-from lyapswitch.synthesis.stability.advice import distant_equilibrium, explain, idle_guards, idle_reset, weaker_question
+from lyapswitch.synthesis.stability.advice import (
+    clock_state,
+    distant_equilibrium,
+    explain,
+    idle_guards,
+    idle_reset,
+    weaker_question,
+)
 from lyapswitch.synthesis.stability.bounded_region import BoundedRegions
 from lyapswitch.synthesis.stability.completion import CLOCKED_BUDGET, Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell
@@ -166,7 +173,8 @@ class StabilitySolver(Solver):
         exact = schedule.exact_plans(self.system, dwell, (2,)) if has_idle_resets(self.system, dwell) else []
         if any(map(self._attempt, exact + schedule.sampler_plans(self.system, synthesis.random))):
             return ""
-        if not synthesis.best and (hopeless := idle_reset(self.question, synthesis.random)):
+        hopeless = "" if synthesis.best else clock_state(self.question) or idle_reset(self.question, synthesis.random)
+        if hopeless:
             return hopeless
         self._try_candidates(dwell)
         if self._may_bound and not (synthesis.best or bound_first or self._rests):
