@@ -346,6 +346,12 @@ def test_a_clock_among_the_states_is_told_to_become_a_dwell_time():
     assert "`dwell: [least, most]`" in clock_state(question) and not clock_state(model("bouncing_ball").question)
 
 
+def test_advice_for_a_homogeneous_system_changes_no_distance():
+    flower = single({"x": "(1.5*sign(x*y) - 0.1)*x + 2.5*y", "y": "-2.5*x - (1.5*sign(x*y) + 0.1)*y"}, goal="domain")
+    reason = certify(flower, candidate="quadratic").reason
+    assert "a mode for each side" in reason and "`exclude`" not in reason and "`goal: region`" not in reason
+
+
 def test_a_point_far_from_the_equilibrium_is_told_where_that_is():
     result = certify(single({"x": "0.4 - x"}, {"x": [-1, 1]}, equilibrium=[0]))
     assert result.certificate.bound > 0 and "equilibrium at about x = 0.4" in result.reason

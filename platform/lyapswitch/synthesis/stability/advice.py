@@ -5,6 +5,7 @@ import numpy as np
 from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.formulas import ALWAYS, both, closure, compare
 from lyapswitch.core.expressions.graph import ONE, ZERO
+from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.idle_resets import sampled_states
@@ -82,10 +83,13 @@ def _remedies(question: Stability, outcome: Outcome | None) -> list[str]:
     system = question.system
     points = outcome.points[:, : system.n] if outcome else np.zeros((0, system.n))
     distances, tries = system.norm.lengths(points) / system.inradius, []
-    if not question.regional and not system.is_global and (distances > FAR).any():
+    scales_differ = inhomogeneity(system) is not None  # or else what fails at one distance fails at all
+    if not question.regional and scales_differ and (distances > FAR).any():
         tries.append("`goal: region`, to find the part of the domain that does converge")
-    if len(points) and (distances < FAR).all() and not system.is_global:
+    if len(points) and (distances < FAR).all() and scales_differ:
         tries.append("a larger `exclude`, for an ultimate bound")
+    if system.signs and len(system.modes) == 1 and system.rests(system.motions):
+        tries.append("a mode for each side of `sign`, with its `where`, so that each can have its own function")
     free = [switch for switch in system.switches if system.modes[switch.source].where == ALWAYS]
     if free and system.dwell is not None and not system.timed:
         tries.append("`dwell: minimize`, to find how slow the switching must be")
