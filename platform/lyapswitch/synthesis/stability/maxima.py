@@ -24,6 +24,7 @@ COOLED, COOLING_STEPS, COOLING_MOMENTUM = 0.8, 30, 0.5  # the first is the pull 
 LEAST_PULL = 0.1  # each mending halves the pull, and drops it from here
 MOST_MENDINGS = 50
 MENDING_STEPS, MOST_STEPS = 14, 42  # with a pull, and in all
+CLEAN_STEPS = 5  # before the verifier is asked again, which takes as long as some fifty steps
 CAUTION = 1.1  # the factor on the margins after each look at all the obligations
 GLANCE, MOST_BOXES = 4000, 1_000_000  # for each obligation: at first, and before its margin is widened instead
 POINTS = 8  # that are learnt from each failure
@@ -80,10 +81,16 @@ class _Round:
             suspects = [obligations.index(failure.obligation) for failure in failures]
             learner.learn(growth.rows_of(learner, np.vstack([failure.points[:POINTS] for failure in failures])))
             steps, pull = (MENDING_STEPS, pull / 2) if pull > LEAST_PULL / 2 else (2, 0.0)
-            for step in range(MOST_STEPS):
-                learner.step(pull if step < steps else 0.0)
-                if step >= steps and learner.clean:
-                    break
+            self._settle(steps, pull)
+
+    def _settle(self, steps: int, pull: float) -> None:
+        """So many steps with the pull, and then more without it, until the searches have found nothing for a while."""
+        clean = 0
+        for step in range(MOST_STEPS):
+            self.learner.step(pull if step < steps else 0.0)
+            clean += step >= steps and self.learner.clean
+            if clean == CLEAN_STEPS:
+                return
 
     def _prove(self, family: Family, obligations: list[Obligation], budget: int = GLANCE) -> list[Outcome]:
         with self.allowance.proving():
