@@ -61,6 +61,7 @@ class LargeSolver(StabilitySolver):
         self._structured: Structured | None = None
         self._ellipsoid: MatrixCertificate | None = None  # the largest that all the modes share
         self._obstacles: list[str] = []
+        self._structure_due = False  # whether boxes go first, and structure has not been tried yet
         self._settled = False  # whether no quadratic or network could prove much more
 
     @classmethod
@@ -120,6 +121,8 @@ class LargeSolver(StabilitySolver):
         return " ".join([f"With {n} states, only a proof by the system's structure is tried.", *self._obstacles])
 
     def _attempt(self, plan: Plan) -> bool:
+        if self._structure_due and plan.learner.neural and self.question.regional and not self._regions.finished:
+            self._by_structure()  # now, since growth takes all the time that is left
         costly = plan.learner.neural or max(plan.shape) > CHEAP_DEGREE
         if costly and not self.synthesis.best and self._weaker_function:
             self._structured = self._weaker_function
@@ -136,12 +139,13 @@ class LargeSolver(StabilitySolver):
         return by_invariance(self.question, self.session, self.synthesis.random)
 
     def _boxes_first(self) -> str:
-        left, reason = check_time(), None
+        left, reason, self._structure_due = check_time(), None, True
         with self._limited(left - min(RIVAL_SECONDS, left / 5)):
             reason = super().solve()
         reason = self.session.out_of_time() if reason is None else reason
         converges = self._structured or (self.synthesis.best and not self.synthesis.best.bound)
-        if not self.witness and not (converges and time.monotonic() < self.session.start + QUICK):
+        quick = converges and time.monotonic() < self.session.start + QUICK
+        if self._structure_due and not (self.witness or quick):
             self._by_structure()
         return self._caveat() if self._structured and self.certificate is self._structured else reason
 
@@ -180,6 +184,7 @@ class LargeSolver(StabilitySolver):
         return bool((np.abs(values) < 1 if self.system.discrete else values.real < 0).all())
 
     def _by_structure(self) -> None:
+        self._structure_due = False
         try:
             require_covered(self.question, on_a_side=True, at_rest=False)
         except InputError as error:
