@@ -88,6 +88,18 @@ def arms(modes: int) -> Keys:
     }
 
 
+def basin(modes: int) -> Keys:
+    """A soft spring whose damping changes at any time, and turns negative at large swings."""
+    fields = [["v", f"-s + s^3/6 - {damping:.3f}*(1 - s^2/3)*v"] for damping in np.linspace(0.7, 1, modes)]
+    return {
+        "states": ["s", "v"],
+        "domain": {"box": {"s": [-3, 3], "v": [-4, 4]}},
+        "goal": "region",
+        "modes": {f"m{k}": {"dynamics": field} for k, field in enumerate(fields)},
+        "switching": "arbitrary",
+    }
+
+
 def policy(neurons: int, folder: Path) -> Keys:
     """The arm under a tanh network of random weights, fitted to a linear law and saved in the folder as ONNX."""
     import onnx

@@ -121,6 +121,16 @@ def design(folder: Path, scale: int) -> Iterator[Feature]:
     yield from certification(f"controller design, {2 * scale} modes", inputs.arms(2 * scale), folder)
 
 
+def region(folder: Path, scale: int) -> Iterator[Feature]:
+    yield from certification(f"largest region, {2 * scale} modes", inputs.basin(2 * scale), folder)
+
+
+def racing(folder: Path, scale: int) -> Iterator[Feature]:
+    """The arm's input saturates in so wide a box, so its region is grown for long enough that seeds race."""
+    wide = {"domain": {"box": {"q": [-3, 3], "w": [-8, 8]}}, "inputs": {"u": [-3, 3]}, "goal": "region"}
+    yield from certification(f"design of the largest region, {2 * scale} modes", inputs.arms(2 * scale) | wide, folder)
+
+
 def law(folder: Path, scale: int) -> Iterator[Feature]:
     yield from certification(f"switching law, {2 * scale} modes", inputs.converter(2 * scale), folder)
 
@@ -202,8 +212,8 @@ def sweep(folder: Path, scale: int) -> Iterator[Feature]:
     yield Feature(f"report of a sweep, {70 * scale} trials", lambda: write_report(Results(out)), ["report", out])
 
 
-USUAL = [stability, candidate, ultimate, timers, safety, controller, design, law, matrices, subsystems, rate]
-GROUPS = {group.__name__: group for group in [*USUAL, maps, expressions, verify, optimizer, survey, sweep]}
+USUAL = [stability, candidate, region, ultimate, timers, safety, controller, design, law, matrices, subsystems, rate]
+GROUPS = {group.__name__: group for group in [*USUAL, racing, maps, expressions, verify, optimizer, survey, sweep]}
 
 
 def features(folder: Path, names: Sequence[str]) -> Iterator[Feature]:
@@ -268,7 +278,7 @@ def cluster() -> Iterator[Callable[[Sequence[str]], float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", choices=GROUPS, help="default: those before maps")
+    parser.add_argument("names", nargs="*", choices=GROUPS, help="default: those before racing")
     parser.add_argument("--no-jobs", action="store_true")
     parser.add_argument("--cpu", action="store_true", help="processor time, for a busy machine; jobs are in wall time")
     parser.add_argument("--into", type=Path, metavar="PAGE", help="replace the table in docs/benchmarks.md")
