@@ -90,6 +90,11 @@ def test_a_network_carries_four_states(tmp_path):
     assert "network" in str(confirm(certify("chain4", candidate="neural"), tmp_path).family)
 
 
+def test_a_plain_certification_estimates_no_volume(monkeypatch):
+    monkeypatch.setattr("lyapswitch.reporting.measure.Estimates", pytest.fail)  # it would take longer than the proof
+    assert ls.certify(ls.load("fossil_nonpoly0"), workers=0).verdict == "certified"
+
+
 def test_no_quadratic_fits_the_pendulum_and_the_answer_says_what_resisted():
     result = certify("pendulum", candidate="quadratic")
     assert (result.verdict, result.certificate) == ("undecided", None)

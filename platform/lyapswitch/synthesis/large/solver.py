@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lyapswitch.checking.certificate import Certificate
+from lyapswitch.checking.certificate import StabilityCertificate
 from lyapswitch.checking.kinds.large import (
     CompositeCertificate,
     InvarianceCertificate,
@@ -69,17 +69,15 @@ class LargeSolver(StabilitySolver):
         return question if question.system.n > Solver.most_states else super().prepared(question)
 
     @property
-    def certificate(self) -> Certificate | None:
-        boxed, structured = super().certificate, self._structured
+    def certificate(self) -> StabilityCertificate | Structured | None:
+        boxed, structured = self.synthesis.best, self._structured
         if boxed is None or structured is None:
             return boxed or structured
-        return max(
-            structured, boxed, key=lambda found: (not found.columns()["bound"], -(found.dwell or 0), found.share)
-        )
+        return max([structured, boxed], key=lambda found: (not found.bound, -(found.dwell or 0), found.share))
 
     def solve(self) -> str:
         reason, found = self._in_turn(), self.certificate
-        if not self.witness and (found is None or found.columns()["bound"]):
+        if not self.witness and (found is None or found.bound):
             self._structured = self._weaker_function or self._structured
         if (found := self.certificate) is None or not isinstance(found, InvarianceCertificate):
             return reason

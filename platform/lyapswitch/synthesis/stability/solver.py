@@ -243,7 +243,7 @@ class StabilitySolver(Solver):
 
     def _attempt(self, plan: Plan) -> bool:
         """Try to certify with the plan. Says whether there is no need to try another."""
-        costly = plan.shape != (2,) or time.monotonic() > self.session.start + PATIENCE
+        costly = plan.shape != (2,) or plan.assignment.joined or time.monotonic() > self.session.start + PATIENCE
         converges = self.synthesis.best is not None and not self.synthesis.best.bound
         first = plan.learner.neural and self.system.n <= 2 and not self._searched - {Depth.LINEARISATIONS}
         depth = Depth.NO_ORBITS if first else Depth.THOROUGH  # a small network is quicker than a search for orbits
