@@ -206,19 +206,20 @@ def test_gradients_of_zero_move_nothing_and_harm_nothing(task, preset):
 
 @pytest.mark.parametrize("lr", [0.003, 1e3])
 def test_the_path_that_never_waits_matches_the_compiled_one(task, preset, lr, monkeypatch):
-    def run():
-        network = task.network().double()
-        optimizer = task.train(
-            network, SwitchedOptimizer(network.parameters(), lr, weight_decay=0.1, preset=preset), 40
-        )
-        network[0].bias.grad[0] = torch.inf
-        optimizer.step()
-        return task.train(network, optimizer, 70, start=40).history(), task.weights(network)
-
-    expected = run()
-    monkeypatch.setattr(averaged, "step", averaged.step_on_device)
+    """Step by step from one state, since training magnifies any difference in rounding."""
     monkeypatch.setattr(tensors, "BUNDLE", 520)
-    history, weights = run()
-    assert list(history["mode"]) == list(expected[0]["mode"])
-    assert list(np.flatnonzero(history.skipped)) == [40]
-    torch.testing.assert_close(weights, expected[1], rtol=0, atol=1e-5)
+    network = task.network().double()
+    pair = network, SwitchedOptimizer(network.parameters(), lr, weight_decay=0.1, preset=preset)
+    for step in range(70):
+        twin, found = copy.deepcopy(pair), []
+        for (network, optimizer), path in ((twin, averaged.step_on_host), (pair, averaged.step_on_device)):
+            monkeypatch.setattr(averaged, "step", path)
+            optimizer.zero_grad()
+            task.loss(network, step).backward()
+            if step == 40:
+                network[0].bias.grad[0] = torch.inf
+            optimizer.step()
+            found.append((optimizer.queued_mode, [task.weights(network), *optimizer.state.values()]))
+        assert found[0][0] == found[1][0]
+        torch.testing.assert_close(found[0][1], found[1][1], rtol=0, atol=1e-8)
+    assert list(np.flatnonzero(optimizer.history().skipped)) == [40]

@@ -51,3 +51,16 @@ def test_a_fresh_optimizer_with_a_high_ceiling_keeps_what_a_network_has_learnt(t
     network = nn.Sequential(nn.Linear(16, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 4))
     task.train(network, torch.optim.Adam(network.parameters(), 0.01), 200)
     assert task.accuracy(fine_tuned(copy.deepcopy(network))) > task.accuracy(network) - 0.05
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_the_preconditioned_preset_forgets_a_random_start_but_not_a_trained_one(trained):
+    torch.manual_seed(0)
+    start = structured() if trained else torch.randn(64, 64)
+    weights = nn.Parameter(start.clone())
+    optimizer = SwitchedOptimizer([weights], 1e3, preset="preconditioned", mode="hold")
+    for _ in range(100):
+        weights.grad = torch.randn(64, 64)
+        optimizer.step()
+    kept = ((weights * start).sum() / start.square().sum()).item()
+    assert kept == pytest.approx(1, abs=0.005) if trained else kept < 0.8

@@ -8,6 +8,7 @@ It is near 0 for a step that only fitted its own batch, and negative for one tha
 under each rule, and the cycle's centres lie above its mean, so V is lower under the rule that is expected to gain more.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -25,6 +26,12 @@ ASPIRATION = 1.5
 """How many standard deviations above its mean the centres' progress lies."""
 TRIAL_EVERY = 4
 """During calibration, one step in this many tries the other rule."""
+FORGET, FORGET_FOR = 0.07, 110
+"""A matrix that is not pretrained is drawn towards zero, by `FORGET` · exp(−steps / `FORGET_FOR`) of a step.
+
+Its random start and its first long steps are mostly noise, which this clears while training can still replace it.
+The pull falls with the direction's mean square, so that it cannot hold back a fit whose gradient is vanishing.
+"""
 
 
 class Preconditioned(Auto):
@@ -68,6 +75,9 @@ class Preconditioned(Auto):
         last, gradient = slot.state["last_direction"], slot.gradient.view(-1)
         self._slopes[id(slot.state)] = gradient.dot(last.view(-1)), gradient.dot(direction.view(-1))
         last.copy_(direction if skip is None else torch.where(skip, last, direction))
+        if not slot.state.get("pretrained"):
+            share = FORGET * min(1.0, self._memory.power) * math.exp(-slot.state["age"] / FORGET_FOR)
+            direction.sub_(slot.weights, alpha=share / reach.reach(slot.state))
 
     def apply(self, slots: list[Slot], mode: int, loss: Tensor | None) -> Tensor | list[float]:
         """The report begins with the slopes along the last direction and the new one, summed over the tensors."""

@@ -24,7 +24,8 @@ LEAST_DAMPING, FULLY_DAMPED = 0.01, 200_000
 
 The same few batches leave a large matrix many more directions that hold only noise, which scaling would magnify.
 """
-ROTATE_EVERY = 20
+ROTATE_EVERY, LONG_SIDE, ROTATE_LONG_EVERY = 5, 512, 20
+"""A basis is updated once in this many steps, and that of a long side, which is dear, less often."""
 SIDES = ("rows", "columns")
 
 
@@ -127,7 +128,8 @@ def follow_eigenbasis(slot: Slot, skip: Tensor | None) -> Tensor:
             continue
         covariance = state[f"{side}_covariance"]
         _learn(covariance, G.T @ G if dimension else G @ G.T, COVARIANCE_WEIGHT, skip)
-        if age % ROTATE_EVERY == 0 or age in (1, 2, 4, 8, 14):
+        every = ROTATE_LONG_EVERY if len(basis) > LONG_SIDE else ROTATE_EVERY
+        if age % every == 0 or age in (1, 2, 4, 8, 14):
             images = covariance @ basis
             order = (images * basis).sum(dim=0).argsort(descending=True, stable=True)
             if skip is not None:
