@@ -9,6 +9,7 @@ import sys
 import time
 
 import numpy as np
+import sympy
 
 import lyapswitch as ls
 from lyapswitch.core.questions.problem import EXAMPLES
@@ -70,6 +71,18 @@ def versions(problem: ls.Problem) -> dict[str, ls.Problem]:
         reach = around if problem.source.get("goal") == "region" else inside
         found["sheared"] = in_states(problem, shear, shear @ middle + np.array([-reach, reach]))
     return found
+
+
+def carried(proof: ls.Certificate, sheared: ls.Problem) -> ls.Certificate | None:
+    """What the functions of the version as written prove in the sheared one: a share to compare its own with."""
+    old = {
+        state: sympy.sympify(sheared.source["let"][state.removeprefix("new_")]) for state in sheared.source["states"]
+    }
+    functions = {}
+    for mode in proof.shares:
+        function = proof.function(mode).to_sympy()
+        functions[mode] = function.xreplace({symbol: old[symbol.name] for symbol in function.free_symbols})
+    return ls.certify(sheared, candidate=functions, workers=0).certificate
 
 
 def main() -> None:

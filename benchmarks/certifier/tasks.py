@@ -28,7 +28,7 @@ from lyapswitch.reporting.result import Result
 from lyapswitch.synthesis.assignments import assignments
 from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.schedule import Plan, network_learner
-from lyapswitch.synthesis.stability.completion import Synthesis
+from lyapswitch.synthesis.stability.completion import decay_goal
 
 GRID = 500
 
@@ -111,12 +111,11 @@ def against_the_cycle(certificate: Certificate) -> Row:
 
 def learned(job: Row, seed: int, session: Session) -> Family | None:
     """Networks of the job's shape for which the three conditions hold, one for each mode that can have its own."""
-    synthesis = Synthesis(session.question, Loop(session, Options(seed)))
-    assignment = assignments(session.system, ZERO, synthesis.random)[-1]
+    loop = Loop(session, Options(seed))
+    assignment = assignments(session.system, ZERO, loop.random)[-1]
+    plan = Plan(assignment, network_learner(job.get("learner", "fast")), tuple(job["shape"]))
     with session, np.errstate(all="ignore"), suppress(OutOfTimeError):
-        return synthesis.refine(
-            Plan(assignment, network_learner(job.get("learner", "fast")), tuple(job["shape"])), session.question.exclude
-        )
+        return loop.solve(plan, decay_goal(assignment, session.question.exclude))
     return None
 
 

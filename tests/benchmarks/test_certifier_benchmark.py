@@ -3,10 +3,12 @@
 import runpy
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from benchmarks.certifier import tasks
 
 ROOT = Path(__file__).parents[2]
 SPINNER = """
@@ -48,6 +50,12 @@ def test_the_cap_counts_children_and_a_lost_worker_is_replaced():
         rows = [worker.run({"code": code}, cap=0.3) for code in ("while True: pass", None, "pass")]
     assert [row["outcome"] for row in rows] == ["capped", "crashed", "holds"]
     assert rows[0]["cpu_seconds"] > 0.3
+
+
+def test_the_networks_that_both_verifiers_get_are_made_and_hold():
+    job = {"problem": "linear_pair", "shape": [16], "seeds": 1}
+    (made,) = tasks.make_networks(job, nullcontext)["made"]
+    assert tasks.verify(job | made | {"verifier": "native"}, nullcontext)["outcome"] == "holds"
 
 
 @pytest.mark.parametrize(("outcomes", "mark"), [("hhc", ""), ("hcc", "≥ "), ("chh", "≥ ")])

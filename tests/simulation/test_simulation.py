@@ -204,3 +204,16 @@ def test_a_ball_bounces_on_the_side_of_its_domain():
     )
     run = simulate(ball, [1.25, 0], duration=1.1)  # it lands at 0.5 s and at 1 s
     assert run.ended == "duration" and run.states[-1] == pytest.approx([0.075, 0.25], abs=1e-6)
+
+
+def test_a_motion_that_only_tends_to_its_wall_is_not_stuck():
+    problem = plane({"a": ("-1.46*x", "-y", "x >= 0"), "b": ("1", "0", "x <= -1")}, switching=[])
+    run = simulate(problem, [1, 1], "a", duration=60)
+    assert run.ended == "duration" and 0 <= run.states[-1, 0] < 1e-15
+
+
+def test_the_dwell_time_is_replaced_beside_a_modes_own():
+    modes = {"a": {"dynamics": ["-x/100"]}, "b": {"dynamics": ["-x/100"], "dwell": [1, 1]}}
+    problem = Problem(states=["x"], domain={"ball": 1}, modes=modes, switching="arbitrary", dwell=2)
+    run = simulate(problem, [0.5], "a", duration=7, switching="eager", dwell=5)
+    assert run.times[run.modes == "b"][[0, -1]] == pytest.approx([5, 6])

@@ -174,7 +174,7 @@ class Run:
             if (motion := None if expired else self._continuation(chart)) is None:
                 onward = [s for s in allowed if self._continuation(self._chart(s.target, s), s)]
                 motion = None if onward or expired else next(filter(None, map(self._slide, allowed)), None)
-                if motion is None and not allowed:
+                if not (motion or allowed) and (expired or not (motion := self._short_of_the_wall(chart))):
                     return End.STUCK
                 switch = None if motion else self.choose(self, onward or allowed, True)
             if motion and allowed and self.time > asked:
@@ -216,6 +216,13 @@ class Run:
         """The chart's own flow, now or after a switch, unless that is about to leave its `where`."""
         motion = self._own_flow(chart, switch)
         return motion if holds(chart.where, motion.ahead) else None
+
+    def _short_of_the_wall(self, chart: Chart) -> Continuation | None:
+        """The chart's own flow, if the state is still in its `where`, however near a wall. It may only tend to that."""
+        motion = self._own_flow(chart, None)
+        sides = zip(chart.surfaces, np.sign(motion.values).tolist(), strict=True)
+        ahead = motion.ahead | {g: side for g, side in sides if side and motion.ahead[g]}
+        return motion._replace(ahead=ahead) if holds(chart.where, ahead) else None
 
     def _chart(self, mode: str, switch: Switch | None = None) -> Chart:
         """The mode's chart, with each sign on the side that the motion takes next, or else sliding."""

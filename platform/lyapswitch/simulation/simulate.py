@@ -87,6 +87,8 @@ def simulate(
         InputError: for a bad argument, or a start outside the domain or outside every mode's `where`.
     """
     system = _whole(asked_by(problem).system)
+    if dwell is not None and system.first_stay_waits and "dwell" in problem.source:  # modes took it as their own
+        system = _whole(asked_by(problem.replace(dwell=_time(system, "dwell", dwell))).system)
     system.require_closed()
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number that is not negative, not {seed!r}")

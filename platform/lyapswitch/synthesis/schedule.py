@@ -91,7 +91,10 @@ def exact_plans(system: System, dwell: Expr, orders: Sequence[int]) -> list[Plan
 def quadratics(assignments: Sequence[FunctionAssignment]) -> Iterator[Plan]:
     """In each assignment and then, for a piecewise system, one for each piece that agree on the walls."""
     yield from polynomials(assignments, (2,))
-    system, dwell = assignments[0].system, assignments[0].dwell
+    yield from _joined(assignments[0].system, assignments[0].dwell)
+
+
+def _joined(system: System, dwell: Expr) -> Iterator[Plan]:
     walled = all(mode.where != ALWAYS for mode in system.modes.values())
     if walled and 1 < len(system.modes) <= MOST_JOINED and may_join(system, dwell):
         serves = {location: index for index, location in enumerate(locations(system, dwell))}
@@ -162,13 +165,16 @@ def ladder(assignments: Sequence[FunctionAssignment], candidate: str, learner: t
         return
     if assignments[0].system.domain.radius is not None:
         yield Plan(assignments[0], RoundGuess, (2,))
+    general, system = assignments[-1:], assignments[0].system
+    if candidate != "quadratic" and scale_free(system):
+        yield from polynomials(assignments, (2,))
+        yield from polynomials(general, *forms(system, HIGHER_DEGREES[:1]))  # these fill more of a domain than joined
+        yield from _joined(system, assignments[0].dwell)
+        yield from polynomials(general, *forms(system, HIGHER_DEGREES[1:]))
+        yield from trained(small, larger[0])
+        return
     yield from quadratics(assignments)
     if candidate == "quadratic":
-        return
-    general, system = assignments[-1:], assignments[0].system
-    if scale_free(system):
-        yield from polynomials(general, *forms(system, HIGHER_DEGREES))
-        yield from trained(small, larger[0])
         return
     stages = [
         trained(small),
