@@ -75,9 +75,8 @@ def versions(problem: ls.Problem) -> dict[str, ls.Problem]:
 
 def carried(proof: ls.Certificate, sheared: ls.Problem) -> ls.Certificate | None:
     """What the functions of the version as written prove in the sheared one: a share to compare its own with."""
-    old = {
-        state: sympy.sympify(sheared.source["let"][state.removeprefix("new_")]) for state in sheared.source["states"]
-    }
+    states = [state.removeprefix("new_") for state in sheared.source["states"]]
+    old = {f"new_{state}": sympy.sympify(sheared.source["let"][state]) for state in states}
     functions = {}
     for mode in proof.shares:
         function = proof.function(mode).to_sympy()

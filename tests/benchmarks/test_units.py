@@ -1,5 +1,5 @@
 import pytest
-from benchmarks.units import versions
+from benchmarks.units import carried, versions
 
 import lyapswitch as ls
 from lyapswitch.core.questions.problem import EXAMPLES
@@ -16,6 +16,13 @@ def test_the_answer_does_not_depend_on_units_or_shears(name):
     if plain.certificate:
         assert plain.certificate.bound == scaled.certificate.bound == sheared.certificate.bound == 0
         assert scaled.certificate.share == pytest.approx(plain.certificate.share, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["fossil_nonpoly2", "hysteresis", "jsr_stable", "linear_pair", "three_modes"])
+def test_a_sheared_system_gets_as_large_a_region_as_the_unsheared_functions_give_it(name):
+    problems = versions(ls.load(name).replace(goal="domain"))
+    plain, sheared = (ls.certify(problems[key], workers=0).certificate for key in ("as written", "sheared"))
+    assert sheared.share > 0.9 * carried(plain, problems["sheared"]).share
 
 
 @pytest.mark.parametrize("name", ["reactor", "buck", "outages", "consensus", "reset_control", "flower", "epidemic"])

@@ -34,8 +34,8 @@ def verify(
 
     Args:
         problem: a stability problem.
-        candidates: for each mode, a smooth expression as text, or a `torch.nn.Sequential` of `Linear` layers and
-            smooth activations.
+        candidates: for each mode, a smooth expression as text or in SymPy, or a `torch.nn.Sequential` of `Linear`
+            layers and smooth activations.
 
     Returns:
         The result, whose verdict is `holds`, `refuted` or `undecided`.

@@ -1,6 +1,7 @@
 """The user's own candidates: expressions and torch networks."""
 
 import math
+import sys
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
@@ -35,6 +36,10 @@ def adopt(system: System, candidates: Mapping[str, Any]) -> dict[str, Function]:
         if name not in given:
             raise InputError(f"candidates: the mode '{name}' has none")
         candidate = given[name]
+        if (sympy := sys.modules.get("sympy")) and isinstance(candidate, sympy.Basic):
+            from lyapswitch.importers.sympy_text import to_text
+
+            candidate = to_text(candidate, documents.Node(None, "candidates", name), system.names)
         node = documents.Node(candidate if isinstance(candidate, str) else None, "candidates", name)
         if isinstance(candidate, str):
             function = _from_text(system, node)
@@ -95,7 +100,7 @@ def _from_torch(system: System, module: Any, node: documents.Node) -> Function:
     import torch
 
     if not isinstance(module, torch.nn.Module):
-        node.fail(f"a candidate is an expression as text or a torch.nn.Sequential, not {type(module).__name__}")
+        node.fail(f"a candidate is text, a SymPy expression or a torch.nn.Sequential, not {type(module).__name__}")
     if any(part._forward_hooks or part._forward_pre_hooks for part in module.modules()):
         node.fail("the network has forward hooks, which may change what it computes; remove them")
     if any("forward" in vars(part) or type(part).__call__ is not torch.nn.Module.__call__ for part in module.modules()):

@@ -221,7 +221,7 @@ class Run:
         """The chart's own flow, if the state is still in its `where`, however near a wall. It may only tend to that."""
         motion = self._own_flow(chart, None)
         sides = zip(chart.surfaces, np.sign(motion.values).tolist(), strict=True)
-        ahead = motion.ahead | {g: side for g, side in sides if side and motion.ahead[g]}
+        ahead = dict(motion.ahead) | {g: side for g, side in sides if side and motion.ahead[g]}
         return motion._replace(ahead=ahead) if holds(chart.where, ahead) else None
 
     def _chart(self, mode: str, switch: Switch | None = None) -> Chart:
