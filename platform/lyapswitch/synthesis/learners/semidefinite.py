@@ -34,6 +34,7 @@ SPARE, CLOCK_SPARE = 0.5, 0.1  # of the margin, which new samples must keep; wit
 CLOCK_SAMPLES = 17
 CLOCK_RIDGE = 1e-7  # without it the weights run to their limit, and V swings between the samples of the clock
 LARGEST_WEIGHT = 1e3
+MOST_SIDES = 8  # pairs of them, up to which each has its own inequality
 MOST_ENTRIES = 6_000_000  # in the programme's matrices, which keeps the solver under 2 GB
 MOST_WORK = 2e10  # operations in one of its iterations, between which alone it looks at the clock
 
@@ -64,17 +65,22 @@ class _Inequality:
         self.columns, self.rows = np.tril_indices(n)  # the order of the solver's triangle
         probes = np.eye(n)[self.rows] + np.eye(n)[self.columns] * (self.rows != self.columns)[:, None]
         self.probes = probes @ np.linalg.inv(features.basis).T
-        self.edge = np.zeros(len(probes))
-        if is_static(self.condition):
-            self.edge = np.sum((self.probes / system.domain.scale) ** 2, axis=1)
         self.unknowns = np.append(features.columns(_functions(self.condition)), features.unknowns + np.arange(2))
         self.timed = bool(self.condition.present.point[-1].free)
         self.varies = len(slopes.variables) + self.timed
         points = system.points(np.zeros((CLOCK_SAMPLES if self.timed else 1, n)))
         points[:, system.clock.data] = np.linspace(1, 0, len(points))
-        self.kept = self._entries(points)
+        self.edges = self._edges()
+        self.kept = np.concatenate([self._entries(points, edge) for edge in self.edges])
 
-    def _entries(self, points: np.ndarray, solution: np.ndarray | None = None) -> np.ndarray:
+    def _edges(self) -> np.ndarray:
+        """Forms at the probes, each under 1 in the region: a box's pairs of sides, or else the ellipsoid inside it."""
+        domain = self.features.assignment.system.domain
+        sides = ((self.probes / domain.scale) ** 2).T * is_static(self.condition)
+        by_sides = is_static(self.condition) and domain.radius is None and not self.timed and len(sides) <= MOST_SIDES
+        return sides if by_sides else sides.sum(axis=0, keepdims=True)
+
+    def _entries(self, points: np.ndarray, edge: np.ndarray, solution: np.ndarray | None = None) -> np.ndarray:
         """The form's value at e_i and at e_i + e_j gives each entry of its matrix: by unknown, or for a `solution`."""
         n, count, basis = self.features.n, len(self.probes), self.features.basis
         slopes = np.nan_to_num(self.slopes(points)).reshape(len(points), 3, n, n)
@@ -95,7 +101,7 @@ class _Inequality:
         margin = self.examples.squares(probed)
         if is_static(self.condition):
             margin = 0.05 * margin  # or it would distort the level
-        values = np.column_stack([weights, margin, np.tile(self.edge, len(points))])
+        values = np.column_stack([weights, margin, np.tile(edge, len(points))])
         values = (values if solution is None else values @ solution[self.unknowns]).reshape(len(points), count, -1)
         diagonal = values[:, self.rows == self.columns]
         mixed = (values - diagonal[:, self.rows] - diagonal[:, self.columns]) / 2
@@ -106,7 +112,7 @@ class _Inequality:
 
         def largest_eigenvalues(trial: np.ndarray) -> np.ndarray:
             matrices = np.zeros((len(trial), self.features.n, self.features.n))
-            matrices[:, self.columns, self.rows] = self._entries(trial, solution)[:, :, 0]
+            matrices[:, self.columns, self.rows] = self._entries(trial, self.edges[0], solution)[:, :, 0]
             return np.linalg.eigvalsh(matrices)[:, -1]
 
         def score(trial: np.ndarray) -> np.ndarray:
@@ -123,7 +129,7 @@ class _Inequality:
             points = points[(scores[1:-1] >= scores[:-2]) & (scores[1:-1] >= scores[2:])]
         points, scores = self.examples.sampler.climb(score, points, 10 if self.timed else 4, 4 * self.varies - 3)
         if (scores > 0).any():
-            self.kept = np.concatenate([self.kept, self._entries(points[scores > 0])])
+            self.kept = np.concatenate([self.kept, self._entries(points[scores > 0], self.edges[0])])
         return bool((scores > 0).any())
 
 
@@ -180,7 +186,7 @@ class SemidefiniteLearner(Learner):
         self.pool.append(self._sampled(condition, rows))
 
     def _solve(self, margin: float | None) -> bool:
-        """Maximise the margin or, given that, the level on the domain's inscribed ellipsoid."""
+        """Maximise the margin or, given that, the level on the edge of the domain."""
         import clarabel
         from scipy import sparse
 
