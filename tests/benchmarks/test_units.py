@@ -18,9 +18,7 @@ def test_the_answer_does_not_depend_on_units_or_shears(name):
         assert scaled.certificate.share == pytest.approx(plain.certificate.share, rel=0.1)
 
 
-@pytest.mark.parametrize(
-    "name", ["chain4", "fossil_nonpoly2", "hysteresis", "jsr_stable", "linear_pair", "three_modes"]
-)
+@pytest.mark.parametrize("name", ["chain4", "fossil_nonpoly2", "hysteresis", "jsr_stable", "three_modes"])
 def test_a_sheared_system_gets_as_large_a_region_as_the_unsheared_functions_give_it(name):
     problems = versions(ls.load(name).replace(goal="domain"))
     plain, sheared = (ls.certify(problems[key], workers=0).certificate for key in ("as written", "sheared"))

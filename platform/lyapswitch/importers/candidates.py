@@ -100,7 +100,9 @@ def _from_torch(system: System, module: Any, node: documents.Node) -> Function:
     import torch
 
     if not isinstance(module, torch.nn.Module):
-        node.fail(f"a candidate is text, a SymPy expression or a torch.nn.Sequential, not {type(module).__name__}")
+        node.fail(
+            f"a candidate is an expression, as text or SymPy, or a torch.nn.Sequential, not {type(module).__name__}"
+        )
     if any(part._forward_hooks or part._forward_pre_hooks for part in module.modules()):
         node.fail("the network has forward hooks, which may change what it computes; remove them")
     if any("forward" in vars(part) or type(part).__call__ is not torch.nn.Module.__call__ for part in module.modules()):
