@@ -101,7 +101,7 @@ def _from_torch(system: System, module: Any, node: documents.Node) -> Function:
 
     if not isinstance(module, torch.nn.Module):
         node.fail(
-            f"a candidate is an expression, as text or SymPy, or a torch.nn.Sequential, not {type(module).__name__}"
+            f"a candidate is an expression (SymPy, or as text) or a torch.nn.Sequential, not {type(module).__name__}"
         )
     if any(part._forward_hooks or part._forward_pre_hooks for part in module.modules()):
         node.fail("the network has forward hooks, which may change what it computes; remove them")
