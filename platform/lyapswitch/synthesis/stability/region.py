@@ -38,7 +38,7 @@ from lyapswitch.synthesis.stability.maxima import grow_maximum
 SECONDS = (10.0, 60.0)  # of growth by default, for few states and for more
 WORTH_OF_FEW = 1.03  # with few states, a round that gains less is followed by one that gains nothing
 MOST_NEURAL_STATES = 8  # with more, a network's proof is out of reach
-SMALL, RUNS = 0.1, 12  # a share of the domain, and the runs that show whether much more of it converges
+SMALL, RUNS = 0.4, 12  # a share of the domain, and the runs that show whether much more of it converges
 PROPOSALS = 8  # of training on the whole domain
 QUADRATIC_ROUNDS = 1  # before a network takes over
 
@@ -94,13 +94,15 @@ class Regions(Growth):
         return True
 
     def _much_more_converges(self) -> bool:
-        """Whether the region is small, though many runs from all over the domain are drawn towards the equilibrium."""
+        """Whether half of some runs from all over the domain start outside the region, and are drawn to x*."""
         system, best = self.synthesis.system, self.best
         if not best or best.share > SMALL or system.n > FEW_STATES or system.projection:
             return False
         speed = max((np.abs(np.linalg.eigvals(a)).max() for a in self.loop.linearisation.jacobians.values()), default=0)
         duration, drawn = 300 if system.discrete else 1000 / speed if speed > 0 else 0, 0
         for start in system.domain.sample(RUNS, np.random.default_rng(0)) + system.centre:
+            if any(best.contains(mode, [start])[0] for mode in system.modes):
+                continue
             with suppress(InputError):  # no mode is active there
                 end = simulate(best.problem, start, duration=duration, dwell=best.dwell).states[-1]
                 drawn += np.abs((end - system.centre) / system.domain.scale).max() < 0.15
