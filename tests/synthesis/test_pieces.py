@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
-from lyapswitch.synthesis.learners import piecewise_growth
+from lyapswitch.synthesis.learners import piecewise_growth, polynomial_growth
 from lyapswitch.synthesis.learners.nearest_step import Constraints, nearest_step
 from lyapswitch.synthesis.stability import maxima
 
@@ -18,6 +18,7 @@ PLANT = {"dynamics": {"x": "x + 0.1*v", "v": "v + 0.1*u"}}
 @pytest.fixture(autouse=True)
 def few_rounds_in_two_states(monkeypatch):
     monkeypatch.setattr(piecewise_growth, "FEWEST_STATES", 2)
+    monkeypatch.setattr(polynomial_growth, "DEGREES", ())  # as from five states
     monkeypatch.setattr(maxima, "WINDOW", 15)
     monkeypatch.setattr(maxima, "WORTH_ANOTHER", np.inf)
 
