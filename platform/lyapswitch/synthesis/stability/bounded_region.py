@@ -3,9 +3,10 @@
 import time
 
 from lyapswitch.synthesis.assignments import reads_timers
-from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis
+from lyapswitch.synthesis.learners.polynomial_growth import degrees_for
+from lyapswitch.synthesis.stability.completion import Synthesis
 from lyapswitch.synthesis.stability.growing import Allowance, Growth
-from lyapswitch.synthesis.stability.region import learner_for
+from lyapswitch.synthesis.stability.region import grow_polynomials, learner_for
 
 SECONDS = 5.0  # of growth by default; narrowing the bound takes about as long again
 TRAINED = 0.8  # the share of the hole's radius beyond which V is trained to fall
@@ -25,11 +26,13 @@ class BoundedRegions(Growth):
     def hole(self) -> float:
         return self._hole
 
+    @property
+    def trained_hole(self) -> float:
+        return TRAINED * self._hole
+
     def enlarge(self) -> None:
-        if self.finished:
-            return
-        shape = () if reads_timers(self._assignment) else (16, 16)
-        radius, self._hole = self._hole, TRAINED * self._hole / SHRINK  # a learner keeps out of that share of the hole
-        learner = learner_for(self, self._assignment, shape)
-        self._hole = radius
-        self.grow(learner, "round the ultimate bound")
+        for degree in degrees_for(self._assignment)[:1]:
+            grow_polynomials(self, self._assignment, degree)
+        if not self.finished:
+            shape = () if reads_timers(self._assignment) else (16, 16)
+            self.grow(learner_for(self, self._assignment, shape), "round the ultimate bound")

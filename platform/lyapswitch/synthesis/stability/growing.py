@@ -92,6 +92,11 @@ class Growth:
         return self.synthesis.largest_hole
 
     @property
+    def trained_hole(self) -> float:
+        """The smaller one outside which V is trained to fall."""
+        return self.hole * SHRINK
+
+    @property
     def finished(self) -> bool:
         """Growth cannot keep terms that cancel exactly, as they must where a move may leave V as it is."""
         moves = self.best.family.assignment.moves if self.best and not self.best.system.timed else []

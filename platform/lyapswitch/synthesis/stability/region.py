@@ -30,7 +30,7 @@ from lyapswitch.synthesis.learners.piecewise_growth import PieceLearner
 from lyapswitch.synthesis.learners.polynomial_growth import PolynomialRegionLearner, degrees_for
 from lyapswitch.synthesis.learners.whole_domain import DomainLearner
 from lyapswitch.synthesis.schedule import Plan
-from lyapswitch.synthesis.stability.completion import SHRINK, Synthesis, decay_goal
+from lyapswitch.synthesis.stability.completion import Synthesis, decay_goal
 from lyapswitch.synthesis.stability.growing import FEW_STATES, Allowance, Growth
 from lyapswitch.synthesis.stability.levels import Levels
 from lyapswitch.synthesis.stability.maxima import grow_maximum
@@ -134,7 +134,7 @@ class Regions(Growth):
 def _beginning(growth: Growth, assignment: FunctionAssignment) -> tuple[Task, Start, Cloud]:
     """At the best region so far or, with none, at a small ellipsoid."""
     loop = growth.synthesis.loop
-    basis, goal = loop.linearisation.basis(), decay_goal(assignment, number(growth.hole * SHRINK), grown=True)
+    basis, goal = loop.linearisation.basis(), decay_goal(assignment, number(growth.trained_hole), grown=True)
     start = start_from(growth.best, assignment) if growth.best else ellipsoid(basis, assignment)
     task = Task(assignment, goal.conditions, goal.boundary, loop.linearisation, growth.loop.random)
     return task, start, Cloud.following(assignment.system, start, basis, task.random)
