@@ -16,7 +16,6 @@ from lyapswitch.core.questions.problem import EXAMPLES
 
 SCALES = (1e-3, 1e4)  # of the first two states
 SHEAR = 3.0  # times the second state, added to the first; each in powers of ten of its width
-SECONDS = 60.0
 
 
 def _combinations(matrix: np.ndarray, terms: list[str]) -> list[str]:
@@ -92,7 +91,7 @@ def main() -> None:
         cells = []
         for problem in versions(ls.load(file)).values():
             start = time.process_time()
-            result = ls.certify(problem, workers=0, timeout=SECONDS)
+            result = ls.certify(problem, workers=0)
             cell = result.verdict
             if proof := result.certificate:
                 cell = f"{'a bound' if proof.bound else 'converges'}, {proof.share:.1%}, volume {proof.volume:.3g}"
