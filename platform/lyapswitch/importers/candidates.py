@@ -1,7 +1,6 @@
 """The user's own candidates: expressions and torch networks."""
 
 import math
-import sys
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
@@ -20,6 +19,7 @@ from lyapswitch.core.functions.symbolic import Symbolic
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment, Location
 from lyapswitch.core.proof.family import Family
+from lyapswitch.importers import is_instance
 
 ACTIVATIONS = "Tanh, Sigmoid, Softplus, SiLU, Mish, LogSigmoid, Tanhshrink, GELU"
 
@@ -36,7 +36,7 @@ def adopt(system: System, candidates: Mapping[str, Any]) -> dict[str, Function]:
         if name not in given:
             raise InputError(f"candidates: the mode '{name}' has none")
         candidate = given[name]
-        if (sympy := sys.modules.get("sympy")) and isinstance(candidate, sympy.Basic):
+        if is_instance(candidate, "sympy", "Basic"):
             from lyapswitch.importers.sympy_text import to_text
 
             candidate = to_text(candidate, documents.Node(None, "candidates", name), system.names)

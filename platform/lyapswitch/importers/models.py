@@ -9,6 +9,7 @@ from typing import Any
 from lyapswitch.core import documents
 from lyapswitch.core.documents import Node
 from lyapswitch.core.expressions.parser import NAME, normal
+from lyapswitch.importers import is_instance
 from lyapswitch.importers.matrix_files import SUFFIXES, names_file, read_matrix
 
 Keys = dict[str, Node]
@@ -37,13 +38,8 @@ def _entries(keys: Keys, key: str) -> Keys:
     return value if key in keys and isinstance(value := keys[key].value, dict) else {}
 
 
-def _is(node: Node, library: str, kind: str) -> bool:
-    """The library is never loaded for this: if the user has not loaded it, the object is not one of its own."""
-    return isinstance(node.original, getattr(sys.modules.get(library), kind, ()))
-
-
 def _is_system(node: Node) -> bool:
-    return _is(node, "control", "InputOutputSystem")
+    return is_instance(node.original, "control", "InputOutputSystem")
 
 
 def _placed(data: Any, at: Node) -> Node:
@@ -110,7 +106,7 @@ def _from_system(node: Node, keys: Keys) -> Keys:
     x = control_systems.matched(system.state_labels, states, "states", node)
     u = control_systems.matched(system.input_labels, inputs, "inputs", node) if inputs else []
     rows, columns = [x.index(name) for name in states], [u.index(name) for name in inputs]
-    if _is(node, "control", "StateSpace"):
+    if is_instance(node.original, "control", "StateSpace"):
         matrices = {"A": system.A[rows][:, rows]} | ({"B": system.B[rows][:, columns]} if inputs else {})
         return {key: _placed(matrix, node) for key, matrix in matrices.items()}
     field = control_systems.traced(node, x, u, _entries(keys, "parameters"))
@@ -147,7 +143,7 @@ def _without_sympy(keys: Keys) -> Keys:
     from lyapswitch.importers.sympy_text import name_of, to_text
 
     def is_sympy(node: Node) -> bool:
-        return _is(node, "sympy", "Basic")
+        return is_instance(node.original, "sympy", "Basic")
 
     states = [state.items()[0] if _is_column(state) else state for state in keys["states"].items()]
     renamed = {state.text(): name_of(state.original) for state in states if is_sympy(state)}

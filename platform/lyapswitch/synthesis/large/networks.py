@@ -9,19 +9,18 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-import clarabel
 import numpy as np
 from scipy import sparse
 
 from lyapswitch.checking.kinds.large import CompositeCertificate
 from lyapswitch.checking.session import Session
-from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.graph import Expr
 from lyapswitch.core.model.subsystems import Split
 from lyapswitch.core.proof.prover import Outcome
 from lyapswitch.core.questions.large.composition import CompositeProof, subsystems_of
 from lyapswitch.core.questions.large.structured import orthant, room
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.synthesis import conic
 from lyapswitch.synthesis.large.shapes import DECAY, LEVELS, Shape
 from lyapswitch.synthesis.large.splits import decay_rate, depth
 from lyapswitch.synthesis.large.steps import Model, prepared, repaired
@@ -46,13 +45,9 @@ def _minimiser(
 ) -> np.ndarray | None:
     """Of costs · x, with matrix · x ≤ limits and x in its range, in about as many steps at any size."""
     one, limits = sparse.eye_array(len(costs)), np.concatenate([limits, -low, high])
-    rows, limits = sparse.vstack([matrix, -one, one], format="csr")[limits < np.inf].tocsc(), limits[limits < np.inf]
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.time_limit, settings.direct_solve_method = False, check_time(), "qdldl"
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-6
-    settings.iterative_refinement_enable = False
-    cones = [clarabel.NonnegativeConeT(len(limits))]
-    x = np.array(clarabel.DefaultSolver(0 * one.tocsc(), costs, rows, limits, cones, settings).solve().x)
+    rows, limits = sparse.vstack([matrix, -one, one], format="csr")[limits < np.inf], limits[limits < np.inf]
+    quick = {"direct_solve_method": "qdldl", "iterative_refinement_enable": False}
+    _, x = conic.minimise(costs, rows, limits, nonnegative=len(limits), tolerance=1e-6, **quick)
     return x.clip(low, high) if np.isfinite(x).all() else None
 
 

@@ -59,8 +59,7 @@ class Cloud:
             self._mean, self._moments = self._mean / 2, self._moments / 4
             self.inside = self.around / 2
             return
-        weights = self.weights[chosen].clip(max=20 * self.weights[chosen].mean())
-        self.inside = self.around[self.random.choice(chosen, self.count // 4, p=weights / weights.sum())]
+        self.inside = self._uniform(chosen, self.count // 4, heaviest=20 * self.weights[chosen].mean())
         scaled = self.inside / self._scale
         self._mean += (1 - MEMORY) * (scaled.mean(axis=0) - self._mean)
         self._moments += (1 - MEMORY) * (scaled.T @ scaled / len(scaled) - self._moments)
@@ -72,8 +71,12 @@ class Cloud:
     def between(self, low: float, high: float, count: int) -> np.ndarray:
         """Points drawn uniformly from where the value was in that range at the last update; none if it never was."""
         chosen = np.flatnonzero((low < self._values) & (self._values < high))
-        weights = self.weights[chosen]
-        return self.around[self.random.choice(chosen, count, p=weights / weights.sum()) if len(chosen) else chosen]
+        return self._uniform(chosen, count) if len(chosen) else self.around[chosen]
+
+    def _uniform(self, chosen: np.ndarray, count: int, heaviest: float = np.inf) -> np.ndarray:
+        """Draw from those of `around`, each as often as the volume that it stands for, up to `heaviest`."""
+        weights = self.weights[chosen].clip(max=heaviest)
+        return self.around[self.random.choice(chosen, count, p=weights / weights.sum())]
 
     def pick(self, points: np.ndarray, count: int) -> np.ndarray:
         return points[self.random.integers(len(points), size=count)] if len(points) else points

@@ -15,6 +15,7 @@ from lyapswitch.core.functions.function import Function
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.synthesis import conic
 from lyapswitch.synthesis.learners.examples import Examples, Rows
 from lyapswitch.synthesis.learners.features import CLOCK_TERMS, LATER, Features
 from lyapswitch.synthesis.learners.learner import (
@@ -187,7 +188,6 @@ class SemidefiniteLearner(Learner):
 
     def _solve(self, margin: float | None) -> bool:
         """Maximise the margin or, given that, the level on the edge of the domain."""
-        import clarabel
         from scipy import sparse
 
         count, n = len(self.size), self.features.n
@@ -207,21 +207,23 @@ class SemidefiniteLearner(Learner):
         matrix = sparse.vstack([sparse.csr_array(self.size[None]), fixed, unit, -unit, conditions], format="csc")
         limits = np.zeros(matrix.shape[0])
         limits[: 2 + 2 * count] = [1.0, margin or 0.0, *[LARGEST_WEIGHT] * (2 * count)]
-        cones = [clarabel.ZeroConeT(2), clarabel.NonnegativeConeT(2 * count + rows)]
-        cones += [clarabel.PSDTriangleConeT(n) for item in self.inequalities.values() for _ in item.kept]
-        settings = clarabel.DefaultSettings()
-        settings.verbose, settings.time_limit, settings.max_threads = False, min(check_time(), 120.0), 1
-        cost = -unit[[goal]].toarray()[0]
-        squares = sparse.csc_array((count, count))
-        if self.features.assignment.clocked:
-            squares = sparse.diags_array(np.append(np.full(count - 2, CLOCK_RIDGE), [0.0, 0.0]), format="csc")
-        answer = clarabel.DefaultSolver(squares, cost, matrix, limits, cones, settings).solve()
-        if str(answer.status) in ("PrimalInfeasible", "AlmostPrimalInfeasible"):
+        clocked = self.features.assignment.clocked
+        status, solution = conic.minimise(
+            -unit[[goal]].toarray()[0],
+            matrix,
+            limits,
+            zero=2,
+            nonnegative=2 * count + rows,
+            semidefinite=[n for item in self.inequalities.values() for _ in item.kept],
+            ridge=np.append(np.full(count - 2, CLOCK_RIDGE), [0.0, 0.0]) if clocked else None,
+            seconds=120.0,
+        )
+        if status in ("PrimalInfeasible", "AlmostPrimalInfeasible"):
             return False
-        if str(answer.status) not in ("Solved", "AlmostSolved"):
+        if status not in ("Solved", "AlmostSolved"):
             check_time()
-            raise SolverError(f"Clarabel ended with the status '{answer.status}'")
-        self.solution = np.array(answer.x)
+            raise SolverError(f"Clarabel ended with the status '{status}'")
+        self.solution = solution
         self.margin = self.solution[-2]
         return self.margin > LEAST_MARGIN
 

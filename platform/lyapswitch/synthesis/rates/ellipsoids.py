@@ -6,6 +6,7 @@ import numpy as np
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.rates.norms import Ellipsoids
+from lyapswitch.synthesis import conic
 from lyapswitch.synthesis.large.lmi import FACTORISED, Inequality, Programme, Term
 from lyapswitch.synthesis.rates.polytopes import Map
 
@@ -56,7 +57,6 @@ def _series(matrix: np.ndarray) -> np.ndarray:
 
 def by_clarabel(links: list[Link], count: int, n: int) -> list[np.ndarray]:
     """The forms of a given total trace that meet the inequalities by the widest margin."""
-    import clarabel
     from scipy import sparse
 
     i, j = np.tril_indices(n)
@@ -68,13 +68,10 @@ def by_clarabel(links: list[Link], count: int, n: int) -> list[np.ndarray]:
         image = (matrix.T @ units @ matrix).reshape(size, -1) @ units.reshape(size, -1).T
         parts = sparse.kron(nodes[[target]], image.T) - sparse.kron(nodes[[source]], sparse.eye_array(size))
         rows.append(sparse.hstack([parts, diagonal[:, None]]))
-    settings, whole = clarabel.DefaultSettings(), sparse.vstack(rows, format="csc")
-    settings.verbose, settings.time_limit, settings.max_threads = False, check_time(), 1
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
-    cones = [clarabel.ZeroConeT(1), *[clarabel.PSDTriangleConeT(n)] * (len(rows) - 1)]
+    whole = sparse.vstack(rows, format="csc")
     cost, limits = np.append(np.zeros(count * size), -1.0), np.append(count * n, np.zeros(whole.shape[0] - 1))
-    solution = clarabel.DefaultSolver(sparse.csc_matrix((len(cost),) * 2), cost, whole, limits, cones, settings).solve()
-    return list(np.tensordot(np.reshape(solution.x[:-1], (count, size)), units, 1))
+    _, x = conic.minimise(cost, whole, limits, zero=1, semidefinite=[n] * (len(rows) - 1), tolerance=1e-11)
+    return list(np.tensordot(x[:-1].reshape(count, size), units, 1))
 
 
 def by_structure(links: list[Link], count: int, n: int) -> list[np.ndarray]:
