@@ -38,9 +38,8 @@ def minimise(
 
     settings = clarabel.DefaultSettings()
     options |= dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
-    for name, value in (
-        options | {"verbose": False, "max_threads": 1, "time_limit": min(check_time(), seconds)}
-    ).items():
+    options |= {"verbose": False, "max_threads": 1, "time_limit": min(check_time(), seconds)}
+    for name, value in options.items():
         setattr(settings, name, value)
     cones = [clarabel.ZeroConeT(zero), clarabel.NonnegativeConeT(nonnegative)]
     cones += map(clarabel.PSDTriangleConeT, semidefinite)

@@ -46,8 +46,15 @@ def _minimiser(
     """Of costs · x, with matrix · x ≤ limits and x in its range, in about as many steps at any size."""
     one, limits = sparse.eye_array(len(costs)), np.concatenate([limits, -low, high])
     rows, limits = sparse.vstack([matrix, -one, one], format="csr")[limits < np.inf], limits[limits < np.inf]
-    quick = {"direct_solve_method": "qdldl", "iterative_refinement_enable": False}
-    _, x = conic.minimise(costs, rows, limits, nonnegative=len(limits), tolerance=1e-6, **quick)
+    _, x = conic.minimise(
+        costs,
+        rows,
+        limits,
+        nonnegative=len(limits),
+        tolerance=1e-6,
+        direct_solve_method="qdldl",
+        iterative_refinement_enable=False,
+    )
     return x.clip(low, high) if np.isfinite(x).all() else None
 
 
