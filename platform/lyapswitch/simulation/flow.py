@@ -10,11 +10,9 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from lyapswitch.core.arithmetic.kernels import kernel
-from lyapswitch.core.arithmetic.simd import inlined
+from lyapswitch.core.arithmetic.kernels import compiled, inlined, kernel
 from lyapswitch.core.expressions.graph import Expr, Op, apply, combine, linear_form, walk
 from lyapswitch.core.expressions.operators import compiled_dispatch
 from lyapswitch.core.taylor import models
@@ -35,7 +33,6 @@ TABLEAU = np.array(
     ]
 )
 ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
-_helper = numba.njit(error_model="numpy")
 _apply = compiled_dispatch(lambda operator: inlined(operator.value(math)), inlined(lambda u, p: math.nan))
 
 
@@ -85,7 +82,8 @@ class Flow:
         all_limits[0], all_limits[1] = -np.inf, np.inf
         all_limits[:, :own] = self.unlimited if limits is None else limits
         arguments = (np.array(point, float), all_limits, self._scale, float(duration), tolerance, float(floor))
-        count, stop = _advance(self._field, self._watched, self._kinks, self._stride, *arguments, rows, watched)
+        room = (np.empty((7, len(self._scale))), np.array(point, float), np.array(point, float))
+        count, stop = _advance(self._field, self._watched, self._kinks, self._stride, *arguments, rows, watched, *room)
         return Arc(rows[:count].copy(), Stop(stop), watched[0, :own])
 
 
@@ -130,7 +128,13 @@ def evaluate(tape: tuple[np.ndarray, ...], point: np.ndarray, out: np.ndarray, r
         out[row, k] = memory[outputs[k]]
 
 
-@_helper
+@compiled
+def _read(tape: tuple[np.ndarray, ...], point: np.ndarray, out: np.ndarray, row: int) -> None:
+    """`evaluate` as a call, where time matters less than the size of the code."""
+    evaluate(tape, point, out, row)
+
+
+@compiled
 def _step(field: tuple[np.ndarray, ...], point: np.ndarray, h: float, slopes: np.ndarray, end: np.ndarray) -> None:
     """`slopes[0]` is the field at `point`; `slopes[6]` becomes the field at `end`."""
     for stage in range(6):
@@ -142,7 +146,7 @@ def _step(field: tuple[np.ndarray, ...], point: np.ndarray, h: float, slopes: np
         evaluate(field, end, slopes, stage + 1)
 
 
-@_helper
+@inlined
 def _error(slopes: np.ndarray, h: float, scale: np.ndarray, allowed: float) -> float:
     """The estimated error of the step just made, over what is allowed."""
     error = 1e-30
@@ -154,7 +158,7 @@ def _error(slopes: np.ndarray, h: float, scale: np.ndarray, allowed: float) -> f
     return error
 
 
-@_helper
+@inlined
 def _beyond(values: np.ndarray, limits: np.ndarray, count: int) -> bool:
     passed = False
     for k in range(count):
@@ -177,15 +181,17 @@ def _advance(digest: int) -> Callable[..., Any]:
         floor: float,
         rows: np.ndarray,
         values: np.ndarray,
+        slopes: np.ndarray,
+        end: np.ndarray,
+        probe: np.ndarray,
     ) -> tuple[int, int]:
-        n, zero = len(scale), 0 * digest
-        slopes, end, probe = np.empty((7, n)), point.copy(), point.copy()
+        n = len(scale) + 0 * digest
         time, h, count, stop = 0.0, duration, 0, -1
         width, least = values.shape[1], 1e-5 * floor if floor else 1e-17
         own = width - 2 * kinks  # the caller's quantities; then come the kinks' arguments, and the sizes of their terms
         while True:
-            evaluate(field, point, slopes, zero)
-            evaluate(watch, point, values, zero)
+            evaluate(field, point, slopes, 0)
+            evaluate(watch, point, values, 0)
             size, speed, rows[count, 0] = 0.0, 1e-300, time
             for i in range(n):
                 rows[count, 1 + i] = point[i]
@@ -227,28 +233,28 @@ def _advance(digest: int) -> Callable[..., Any]:
                     for _ in range(30):
                         middle, offset = 0.5 * (low + high), 0.05 * (high - low)
                         _step(field, point, middle + offset, slopes, probe)
-                        evaluate(watch, probe, values, zero + 4)
+                        _read(watch, probe, values, 4)
                         _step(field, point, middle - offset, slopes, probe)
-                        evaluate(watch, probe, values, zero)
+                        _read(watch, probe, values, 0)
                         rising = side * (values[4, k] - values[0, k]) > 0
                         low, high = (middle - offset, high) if rising else (low, middle + offset)
                         if _beyond(values, limits, width) and middle - offset < taken:
                             taken = middle - offset
                             _step(field, point, taken, slopes, end)
                             break
-            evaluate(watch, end, values, zero)
+            _read(watch, end, values, 0)
             if _beyond(values, limits, width):
                 low = 0.0
                 for _ in range(52):
                     middle = 0.5 * (low + taken)
                     _step(field, point, middle, slopes, probe)
-                    evaluate(watch, probe, values, zero)
+                    _read(watch, probe, values, 0)
                     low, taken = (low, middle) if _beyond(values, limits, width) else (middle, taken)
                 _step(field, point, taken, slopes, end)
                 if kinks and _error(slopes, taken, scale, tolerance * (size + taken * speed) + least) > 1.0:
                     h, count = 0.5 * taken, count - 1  # the shorter step has met what the whole one passed over
                     continue
-                evaluate(watch, end, values, zero)
+                _read(watch, end, values, 0)
                 if _beyond(values, limits, own):
                     stop = Stop.EVENT.value
             time = duration if taken == duration - time else time + taken

@@ -8,18 +8,8 @@ library is never used: exp, log, sin, cos, atan and erf are series whose errors 
 
 import math
 
-from lyapswitch.core.arithmetic.simd import (
-    Lanes,
-    at_least,
-    at_most,
-    binary_exponent,
-    compiled,
-    floor,
-    inlined,
-    spread,
-    two_to,
-    where,
-)
+from lyapswitch.core.arithmetic.kernels import compiled, inlined
+from lyapswitch.core.arithmetic.simd import Lanes, at_least, at_most, binary_exponent, floor, spread, two_to, where
 
 ERROR = 2.0**-42  # sixteen times the error of exp, log, sin, cos or atan, and four times that of erf
 SMALLEST = 1e-290

@@ -8,20 +8,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 
+from lyapswitch.core.arithmetic.kernels import inlined
+
 WIDTH = 8
 ALIGNMENT = 8 * WIDTH
 
 Lanes = Any  # a value of the vector type, a mask, or a pointer to such values
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-inlined: Callable[[Any], Any] = numba.njit(forceinline=True, **_INNER)
-compiled: Callable[[Any], Any] = numba.njit(**_INNER)
 _builtin: Callable[[Any], Any] = intrinsic  # its first parameter is Numba's own, which a type checker must not see
 
 _DOUBLES, _WORDS, _BITS = (ir.VectorType(kind, WIDTH) for kind in (ir.DoubleType(), ir.IntType(64), ir.IntType(1)))

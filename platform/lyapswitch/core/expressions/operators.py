@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from lyapswitch.core.arithmetic import elementary
-from lyapswitch.core.arithmetic.simd import inlined
+from lyapswitch.core.arithmetic.kernels import inlined
 from lyapswitch.core.expressions.graph import ONE, PI, Expr, Op, apply
 
 Restriction = Literal["nonzero", "positive", "nonnegative"]

@@ -8,7 +8,8 @@ terms that the operations dropped are summed before they are bounded, so they ca
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, bits, compiled, inlined, spread, where
+from lyapswitch.core.arithmetic.kernels import compiled, inlined
+from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, bits, spread, where
 from lyapswitch.core.expressions.graph import Op
 from lyapswitch.core.taylor.models import (
     BLAME,

@@ -1,6 +1,7 @@
 """Upper bounds of a Taylor model over its box, and their tightening by a constraint."""
 
-from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, at_most, bits, compiled, inlined, spread, where
+from lyapswitch.core.arithmetic.kernels import compiled, inlined
+from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, at_most, bits, spread, where
 from lyapswitch.core.taylor.models import BLAME, LINEAR, QUADRATIC, TINY, magnitude, slack, terms
 
 SWEEPS = 3  # of coordinate ascent

@@ -5,17 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.kernels import kernel
-from lyapswitch.core.arithmetic.simd import (
-    WIDTH,
-    Lanes,
-    advance,
-    bits,
-    doubles,
-    inlined,
-    spread,
-    vectors,
-)
+from lyapswitch.core.arithmetic.kernels import inlined, kernel
+from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, bits, doubles, spread, vectors
 from lyapswitch.core.taylor import models
 from lyapswitch.core.taylor.adjoints import refine
 from lyapswitch.core.taylor.closing import ALL, NOTES, WORKSPACE, holds_throughout, judge, scratch, trim

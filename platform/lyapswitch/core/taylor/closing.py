@@ -2,18 +2,8 @@
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.simd import (
-    WIDTH,
-    Lanes,
-    advance,
-    at_least,
-    bits,
-    compiled,
-    doubles,
-    inlined,
-    spread,
-    where,
-)
+from lyapswitch.core.arithmetic.kernels import compiled, inlined
+from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, at_least, bits, doubles, spread, where
 from lyapswitch.core.taylor.bounds import highest, negative, subtract, tighten, trimming, usable
 from lyapswitch.core.taylor.models import LINEAR, QUADRATIC, TINY, UNIT, magnitude, memo_row, rows, slack, terms
 from lyapswitch.core.taylor.multipliers import MOST, nearest_point, residual

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, at_least, compiled, spread, where
+from lyapswitch.core.arithmetic.kernels import compiled
+from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, at_least, spread, where
 from lyapswitch.core.taylor.closing import NOTES, TIGHTEST, TRIMS, WORKSPACE, holds_throughout, scratch
 from lyapswitch.core.taylor.models import BLAME, LINEAR, QUADRATIC, TINY, magnitude, terms
 

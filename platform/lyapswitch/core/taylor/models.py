@@ -15,7 +15,8 @@ handled, and TINY for underflow: docs/proofs.md shows that this covers every rou
 import numpy as np
 
 from lyapswitch.core.arithmetic import elementary
-from lyapswitch.core.arithmetic.simd import Lanes, advance, compiled, inlined, spread, where
+from lyapswitch.core.arithmetic.kernels import compiled, inlined
+from lyapswitch.core.arithmetic.simd import Lanes, advance, spread, where
 from lyapswitch.core.expressions.graph import Op
 from lyapswitch.core.expressions.operators import compiled_dispatch
 
@@ -212,6 +213,6 @@ def run(
         elif op == Op.PRODUCT.value:
             _product(out, n, advance(memory, sources[first]), advance(memory, sources[first + 1]))
         elif op == Op.UNKNOWN.value:
-            load(out, n, np.int64(-1), spread(0.5), spread(0.5))
+            load(out, n, -1, spread(0.5), spread(0.5))
         else:
             _function(out, n, advance(memory, sources[first]), op, constants[step], curved)

@@ -6,7 +6,8 @@ box meets all of that, the residuals at the point that comes nearest, by least s
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, at_most, compiled, inlined, spread, where
+from lyapswitch.core.arithmetic.kernels import compiled, inlined
+from lyapswitch.core.arithmetic.simd import Lanes, advance, at_least, at_most, spread, where
 from lyapswitch.core.taylor.models import LINEAR, QUADRATIC, TINY, terms
 
 MOST = 63  # outputs

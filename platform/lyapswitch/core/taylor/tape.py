@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.kernels import kernel
-from lyapswitch.core.arithmetic.simd import WIDTH, advance, doubles, inlined, spread, vectors
+from lyapswitch.core.arithmetic.kernels import inlined, kernel
+from lyapswitch.core.arithmetic.simd import WIDTH, advance, doubles, spread, vectors
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.graph import Expr, Op, walk
 from lyapswitch.core.taylor import models
@@ -77,7 +77,8 @@ class Tape:
         sources = np.fromiter(map(place, args), np.int64, len(args))
         self.outputs = np.fromiter(map(place, roots), np.int64, len(roots))
         self.program = (code, sources, np.array(weights, float), np.array(constants, float), len(fixed))
-        self._size, self.kept = _allocate(*self.program[:3], len(fixed), self.outputs, len(leaves), self.sides)
+        room = np.zeros((4, len(leaves) + len(steps)), np.int64)
+        self._size, self.kept = _allocate(*self.program[:3], len(fixed), self.outputs, len(leaves), self.sides, room)
 
     def memory(self) -> np.ndarray:
         return np.zeros((self._size + 1) * WIDTH)
@@ -134,7 +135,14 @@ def _starts_layer(code: np.ndarray, step: int, sources: np.ndarray) -> bool:
 @kernel
 def _allocate(digest: int) -> Callable[..., Any]:
     def allocate(
-        code: np.ndarray, sources: np.ndarray, weights: np.ndarray, fixed: int, outputs: np.ndarray, leaves: int, n: int
+        code: np.ndarray,
+        sources: np.ndarray,
+        weights: np.ndarray,
+        fixed: int,
+        outputs: np.ndarray,
+        leaves: int,
+        n: int,
+        room: np.ndarray,
     ) -> tuple[int, bool]:
         """Turn node numbers into offsets of registers, and put curved terms first.
 
@@ -142,8 +150,7 @@ def _allocate(digest: int) -> Callable[..., Any]:
         """
         size, nodes = models.rows(n) + 0 * digest, leaves + len(code)
         kept = n > 0 and nodes * size <= MOST_KEPT
-        uses, offset = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
-        curved, free = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
+        uses, offset, curved, free = room[0], room[1], room[2], room[3]
         for node in sources:
             uses[node] += 1
         for node in outputs:
@@ -209,8 +216,8 @@ def _enclose(digest: int) -> Callable[..., Any]:
                 register = advance(memory, i * models.rows(n))
                 for lane in range(WIDTH):
                     doubles(register)[lane] = points[start + min(lane, count - 1), variables[i]]
-                models.load(register, n, np.int64(-1), register[0], spread(0.0))
-            models.run(code, sources, weights, constants, fixed if start else 0, memory, n, np.bool_(False))
+                models.load(register, n, -1, register[0], spread(0.0))
+            models.run(code, sources, weights, constants, fixed if start else 0, memory, n, False)
             for k in range(len(outputs)):
                 for lane in range(count):
                     error = cells[(outputs[k] + 1) * WIDTH + lane]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.kernels import kernel
+from lyapswitch.core.arithmetic.kernels import allocating_kernel
 from lyapswitch.synthesis.learners.pieces import inner
 
 SWEEPS, RECALL = 20, 5  # a constraint that is slack is looked at again on every fifth sweep
@@ -21,7 +21,7 @@ class Constraints(NamedTuple):
     vectors: np.ndarray
 
 
-@kernel
+@allocating_kernel
 def _ascend(digest: int) -> Callable[..., Any]:
     def ascend(
         rows: Constraints,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lyapswitch.core.arithmetic.elementary import hyperbolic
-from lyapswitch.core.arithmetic.kernels import kernel
-from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, compiled, doubles, spread, vectors
+from lyapswitch.core.arithmetic.kernels import compiled, kernel
+from lyapswitch.core.arithmetic.simd import WIDTH, Lanes, advance, doubles, spread, vectors
 
 
 def sweep(

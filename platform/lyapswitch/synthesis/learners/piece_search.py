@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.kernels import kernel
+from lyapswitch.core.arithmetic.kernels import allocating_kernel
 from lyapswitch.simulation.flow import evaluate
 from lyapswitch.synthesis.learners.pieces import fill_features, fill_products, helper, inner, subroutine
 from lyapswitch.synthesis.learners.settling import move_inside
@@ -165,7 +165,7 @@ def excess_at(criterion: Criterion, point: np.ndarray, piece: int, scratch: Scra
     return haste * excess + inner(criterion.ahead[piece], scratch.ahead) + criterion.margin
 
 
-@kernel
+@allocating_kernel
 def assess(digest: int) -> Callable[..., Any]:
     def assess(
         criterion: Criterion,
@@ -205,7 +205,7 @@ def _update(inverse: np.ndarray, step: np.ndarray, fall: np.ndarray, image: np.n
                 inverse[i, j] *= 2.0 if gained else 0.3
 
 
-@kernel
+@allocating_kernel
 def climb(digest: int) -> Callable[..., Any]:
     def climb(
         criterion: Criterion,

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from lyapswitch.core.arithmetic.kernels import kernel
+from lyapswitch.core.arithmetic.kernels import allocating_kernel
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cpython_wrapper": True}
 helper: Callable[[Any], Any] = numba.njit(forceinline=True, **_OPTIONS)
@@ -50,7 +50,7 @@ def fill_features(zones: np.ndarray, frame: np.ndarray, y: np.ndarray, out: np.n
             out[i] += frame[i, n + k] * beyond
 
 
-@kernel
+@allocating_kernel
 def products(digest: int) -> Callable[..., Any]:
     def products(zones: np.ndarray, frame: np.ndarray, states: np.ndarray) -> np.ndarray:
         """φ at the features of each row."""

@@ -93,8 +93,9 @@ class Sampler:
     def settle(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points moved into the set, by Newton steps to the farthest atom that fails, and which got there."""
         check_time()
-        points = np.array(points, float, order="C")
-        return points, settle(self.packed, points)
+        points, inside = np.array(points, float, order="C"), np.empty(len(points), bool)
+        settle(self.packed, points, inside)
+        return points, inside
 
     def climb(
         self, score: Callable[[np.ndarray], np.ndarray], points: np.ndarray, keep: int, rounds: int

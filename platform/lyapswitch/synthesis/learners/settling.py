@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.kernels import kernel
-from lyapswitch.core.arithmetic.simd import compiled, inlined
+from lyapswitch.core.arithmetic.kernels import compiled, inlined, kernel
 from lyapswitch.simulation.flow import evaluate
 
 NEWTON_STEPS = 8
@@ -88,11 +87,9 @@ def move_inside(where: Where, point: np.ndarray) -> bool:
 
 @kernel
 def settle(digest: int) -> Callable[..., Any]:
-    def settle(where: Where, points: np.ndarray) -> np.ndarray:
+    def settle(where: Where, points: np.ndarray, inside: np.ndarray) -> None:
         """`move_inside` for each row."""
-        inside = np.empty(len(points) + 0 * digest, np.bool_)
-        for row in range(len(points)):
+        for row in range(len(points) + 0 * digest):
             inside[row] = move_inside(where, points[row])
-        return inside
 
     return settle

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
-from lyapswitch.core.arithmetic.kernels import kernel
+from lyapswitch.core.arithmetic.kernels import allocating_kernel
 from lyapswitch.core.deadline import check_time
 from lyapswitch.synthesis.learners.learner import SolverError
 
@@ -50,7 +51,8 @@ class Programme:
             rows, limits = np.ascontiguousarray(self._working[:, :-2]), self._working[:, -2].copy()
             try:
                 inverse = np.ascontiguousarray(np.linalg.inv(rows[self._basis]).T)
-                status, steps = _pivot(self._cost, rows, limits, self._working[:, -1] / 2, self._basis, inverse)
+                multipliers = np.maximum(-(inverse @ self._cost), 0.0)
+                status, steps = _pivot(rows, limits, self._working[:, -1] / 2, self._basis, inverse, multipliers)
                 solution = np.linalg.solve(rows[self._basis], limits[self._basis])
             except np.linalg.LinAlgError:
                 break
@@ -72,27 +74,52 @@ class Programme:
         return bool(taken)
 
 
-@kernel
+@register_jitable(fastmath={"reassoc", "contract"})
+def _multiply(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(matrix)):
+        total = 0.0
+        for j in range(len(vector)):
+            total += matrix[i, j] * vector[j]
+        out[i] = total
+
+
+@allocating_kernel
 def _pivot(digest: int) -> Callable[..., Any]:
     def pivot(
-        cost: np.ndarray,
         rows: np.ndarray,
         limits: np.ndarray,
         tolerances: np.ndarray,
         basis: np.ndarray,
         inverse: np.ndarray,
+        multipliers: np.ndarray,
     ) -> tuple[int, int]:
-        """Bring the most violated row into the basis until none is. `inverse` is that of its rows, transposed."""
-        n = len(cost) + 0 * digest
-        multipliers = np.maximum(-(inverse @ cost), 0.0)
+        """Bring the most violated row into the basis until none is. `inverse` is that of its rows, transposed.
+
+        It is written in loops, since each kind of expression in arrays takes Numba a while to compile.
+        """
+        n = len(basis) + 0 * digest
+        point, shares, values = np.empty(n), np.empty(n), np.empty(len(rows))
         for steps in range(STEPS_AN_UNKNOWN * n):
-            excess = rows @ (limits[basis] @ inverse) - limits - tolerances
-            excess[basis] = 0.0
-            entering = excess.argmax()
-            if not excess[entering] > 0:
+            for j in range(n):
+                point[j] = 0.0
+            for i in range(n):
+                limit = limits[basis[i]]
+                for j in range(n):
+                    point[j] += limit * inverse[i, j]
+            _multiply(rows, point, values)
+            for i in range(n):
+                values[basis[i]] = -np.inf
+            entering, most = -1, 0.0
+            for k in range(len(rows)):
+                excess = values[k] - limits[k] - tolerances[k]
+                if excess > most:
+                    entering, most = k, excess
+            if entering < 0:
                 return SOLVED, steps
-            shares = inverse @ rows[entering]
-            least, reach, leaving = LEAST_PIVOT * np.abs(shares).max(), np.inf, -1
+            _multiply(inverse, rows[entering], shares)
+            least, reach, leaving = 0.0, np.inf, -1
+            for i in range(n):
+                least = max(least, LEAST_PIVOT * abs(shares[i]))
             for i in range(n):  # Harris's test: of the rows that nearly tie, that with the largest pivot leaves
                 if shares[i] > least:
                     reach = min(reach, (multipliers[i] + PERTURBATION / 100) / shares[i])
@@ -102,7 +129,8 @@ def _pivot(digest: int) -> Callable[..., Any]:
             if leaving < 0:
                 return INFEASIBLE, steps
             step = multipliers[leaving] / shares[leaving]
-            inverse[leaving] /= shares[leaving]
+            for j in range(n):
+                inverse[leaving, j] /= shares[leaving]
             for i in range(n):
                 if i != leaving:
                     multipliers[i] = max(multipliers[i] - step * shares[i], 0.0)

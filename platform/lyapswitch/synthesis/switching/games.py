@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from lyapswitch.core.arithmetic.kernels import kernel
-from lyapswitch.core.arithmetic.simd import inlined
+from lyapswitch.core.arithmetic.kernels import allocating_kernel, inlined
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.questions.switching.table import CHUNK, Game, Grid, greatest
 
@@ -30,7 +29,7 @@ def _missing(table: np.ndarray, first: np.ndarray, last: np.ndarray, counts: np.
     return -1, size
 
 
-@kernel
+@allocating_kernel
 def _keep_invariant(digest: int) -> Callable[..., Any]:
     def keep_invariant(
         usable: np.ndarray, done: np.ndarray, first: np.ndarray, last: np.ndarray, counts: np.ndarray, alive: np.ndarray
@@ -53,7 +52,7 @@ def _keep_invariant(digest: int) -> Callable[..., Any]:
     return keep_invariant
 
 
-@kernel
+@allocating_kernel
 def _attract(digest: int) -> Callable[..., Any]:
     def attract(
         usable: np.ndarray, first: np.ndarray, last: np.ndarray, counts: np.ndarray, ranks: np.ndarray, best: np.ndarray
