@@ -11,6 +11,7 @@ import numpy as np
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.falsification.confirm.kinds import confirmed, held
+from lyapswitch.falsification.confirm.safety import instability_refutes
 from lyapswitch.falsification.confirm.tangent import Tangent
 from lyapswitch.falsification.confirm.witness_data import Claim
 from lyapswitch.falsification.description import OBSERVATIONS
@@ -45,6 +46,8 @@ def find_witness(
     """
     if (part := problem.question.system.projection) and not part.exact:
         return None  # the smaller system has motions that the problem has not, or more of it must converge
+    if not instability_refutes(problem.question):
+        return None
     exhaustive = depth is Depth.EXHAUSTIVE
     effort = Effort(np.random.default_rng(seed), deadline, MORE_TRIES if exhaustive else 1)
     settings, unproved = _settings(problem, effort.random), 0

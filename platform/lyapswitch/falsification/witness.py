@@ -14,7 +14,6 @@ from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.problem import Problem
-from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.falsification import description
 from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS, confirmed, held, is_defined
@@ -71,7 +70,7 @@ class Witness(Evidence):
 
     def replay(self) -> bool:
         """Prove the witness from scratch, trusting nothing that the search computed."""
-        if isinstance(self.problem.question, Safety) and not instability_refutes(self.problem.question):
+        if not instability_refutes(self.problem.question):
             return False
         if self.parameters.keys() != self.problem.system.parameters.keys():
             return False

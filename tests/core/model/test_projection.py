@@ -1,6 +1,7 @@
 """`converge`, and claims with no domain."""
 
 import dataclasses
+import time
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import lyapswitch as ls
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.core.questions.problem import EXAMPLES
+from lyapswitch.falsification.schedule import Depth, find_witness
 from lyapswitch.falsification.witness import Witness
 
 BOX = {"box": {"x": [-1, 1], "w": [-1, 1]}}
@@ -181,3 +183,25 @@ def test_a_neuron_that_reads_a_drifting_state_may_take_any_value(gain, expected)
     network = {"network": [{"weights": [[0.9, 0.1]], "activation": "tanh"}]}
     keys = {"inputs": {"u": "free"}, "controller": network, "goal": "region"}
     assert converges(plant("1", f"1 + (w - x)*({gain}*u - 1)", ["w - x"], **keys)) == expected
+
+
+@pytest.mark.parametrize("forms", [["a", "a - b"], ["a + b", "a - b"]])
+def test_a_direction_that_only_the_coordinates_box_holds_refutes_nothing(forms):
+    def witness(low):
+        domain, modes = {"box": {x: [low, 1] for x in "abc"}}, {"only": {"dynamics": ["-a", "-b^2", "0"]}}
+        problem = ls.Problem(states=list("abc"), converge=forms, domain=domain, modes=modes)
+        return problem, find_witness(problem, Depth.NO_ORBITS, seed=0, deadline=time.monotonic() + 60)
+
+    (_, escape), (positive, none) = witness(-0.5), witness(0)  # only a negative b escapes
+    assert escape.replay()
+    assert none is None
+    assert not Witness(positive, escape.claim).replay()
+
+
+def test_with_no_domain_instability_refutes_only_if_the_states_near_the_equilibrium_are_initial():
+    keys = {"states": ["x"], "modes": {"stable": {"A": [[-1]]}, "unstable": {"A": [[1]]}}, "switching": []}
+    witness = certify(ls.Problem(**keys, initial="abs(x) <= 3")).witness
+    assert witness.replay()
+    unreached = ls.Problem(**keys, initial={"stable": "abs(x) <= 3"})
+    assert certify(unreached).verdict == "undecided"
+    assert not Witness(unreached, witness.claim).replay()

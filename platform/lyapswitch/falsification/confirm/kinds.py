@@ -8,14 +8,16 @@ import numpy as np
 
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.expansion import NoExpansionError
+from lyapswitch.core.expressions.graph import substitute
 from lyapswitch.core.expressions.parser import normal
-from lyapswitch.core.model.system import System
+from lyapswitch.core.model.system import Projection, System
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.prover import Prover, Status
 from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.core.taylor.tape import sign_of
 from lyapswitch.falsification.confirm import (
     conic_cycles,
     direction_cells,
@@ -105,10 +107,23 @@ def _overlooks_timers(system: System, claim: Claim) -> bool:
     return stays and system.stay(claim.legs[0].mode).most is not None
 
 
+def _surrounded(part: Projection) -> bool:
+    """Whether the problem's own domain holds states in every direction from the coordinates' equilibrium."""
+    domain = part.whole.domain
+    centre, middle = (substitute(part.forms, dict(enumerate(state))) for state in (part.point, domain.middle))
+    return centre == middle or all(sign_of(wall) < 0 for wall in domain.walls(part.point))
+
+
+def _carries_over(part: Projection, kind: str) -> bool:
+    """Whether a witness in the coordinates of `converge`, whose domain may be too large, is one for the problem."""
+    one_sided = kind in (*DIRECTED, "weak instability")
+    return part.exact and (part.same_domain or (kind in UNSTABLE and (not one_sided or _surrounded(part))))
+
+
 def confirmed(tangent: Tangent, claim: Claim) -> bool:
     if tangent.question.regional and claim.kind not in UNSTABLE:
         return False
-    if (part := tangent.system.projection) and not (part.exact and (part.same_domain or claim.kind in UNSTABLE)):
+    if (part := tangent.system.projection) and not _carries_over(part, claim.kind):
         return False
     if any(leg.mode not in tangent.system.modes for leg in claim.legs) or _overlooks_timers(tangent.system, claim):
         return False

@@ -11,6 +11,7 @@ from lyapswitch.core.expressions.parser import normal
 from lyapswitch.core.proof.prover import Prover
 from lyapswitch.core.proof.searcher import LocalSearcher
 from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety, SafetyProof
 from lyapswitch.core.taylor.tape import bounds
 from lyapswitch.falsification.confirm import equilibria, finite_runs
@@ -116,11 +117,15 @@ def confirmed(question: Safety, course: Course) -> bool:
         return False
 
 
-def instability_refutes(question: Safety) -> bool:
-    """Whether a witness against the question's `stability` refutes the whole question.
+def instability_refutes(question: Question) -> bool:
+    """Whether a witness against stability refutes the whole question.
 
     If that is asked of a region alone, the witness starts near the equilibrium, so those states must be initial.
     """
+    if question.system.is_global and "initial" in question.statement.source:  # which a global question does not keep
+        question = Problem(question).replace(domain={"ball": 1}).question
+    if not isinstance(question, Safety):
+        return True
     if not question.stability or not question.stability.regional:
         return bool(question.stability)
     zeros = dict.fromkeys(range(question.system.n), ZERO)
