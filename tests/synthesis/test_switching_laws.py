@@ -206,3 +206,9 @@ def test_what_a_law_cannot_go_with_is_refused():
         ls.growth_rate(problem)
     with pytest.raises(ls.InputError, match="designs the law"):
         problem.system.require_closed()
+
+
+def test_a_law_that_converges_beside_the_typed_point_says_so():
+    modes = {"slow": {"dynamics": ["1 - x"]}, "fast": {"dynamics": ["2 - 2*x"]}}
+    result = design(states=["x"], equilibrium=[1.1], domain={"box": {"x": [0, 2]}}, modes=modes)
+    assert "converges to the true equilibrium, which is at about x = 1." in result.summary()

@@ -16,7 +16,7 @@ from lyapswitch.core.taylor.tape import approximate, bounds
 from lyapswitch.reporting.intervals import intervals
 from lyapswitch.reporting.region import Region
 from lyapswitch.reporting.safety import HOLDS_INITIAL, arrival, fates
-from lyapswitch.reporting.wording import ending
+from lyapswitch.reporting.wording import convergence, ending
 
 if TYPE_CHECKING:
     from lyapswitch.exporters.laws import SwitchingLaw
@@ -90,8 +90,8 @@ class ControlledRegion(Region, SwitchingProof):
         if self.system.is_global:
             return "Under the switching law, every trajectory converges to the equilibrium, wherever it starts."
         end = None
-        if self.question.converges:
-            end = ending(self.ultimate) if self.bound else "converges to the equilibrium"
+        if stability := self.question.stability:
+            end = ending(self.ultimate) if self.bound else convergence(stability)
         held, fate = "" if self.question.initial is None else HOLDS_INITIAL, fates(self.question, True, end)
         return f"{held}Under the switching law, every trajectory that starts in the region {fate}."
 

@@ -23,7 +23,7 @@ Box = tuple[tuple[float, ...], tuple[float, ...]]
 
 @dataclass(frozen=True, eq=False)
 class SwitchingDesign(Question):
-    """The sets are in the system's coordinates, and None if they are not given. `converges`: stability is asked too.
+    """The sets are in the system's coordinates, and None if they are not given. So is `stability` unless it is asked.
 
     In `system` any switch is allowed once the dwell time has passed: the law chooses among them. It may switch at time
     zero, so the mode in which a motion starts does not matter.
@@ -31,7 +31,8 @@ class SwitchingDesign(Question):
 
     name = "switching"
     keys = ()
-    safety: Safety | None = None
+    safety: Safety | None
+    stability: Stability | None
 
     @classmethod
     def read(cls, statement: Statement, reader: Reader) -> Self | None:
@@ -39,12 +40,14 @@ class SwitchingDesign(Question):
             return None
         _require_plain(statement.system, reader)
         free = statement._replace(system=replace(statement.system, needs_law=False))
-        safety = Safety.read(free, reader)
-        return cls(statement, (safety or Stability.read(free, reader)).system, safety)
+        if safety := Safety.read(free, reader):
+            return cls(statement, safety.system, safety, safety.stability)
+        stability = Stability.read(free, reader)
+        return cls(statement, stability.system, None, stability)
 
     @property
     def converges(self) -> bool:
-        return self.safety is None or self.safety.stability is not None
+        return self.stability is not None
 
     @cached_property
     def initial(self) -> Formula | None:
