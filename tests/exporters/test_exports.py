@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import sympy
+import torch
 
 import lyapswitch as ls
 from lyapswitch.core.expressions.graph import Op, apply, number
@@ -37,11 +38,20 @@ def test_the_function_is_the_certificates(certificate, exports):
     assert r"\left(x - \pi\right)^{2}" in certificate.function().to_latex()
 
 
+def test_the_function_does_not_pass_for_the_whole_test_of_the_region():
+    modes = {"only": {"dynamics": ["x^3 - x"]}}
+    found = ls.certify(ls.Problem(states=["x"], domain={"box": {"x": [-0.1, 0.5]}}, modes=modes), workers=0).certificate
+    assert found.function()([[-0.2]]) < found.level
+    assert not found.contains("only", [[-0.2]])
+    assert "the domain" in " ".join(found.function().to_c().split())
+
+
 def test_the_controller_is_clipped(certificate, exports):
     expected = np.c_[(2 * np.sin(POINTS[:, 0])).clip(-1.1, 0.3), np.pi - POINTS[:, 0]]
     results = exports(certificate.controller(), POINTS) | {"call": certificate.controller()(POINTS)}
     assert_agree(results, expected)
     assert results["onnx"][:, 0].astype(float).max() <= 0.3
+    assert certificate.controller().to_torch()(torch.tensor(POINTS).float())[:, 0].max().item() <= 0.3
     assert r"\sin" in certificate.controller().to_latex()
     pickle.dumps(certificate.controller().to_torch())
 

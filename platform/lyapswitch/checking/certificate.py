@@ -37,7 +37,7 @@ class Certificate(Region):
     Some members belong to one kind of question or of proof only, as their meanings say.
 
     Attributes:
-        level: the region is where a mode's function is at most this.
+        level: the region is where, in the domain and a mode's `where`, the mode's function is at most this.
         family: the functions, and which mode has which.
         bound: how near the equilibrium every motion is proved to end up; 0 if it converges.
         ultimate: for each state, an interval in its own units in which every motion is proved to end up.
@@ -56,7 +56,7 @@ class Certificate(Region):
         return check(self, **settings)
 
     def function(self, mode: str | None = None) -> LyapunovFunction:
-        """The function V of that mode, once any dwell time has passed. The region is where it is at most `level`.
+        """The function V of that mode, once any dwell time has passed. V ≤ `level` alone is no test of the region.
 
         It is callable on rows of states, and has `to_sympy`, `to_latex`, `to_torch`, `to_onnx` and `to_c`.
 

@@ -151,7 +151,8 @@ class LyapunovFunction(Exportable):
     name = "lyapunov"
 
     def __init__(self, system: System, value: Expr, mode: str, level: float) -> None:
-        super().__init__(system, [value], f"V in the mode '{mode}'; the region is where it is at most {level!r}.")
+        caveat = "That alone is no test of the region, which also keeps to the domain and the mode's `where`."
+        super().__init__(system, [value], f"V in the mode '{mode}', whose level is {level!r}. {caveat}")
 
     def _symbolic(self, roots: list[Any]) -> Any:
         return roots[0]

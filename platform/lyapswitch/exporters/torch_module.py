@@ -10,8 +10,10 @@ from lyapswitch.exporters.program import Program
 
 
 class _Torch:
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    """What it clips is still within the limits once it is rounded to `dtype`."""
+
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+        self.device, self.dtype = device, dtype
 
     def __getattr__(self, name: str) -> Any:
         return getattr(torch, name)
@@ -26,7 +28,11 @@ class _Torch:
         return torch.nn.functional.linear(block, self._tensor(weights), self._tensor(bias))
 
     def clip(self, block: torch.Tensor, low: np.ndarray, high: np.ndarray) -> torch.Tensor:
-        return block.clamp(self._tensor(low), self._tensor(high))
+        return block.clamp(-self._rounded_down(-low), self._rounded_down(high))
+
+    def _rounded_down(self, array: np.ndarray) -> torch.Tensor:
+        near = (exact := self._tensor(array)).to(self.dtype)
+        return torch.where(near > exact, near.nextafter(torch.full_like(near, -np.inf)), near).double()
 
     def argmin(self, block: torch.Tensor) -> torch.Tensor:
         return block.argmin(-1, keepdim=True)
@@ -46,7 +52,8 @@ class Exported(torch.nn.Module):
         self.program, self.scalar = program, scalar
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
-        result = self.program.run(_Torch(states.device), states.double())
-        if states.is_floating_point() and result.is_floating_point():
-            result = result.to(states.dtype)
+        dtype = states.dtype if states.is_floating_point() else torch.float64
+        result = self.program.run(_Torch(states.device, torch.float64 if self.scalar else dtype), states.double())
+        if result.is_floating_point():
+            result = result.to(dtype)
         return result[..., 0] if self.scalar else result
