@@ -153,3 +153,11 @@ def test_each_mode_needs_a_candidate():
     for candidates, message in (({"a": "x^2"}, "'b' has none"), ({"a": "x^2", "c": "x^2"}, "unknown mode 'c'")):
         with pytest.raises(ls.InputError, match=message):
             verify(problem, **candidates)
+
+
+def test_under_converge_a_network_reads_the_coordinates():
+    keys = {"states": ["x", "y", "w"], "converge": ["x - w", "y"], "modes": {"only": {"dynamics": ["w - x", "-y", 0]}}}
+    system = ls.Problem(**keys, domain={"ball": 1}).question.system
+    network, z = nn.Sequential(nn.Linear(2, 3), nn.Softplus(), nn.Linear(3, 1)).double(), torch.eye(2).double()
+    value = adopt(system, {"only": network})["only"].value((*system.y, ONE))
+    assert Tape([value])(z.numpy()) == pytest.approx((network(z) - network(0 * z)).detach().numpy())

@@ -184,6 +184,7 @@ def test_a_nonlinear_python_control_system():
     for function, cause in [
         (lambda t, x, u, p: -x if x[0] == 0 else x, "compares"),
         (lambda t, x, u, p: t * x, "time"),
+        (lambda t, x, u, p: -x * np.random.default_rng().normal(1, 2), "random"),
     ]:
         with pytest.raises(ls.InputError, match=cause):
             problem(ct.nlsys(function, states=2))

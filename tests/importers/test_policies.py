@@ -117,6 +117,12 @@ def test_three_layers_of_128_fit(tmp_path):
         (Policy(lambda p, x: ((u := torch.zeros(1, 1))[0].add_(x[0, :1].clamp(min=99) - 99), 2 * u)[1]), "overwritten"),
         (Policy(lambda p, x: p.net(x) + x.new_tensor([(x[0, 0] - 99).relu()])), "copies the states"),
         (Policy(lambda p, x: p.net(x) + float(x[0, 0])), "out of torch"),
+        (Policy(lambda p, x: torch.dropout(p.net(x), 1e-4, True)), "training mode"),
+        pytest.param(
+            Policy(lambda p, x: torch.add(p.net(x), 1e-6, (x[:, :1] - 99).relu())),
+            "more arguments",
+            marks=pytest.mark.filterwarnings("ignore:This overload"),
+        ),
         (nn.Linear(3, 1), "row of 2 values"),
         (lambda x: x, "a function cannot be proved"),
     ],

@@ -127,7 +127,7 @@ def _from_torch(system: System, module: Any, node: documents.Node) -> Function:
     plain = len(layers) == 2 * len(weights) - 1 > 1 and all(type(layer) is torch.nn.Tanh for layer in layers[1::2])
     if plain:
         return Network(weights, biases, system.n, system.origin if set(system.origin) != {ZERO} else None)
-    signal = [system.names[state] for state in system.states]
+    signal = [y + centre for y, centre in zip(system.y, system.origin, strict=True)]
     for layer, is_linear in zip(layers, linear, strict=True):
         if is_linear:
             signal = [

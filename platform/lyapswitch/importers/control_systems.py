@@ -42,11 +42,15 @@ def traced(node: Node, states: Sequence[str], inputs: Sequence[str], parameters:
     Those of its `params` that the problem lists among its `parameters` are the problem's.
     """
     system, time = node.original, sympy.Dummy("t")
-    x, u = (np.array([_Traced(sympy.Symbol(name)) for name in names], object) for names in (states, inputs))
     own = system.params | {name: _Traced(sympy.Symbol(name)) for name in parameters}
-    try:
+
+    def called() -> list[sympy.Expr]:
+        x, u = (np.array([_Traced(sympy.Symbol(name)) for name in names], object) for names in (states, inputs))
         values = system.updfcn(_Traced(time), x, u if inputs else np.zeros(system.ninputs or 0), own)
-        field = [_expression(value) for value in np.ravel(np.array(values, object))]
+        return [_expression(value) for value in np.ravel(np.array(values, object))]
+
+    try:
+        field, again = called(), called()
     except Exception as error:  # it is the user's code
         node.fail(
             f"the update function cannot be read ({type(error).__name__}: {error}); it may use arithmetic and NumPy's "
@@ -54,6 +58,8 @@ def traced(node: Node, states: Sequence[str], inputs: Sequence[str], parameters:
         )
     if len(field) != len(states):
         node.fail(f"the update function returns {len(field)} values for {len(states)} states")
+    if field != again:
+        node.fail("the update function is random, or has a memory; give the term a parameter with a range")
     if any(part.has(time) for part in field):
         node.fail("the update function depends on time; make time a state, or give the term a parameter with a range")
     return field

@@ -99,7 +99,8 @@ class _Tracer(torch.overrides.TorchFunctionMode):
         return any(_memory(other) == _memory(x) for other, _, _ in self._known.values() if other is not x)
 
     def _neurons(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> list[np.ndarray]:
-        if kwargs.get("training") or kwargs.get("rounding_mode") or kwargs.get("out") is not None:
+        training = kwargs.get("training") or kwargs.get("train") or (name == "dropout" and any(args[2:]))
+        if training or kwargs.get("rounding_mode") or kwargs.get("out") is not None:
             raise UnsupportedError("it is in training mode, rounds or has `out`; call .eval() on the policy")
         if name in _OF_THE_SHAPE:
             if any(self.read(x).value is None for x in _tensors([args[1:], list(kwargs.values())])):
@@ -108,8 +109,11 @@ class _Tracer(torch.overrides.TorchFunctionMode):
         if name == "get" and not isinstance(func(*args), torch.Tensor):
             return []
         if name not in (*_JOINING, *_REARRANGING, *_SELECTING, *_COPYING):
-            settings = dict(zip(_PARAMETERS.get(name, ("other",)), args[1:], strict=False)) | kwargs
-            return [self._layer(name, self.read(args[0]), settings)]
+            keys = _PARAMETERS.get(name, ("other",))
+            neurons = self._layer(name, self.read(args[0]), dict(zip(keys, args[1:], strict=False)) | kwargs)
+            if len(args[1:]) > len(keys):
+                raise UnsupportedError("it has more arguments than are known; pass them by name")
+            return [neurons]
         parts = list(map(self.read, _tensors(args[0])))
         if all(part.neurons is None for part in parts):
             return []
