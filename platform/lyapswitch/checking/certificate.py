@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 DECODERS = {  # by the question's name; a file loads the code of its own kind alone
     "stability": "certificate:StabilityCertificate.decode",
-    "large": "kinds.large:decode",
+    "large stability": "kinds.large:decode",
     "safety": "kinds.safety:SafetyCertificate.decode",
+    "large safety": "kinds.tubes:TubeCertificate.decode",
     "switching": "kinds.switching:SwitchingCertificate.decode",
     "growth rate": "kinds.rate:decode",
 }
@@ -115,7 +116,7 @@ class StabilityCertificate(Certificate, RegionOfAttraction):
 def decode(data: dict[str, Any]) -> Certificate:
     """The certificate from the values of a file of today's version. Raises InputError if they are malformed."""
     question = certificate_file.question_of(data)
-    kind = "large" if question.name == "stability" and "method" in data else question.name
+    kind = f"large {question.name}" if question.name in ("stability", "safety") and "method" in data else question.name
     return pkgutil.resolve_name(f"lyapswitch.checking.{DECODERS[kind]}")(question, data)
 
 

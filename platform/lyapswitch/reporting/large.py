@@ -57,8 +57,11 @@ class StructuredRegion(Region, StructuredProof):
     def _sample(self, mode: str, random: np.random.Generator) -> np.ndarray:
         """Rows drawn uniformly from the set where V is under the level."""
 
+    def _fate(self) -> str:
+        return convergence(self.question)
+
     def claim(self) -> str:
-        return every_trajectory(self.system, convergence(self.question))
+        return every_trajectory(self.system, self._fate())
 
     @property
     def ultimate(self) -> dict[str, tuple[float, float]]:
@@ -170,8 +173,8 @@ class AbsorbingEllipsoids(QuadraticRegion, DisturbedProof):
     def ultimate(self) -> dict[str, tuple[float, float]]:
         return intervals(self.system, self.boxes[-1])
 
-    def claim(self) -> str:
-        return every_trajectory(self.system, f"{ending(self.ultimate)}: within {upward(self.bound)} of the equilibrium")
+    def _fate(self) -> str:
+        return f"{ending(self.ultimate)}: within {upward(self.bound)} of the equilibrium"
 
 
 class Intersection(StructuredRegion, PostnikovProof):

@@ -1,5 +1,6 @@
 """What a certificate of safety or reachability says to its reader."""
 
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,19 +42,11 @@ def arrival(system: System, origin: str, time: float) -> str:
     return f"From {origin} it arrives within {within}."
 
 
-class SafeRegion(Region, SafetyProof):
+class SafetyClaim(Region):
     """Where convergence is asked too, `bound`, `ultimate` and `equilibrium` are those of the proof of stability."""
 
-    stability: RegionOfAttraction | None
-    functions_name = "Functions"
-
-    @property
-    def family(self) -> Family:  # type: ignore[override]
-        return self.barrier or self._converging().family
-
-    @property
-    def level(self) -> float:  # type: ignore[override]
-        return 0.0 if self.barrier else self._converging().level
+    question: Safety
+    stability: Any
 
     def _converging(self) -> RegionOfAttraction:
         if self.stability is None:
@@ -73,12 +66,61 @@ class SafeRegion(Region, SafetyProof):
         return self._converging().ultimate
 
     @property
+    @abstractmethod
     def time_bound(self) -> float | None:
         """The most time, or steps, that a motion takes to reach `target`, or else to enter `remain` for good.
 
         It holds from `initial` or, with none, from the whole region. None if neither set is given.
         """
+
+    @property
+    def _may_leave(self) -> bool:
+        """Whether a motion from the region may leave the domain."""
+        return not self.question.confined
+
+    def claim(self) -> str:
+        question, stability = self.question, self.stability
+        held = HOLDS_INITIAL if question.initial else ""
+        if stability and question.title == "stability" and not self._may_leave:
+            return held + stability.claim()
+        fate = fates(question, question.confined, stability._fate() if stability else None)
+        return f"{held}Every trajectory that starts in the region {fate}."
+
+    def assumptions(self) -> list[str]:
+        lines = []
+        if self.time_bound is not None:
+            origin = "the initial set" if self.question.initial else "the region"
+            lines.append(arrival(self.system, origin, self.time_bound))
+        if self._may_leave:
+            lines.append("This lasts only until a trajectory leaves the domain, which it may do (`outside: ignore`).")
+        return lines + super().assumptions()
+
+    def columns(self) -> dict[str, Any]:
+        own = super().columns() | {"time_bound": self.time_bound}
+        return (self.stability.columns() if self.stability else {}) | own
+
+
+class SafeRegion(SafetyClaim, SafetyProof):
+    """The region of a barrier and its fences, of a proof of stability, or of both."""
+
+    stability: RegionOfAttraction | None
+    functions_name = "Functions"
+
+    @property
+    def time_bound(self) -> float | None:
         return self.arrival.time if self.arrival else None
+
+    @property
+    def _may_leave(self) -> bool:
+        return super()._may_leave and (self.question.title != "stability" or self.approach is not None)
+
+    @property
+    def family(self) -> Family:  # type: ignore[override]
+        return self.barrier or self._converging().family
+
+    @property
+    def level(self) -> float:  # type: ignore[override]
+        return 0.0 if self.barrier else self._converging().level
 
     def _value(self, mode: str) -> Expr:
         return greatest(self._bounding(mode))
@@ -96,23 +138,6 @@ class SafeRegion(Region, SafetyProof):
         inside = super().contains(mode, x)
         return inside & self.stability.contains(mode, x) if self.stability and not self.approach else inside
 
-    def claim(self) -> str:
-        question, stability = self.question, self.stability
-        held = HOLDS_INITIAL if question.initial else ""
-        if stability and question.title == "stability" and (question.confined or not self.approach):
-            return held + stability.claim()
-        fate = fates(question, question.confined, stability._fate() if stability else None)
-        return f"{held}Every trajectory that starts in the region {fate}."
-
-    def assumptions(self) -> list[str]:
-        lines = []
-        if self.arrival:
-            origin = "the initial set" if self.question.initial else "the region"
-            lines.append(arrival(self.system, origin, self.arrival.time))
-        if not self.question.confined and self.barrier:
-            lines.append("This lasts only until a trajectory leaves the domain, which it may do (`outside: ignore`).")
-        return lines + super().assumptions()
-
     @property
     def candidate(self) -> str:
         parts = {
@@ -124,7 +149,3 @@ class SafeRegion(Region, SafetyProof):
             "Lyapunov": self.stability and self.stability.candidate,
         }
         return ", ".join(f"{name}: {part}" for name, part in parts.items() if part)
-
-    def columns(self) -> dict[str, Any]:
-        own = super().columns() | {"time_bound": self.time_bound}
-        return (self.stability.columns() if self.stability else {}) | own

@@ -13,7 +13,7 @@ from lyapswitch.core.expressions.graph import Expr, Op, combine, linear_form, ne
 
 MAX_CASES = 512
 MAX_PAIRS = 8 * MAX_CASES
-MAX_ATOMS = 128
+MAX_ATOMS = 512
 MAX_SPLITS = 24
 MAX_ELIMINATION_ROWS = 200
 Relation = Literal["<", "<=", "=="]

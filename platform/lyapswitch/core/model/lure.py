@@ -39,13 +39,17 @@ class Channel(NamedTuple):
 
 
 class Lure(NamedTuple):
-    """f(y) − f(0) = A·y + B·(φ(C·y) − φ(0)), exactly, where φ lists the channels' functions. `forms` are C's rows."""
+    """f(y) − f(0) = A·y + B·(φ(C·y) − φ(0)), exactly, where φ lists the channels' functions. `forms` are C's rows.
+
+    If there are `offsets`, which read no state, then also f(y) = A·y + B·φ(C·y) + offsets.
+    """
 
     A: Enclosure
     B: Enclosure
     C: Enclosure
     channels: list[Channel]
     forms: list[Form]
+    offsets: Vector = ()
 
     @property
     def owners(self) -> np.ndarray:
@@ -54,7 +58,7 @@ class Lure(NamedTuple):
 
     def rows(self, kept: slice) -> Lure:
         """Those parts of the field, with all the channels."""
-        return self._replace(A=self.A[kept], B=self.B[kept])
+        return self._replace(A=self.A[kept], B=self.B[kept], offsets=self.offsets[kept])
 
     def arguments(self, y: Vector) -> list[Expr]:
         """C·y, exactly."""
@@ -77,24 +81,27 @@ def lure_form(system: System, field: Vector) -> Lure:
         InputError: if it has too many nonlinear terms, or one has too many arguments.
     """
     n, states, forms = system.n, (1 << system.n) - 1, _Forms(system)
-    matrix = np.zeros((len(field), n))
+    matrix, offsets = np.zeros((len(field), n)), []
     columns: dict[tuple[tuple[Form, ...], Expr], np.ndarray] = {}
     for row, part in enumerate(field):
         check_time()
-        nonlinear = []
-        for term, weight in linear_form(part)[1].items():
+        (constant, summands), nonlinear, stateless = linear_form(part), [], []
+        for term, weight in summands.items():
             if term.op is Op.VARIABLE and term.data < n:
                 matrix[row, term.data] = weight.numerator / weight.denominator
             elif term.free & states:
                 nonlinear.append((weight, term))
+            else:
+                stateless.append((weight, term))
         if nonlinear and any(term.op is Op.AFFINE for _, term in nonlinear):
             matrix[row], nonlinear = 0.0, [(Fraction(1), part)]  # so that each entry is rounded only once
+            constant, stateless = Fraction(0), []
         groups: dict[tuple[Form, ...], list[tuple[Fraction, Expr]]] = {}
-        for term, weight in linear_form(forms.rewritten(combine(nonlinear)))[1].items():
+        more, summands = linear_form(forms.rewritten(combine(nonlinear)))
+        for term, weight in summands.items():
             groups.setdefault(forms.read_by(term), []).append((weight, term))
+        offsets.append(combine(stateless + groups.pop((), []), constant + more))
         for arguments, terms in sorted(groups.items(), key=lambda item: item[0]):
-            if not arguments:
-                continue
             scale = max(abs(weight) for weight, _ in terms)
             function = forms.renumbered(combine(terms) / scale, arguments)
             if (arguments, -function) in columns:
@@ -110,11 +117,11 @@ def lure_form(system: System, field: Vector) -> Lure:
         channels.append(Channel(function, range(len(ports), len(ports) + len(arguments))))
         ports += arguments
     inputs = np.array(list(columns.values())).reshape(-1, len(field)).T
-    A, B, C = map(Enclosure.rounded, (matrix, inputs, _rows(ports, n)))
-    return Lure(A, B, C, channels, ports)
+    A, B, C = map(Enclosure.rounded, (matrix, inputs, form_rows(ports, n)))
+    return Lure(A, B, C, channels, ports, tuple(offsets))
 
 
-def _rows(forms: list[Form], n: int) -> np.ndarray:
+def form_rows(forms: list[Form], n: int) -> np.ndarray:
     rows = np.zeros((len(forms), n))
     for row, form in zip(rows, forms, strict=True):
         for state, weight in form:

@@ -11,6 +11,7 @@ from lyapswitch.core.expressions.graph import ONE, Expr, Vector, dot, substitute
 from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import Tape
 
+CELLS = 1024
 PAD = 2.0**-50  # relative; it covers the few roundings between a box's ends and its centre and radius
 
 
@@ -54,6 +55,16 @@ class Ranges:
         errors = _widened(values, errors)
         low, high, k = values - errors, values + errors, self._count
         return Boxes(np.fmax(low[:, :k], low[:, -k:]), np.fmin(high[:, :k], high[:, -k:]))
+
+
+def cells_of(box: np.ndarray, variables: int) -> Boxes:
+    """The box, cut into about CELLS parts along the variables in that bit mask."""
+    read = [bool(variables >> k & 1) for k in range(box.shape[1])]
+    counts = np.where(read, int(CELLS ** (1 / sum(read)) + 1e-9), 1)
+    edges = [np.linspace(low, high, count + 1) for low, high, count in zip(*box, counts, strict=True)]
+    strides = np.cumprod(counts) // counts
+    places = list(zip(edges, np.arange(counts.prod()) // strides[:, None] % counts[:, None], strict=True))
+    return Boxes(*(np.column_stack([own[k + side] for own, k in places]) for side in (0, 1)))
 
 
 def parameter_box(system: System) -> Boxes:

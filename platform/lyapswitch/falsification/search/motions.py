@@ -11,13 +11,17 @@ from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.formulas import Atom, Formula
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.questions.safety import Safety, complement
-from lyapswitch.core.taylor.tape import Tape
+from lyapswitch.core.taylor.tape import Tape, approximate
 from lyapswitch.simulation.charts import Atlas
+from lyapswitch.simulation.jacobians import linearised
 from lyapswitch.simulation.runs import Jump, Run
 from lyapswitch.simulation.trajectory import End, Trajectory
 
 STAY, ANY = -1, -2  # requests that name no mode
 PACES = 25  # in a run, at first
+STIFFEST = 20_000  # paces of the fastest state in a run
+FEW = 4  # states
+MOST_TICKS = 400
 TOUCH = 1e-9  # the margin within which a state is on a set's boundary
 GRAZE = 1e-6  # the margin of a motion that touches the domain's edge, which is no failure
 
@@ -89,9 +93,27 @@ class Explorer:
     def __init__(self, question: Safety, dwell: float, random: np.random.Generator) -> None:
         self.question, self.system, self.random = question, question.system, random
         self.dwell = dwell if self.system.discrete else dwell * (1 + 1e-9)
-        self.horizon = PACES * max(self.paces[0], min(dwell, 100 * self.paces[0]) / 4)
+        stays = [mode.stay.most or mode.stay.least for mode in self.system.modes.values() if mode.stay]
+        longest = max([dwell, *map(approximate, stays)])
+        self.horizon = PACES * max(self.paces[0], min(longest, 100 * self.paces[0]) / 4)
+        self.horizon = max(self.horizon, min(self._settling_time(), STIFFEST * self.paces[1]))
         self.low, self.high = self.system.box[:, self.system.n : self.system.n + len(self.system.parameters)]
         self.is_free = bool(self.system.switches or self.system.parameters)
+
+    def _settling_time(self) -> float:
+        """That of the slowest decay in a linearisation, which in a long chain far outlasts each state's own pace."""
+        system = self.system
+        if system.n <= FEW:
+            return 0.0
+        values = np.linalg.eigvals(linearised(system, system.box[:, system.n : -2].mean(axis=0, keepdims=True)))
+        rates = 1 - np.abs(values) if system.discrete else -values.real
+        return 8 / rates[rates > 1e-6 / self.paces[1]].min(initial=math.inf)
+
+    @property
+    def ticks(self) -> int:
+        """About how many events the modes' timers force in a run, up to MOST_TICKS."""
+        stays = [approximate(mode.stay.most) for mode in self.system.modes.values() if mode.stay and mode.stay.most]
+        return int(min(2 * self.horizon / max(stays, default=math.inf), MOST_TICKS))
 
     @cached_property
     def atlas(self) -> Atlas:
@@ -149,7 +171,7 @@ class Explorer:
         point = system.points(script.y[None])[0]
         point[system.n : system.n + len(self.low)] = script.values[0]
         run = Run(self.atlas, point, script.mode, self.dwell, choose, pause, vary if system.parameters else None)
-        run.tolerance, run.events, run.steps = tolerance, events, 20 * events
+        run.tolerance, run.events, run.steps = tolerance, events, max(20, 4 * system.n) * events
         ended = run.until(math.ceil(self.horizon) if system.discrete else self.horizon)
         path = Trajectory.join(system, run.pieces, ended)
         path.states[:] = np.vstack([piece.rows for piece in run.pieces])[:, 1:]

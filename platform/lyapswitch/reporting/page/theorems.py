@@ -73,6 +73,8 @@ MEANINGS = {
     "growth": "V grows no faster than the rate allows",
     "floor": "V is at least a multiple of a power of |x − x*|",
     "overshoot": "V starts at most at a multiple of that power",
+    "limits": "the bounds on the reachable states lie within the limits that they assume",
+    "approach": "every motion comes into the region of attraction",
     "sector": "each nonlinear term lies in its sector",
 }
 

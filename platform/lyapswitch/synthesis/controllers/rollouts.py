@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, closure
-from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.controllers.plant import Plant
 from lyapswitch.synthesis.learners.feedback import Feedback, Law
 from lyapswitch.synthesis.learners.sampling import Sampler, norms
+from lyapswitch.synthesis.safety.extents import to_sample
 
 STARTS, STEPS = 48, 200
 STRIDE = 0.05  # the longest step, as a share of the domain's half-widths
@@ -56,7 +56,7 @@ class Rollouts:
         )
         self.active = [depth(system, closure(mode.where), random) for mode in system.modes.values()]
         cases = {case for formula in (question.initial or {"": ALWAYS}).values() for case in closure(formula)}
-        drawn = [Sampler(system, ClosedSet(case), random).draw(8 * STARTS)[:, : system.n] for case in cases]
+        drawn = [Sampler(system, to_sample(system, case), random).draw(8 * STARTS)[:, : system.n] for case in cases]
         if question.initial:
             starts = _scattered(np.vstack(drawn) / self.scale, STARTS) * self.scale
         else:

@@ -6,7 +6,6 @@ import numpy as np
 
 from lyapswitch.core.expressions.formulas import ALWAYS, closure, without
 from lyapswitch.core.expressions.graph import Vector, number
-from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
@@ -14,6 +13,7 @@ from lyapswitch.synthesis.controllers.plant import Plant
 from lyapswitch.synthesis.controllers.regulator import input_sizes
 from lyapswitch.synthesis.controllers.rollouts import depth
 from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.safety.extents import to_sample
 
 TRIED_POINTS, NEWTON_STEPS = 12, 12
 ROUNDED = 0.02  # the most by which a typed equilibrium is moved, as a share of the domain's half-widths
@@ -29,12 +29,14 @@ def set_point(question: Question, random: np.random.Generator) -> Vector:
     deep, mode = depth(system, wanted, random), next(iter(system.modes))
     if not wanted or (deep(np.zeros((1, system.n)))[0] > 0 and plant.holds(mode)):
         return system.origin
-    drawn = np.vstack([Sampler(system, ClosedSet(case), random).draw(200)[:, : system.n] for case in wanted])
-    found = (_steady_state(plant, mode, y) for y in drawn[np.argsort(-deep(drawn))[:TRIED_POINTS]])
-    held = [y for y in found if y is not None]
-    if not held or (depths := deep(np.array(held))).max() <= 0:
-        return system.origin
-    return _rounded(plant, held[depths.argmax()], 4)
+    drawn = np.vstack([Sampler(system, to_sample(system, case), random).draw(200)[:, : system.n] for case in wanted])
+    read = np.array([any(atom.expr.free & y.free for case in goal for atom in case) for y in system.y])
+    for freedom in (1.0, np.where(read, 1e-3, 1.0)):  # then the steps spare the states that the goal reads
+        found = (_steady_state(plant, mode, y, freedom) for y in drawn[np.argsort(-deep(drawn))[:TRIED_POINTS]])
+        held = [y for y in found if y is not None]
+        if held and (depths := deep(np.array(held))).max() > 0:
+            return _rounded(plant, held[depths.argmax()], 4)
+    return system.origin
 
 
 def _equilibrium(plant: Plant) -> Vector:
@@ -45,10 +47,10 @@ def _equilibrium(plant: Plant) -> Vector:
     return origin if y is None or np.abs(y / system.domain.scale).max() > ROUNDED else _rounded(plant, y, 11)
 
 
-def _steady_state(plant: Plant, mode: str, y: np.ndarray) -> np.ndarray | None:
+def _steady_state(plant: Plant, mode: str, y: np.ndarray, freedom: np.ndarray | float = 1.0) -> np.ndarray | None:
     """One in the domain, by Newton's steps of least norm from y, in states and inputs together."""
     system, u, scale = plant.system, plant.rest[mode], plant.system.domain.scale
-    sizes = np.append(scale, input_sizes(plant))
+    sizes = np.append(scale * freedom, input_sizes(plant))
     for _ in range(NEWTON_STEPS):
         a, b = plant.jacobians(mode, u, y)
         drift = np.nan_to_num(plant.field(mode, y[None], u)[0] - system.discrete * y) / scale

@@ -181,6 +181,11 @@ class LargeSolver(StabilitySolver):
         values = np.linalg.eigvals(self._jacobians)
         return bool((np.abs(values) < 1 if self.system.discrete else values.real < 0).all())
 
+    def by_structure(self) -> Structured | None:
+        """The best proof by structure alone."""
+        self._by_structure()
+        return self._structured
+
     def _by_structure(self) -> None:
         self._structure_due = False
         try:

@@ -49,7 +49,7 @@ class Refuter:
         if not effort:
             failing = [run for run in runs if evolution.judge(run)]
         for motion in itertools.islice(failing, MOST_UNPROVED):
-            for course in evolution.courses(motion, EVENTS_AT[effort]):
+            for course in evolution.courses(motion, EVENTS_AT[effort] + self.explorer.ticks // 3):
                 if confirmed(self.question, course):
                     return RunWitness(problem, course)
                 if not observations and self.explorer.fails(motion):

@@ -12,6 +12,7 @@ from lyapswitch.falsification.search.motions import TOUCH, Explorer, Motion
 from lyapswitch.falsification.search.resting import resting_points
 from lyapswitch.simulation.trajectory import End
 from lyapswitch.synthesis.learners.sampling import Sampler
+from lyapswitch.synthesis.safety.extents import to_sample
 from lyapswitch.synthesis.safety.fitting import Seeds, draw
 from lyapswitch.synthesis.safety.models import Frame
 
@@ -48,7 +49,7 @@ class Samples:
 
     def of(self, formula: Formula, count: int) -> np.ndarray:
         """States of the set, its boundary included."""
-        cases = ClosedSet().cases(closure(formula))
+        cases = [to_sample(self.system, case) for case in closure(formula)]
         drawn = [self._within(case, count // len(cases) + 8) for case in cases]
         return np.vstack([np.zeros((0, self.system.width)), *drawn])[:, : self.system.n]
 
@@ -72,8 +73,8 @@ class Samples:
         sets = self.question.initial or dict.fromkeys(self.system.modes, ALWAYS)
         return by_mode((mode, self.of(both([own, self.system.modes[mode].where]), 100)) for mode, own in sets.items())
 
-    def _run(self, mode: str, y: np.ndarray, number: int) -> Motion:
-        return self.explorer.run(self.explorer.script(mode, y, number), EVENTS, 1e-6)
+    def _run(self, mode: str, y: np.ndarray, number: int, ticks: int = 0) -> Motion:
+        return self.explorer.run(self.explorer.script(mode, y, number), EVENTS + ticks, 1e-6)
 
     @cached_property
     def runs(self) -> list[Motion]:
@@ -85,7 +86,7 @@ class Samples:
             rows = self.starts[modes[number % len(modes)]]
             direction = self.random.standard_normal(self.system.n) / (np.ptp(rows, axis=0) + 1e-300)
             picks.append((modes[number % len(modes)], rows[(rows @ direction).argmax()], number // len(modes)))
-        runs = [self._run(*pick) for pick in picks]
+        runs = [self._run(*pick, explorer.ticks) for pick in picks]
         if self.question.destination is None:
             return runs
         for _ in range(3):
@@ -93,7 +94,7 @@ class Samples:
             if not any(run.path.ended is End.DURATION and self._moving(run) for run in late):
                 break
             explorer.horizon *= LONGER
-            runs = [self._run(*pick) for pick in picks]
+            runs = [self._run(*pick, explorer.ticks) for pick in picks]
         return runs
 
     def _moving(self, run: Motion) -> bool:

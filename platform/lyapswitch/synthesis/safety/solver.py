@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lyapswitch.checking.certificate import Certificate, StabilityCertificate
 from lyapswitch.checking.kinds.safety import SafetyCertificate
@@ -26,6 +26,7 @@ from lyapswitch.synthesis.line_search import bisect
 from lyapswitch.synthesis.loop import Loop, Options
 from lyapswitch.synthesis.safety.completion import BARRIERS, STAGES, Completion, plans
 from lyapswitch.synthesis.safety.conserved import conserved_fences
+from lyapswitch.synthesis.safety.extents import FEW
 from lyapswitch.synthesis.safety.fitting import Hints
 from lyapswitch.synthesis.safety.initial import require_starts
 from lyapswitch.synthesis.safety.models import Frame
@@ -35,8 +36,13 @@ from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.solver import StabilitySolver
 
+if TYPE_CHECKING:
+    from lyapswitch.checking.kinds.tubes import TubeCertificate
+
 EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look for a witness
 FENCING = (2, 4)  # the stages after which several barriers are tried together
+BOUNDING = 3  # the stage before which the reachable states are bounded, unless there are many
+BY_BOUNDS_ALONE = "With so many states, only bounds on the reachable states are tried, with the default settings."
 MOST_FENCES = 8
 ENOUGH = 0.97  # of the share of the domain that simulation finds safe
 GROWING_STAGES = 5  # that are spent on enlarging a region that is already proved
@@ -44,18 +50,26 @@ DWELL_STAGES = 2  # that are tried at each dwell time, while it is minimised
 
 
 class SafetySolver(Solver):
+    most_states = 250
+
     def __init__(self, question: Safety, session: Session, options: Options) -> None:
         super().__init__(question, session, options)
         self.question, self.system, self.loop = question, question.system, Loop(session, options)
-        self.best: SafetyCertificate | None = None
+        self.best: SafetyCertificate | TubeCertificate | None = None
         self.stability: StabilityCertificate | None = None
-        self._shortfall = ""
+        self._shortfall = self._obstacle = ""
+        self._may_bound = options.candidate == "auto" and not session.engine.external
         self._unranked = False  # whether a proved barrier led to no certificate: it may hold states that never arrive
         self._fences: dict[FunctionAssignment, list[Family]] = {}
 
     @classmethod
     def prepared(cls, question: Safety) -> Safety:
-        return question.beside(StabilitySolver.prepared(question.stability)) if question.stability else question
+        large = question.system.n > Solver.most_states
+        return (
+            question.beside(StabilitySolver.prepared(question.stability))
+            if question.stability and not large
+            else question
+        )
 
     @property
     def certificate(self) -> Certificate | None:
@@ -66,7 +80,10 @@ class SafetySolver(Solver):
         session.require(definedness(self.system))
         self._prepare(self.system.dwell)
         require_starts(question, session, self.samples)
-        self.refuter = Refuter(self.samples, session, self._subproblem)
+        boxes_serve = self.system.n <= Solver.most_states
+        self.refuter = Refuter(self.samples, session, self._subproblem if boxes_serve else lambda *_: None)
+        if self.system.n > FEW and (self._refuted(0) or self._bounded() or self._refuted(1) or not boxes_serve):
+            return "" if self.best or self._refuted(2) else f"{BY_BOUNDS_ALONE} {self._obstacle}"
         if question.stability and self._converges("quadratic" if question.initial else self.options.candidate):
             return self._shortfall
         if not self.witness and (self.stability or not question.stability):
@@ -79,6 +96,18 @@ class SafetySolver(Solver):
             return "" if self.witness or not (self.best and self.best.bound) else self._shortfall
         check_time()
         return self._resistance()
+
+    def _bounded(self) -> bool:
+        """Try, once, to bound all that is reachable from a box. Says whether that gave a certificate."""
+        if self._may_bound and not self._obstacle:
+            from lyapswitch.synthesis.safety.tubes import by_reachable_bounds
+
+            try:
+                self.best = by_reachable_bounds(self.question, self.session, self.options)
+                self._obstacle = "They were too wide: try a smaller `initial`, or more room round it."
+            except InputError as error:
+                self._obstacle = f"They do not apply: {error}."
+        return self.best is not None
 
     def _prepare(self, dwell: Expr | None) -> None:
         """With no dwell time, runs switch once at most, as a witness against every dwell time must."""
@@ -130,6 +159,8 @@ class SafetySolver(Solver):
             self.completion.stage = stage
             if not self.best and stage in EFFORTS and self._refuted(EFFORTS[stage]):
                 return False
+            if stage == BOUNDING and question.initial and self._bounded():
+                return True
             if stage == 1 and question.initial and (fences := conserved_fences(choices[0], self.completion)):
                 tries = [plan for k in (0, 1) for plan in plans(choices[0], BARRIERS, k, self.options.candidate)]
                 if any(self._attempt(plan, core, fences) for plan in tries for core in self._cores(choices[0])):
@@ -271,9 +302,9 @@ class SafetySolver(Solver):
         session = Session(question, None if left == math.inf else left, workers=0)
         solver = SafetySolver(question, session, Options(self.options.seed))
         solver._prepare(dwell := question.system.dwell or ZERO)
-        solver.refuter = Refuter(solver.samples, session, None)
+        solver.refuter, solver._may_bound = Refuter(solver.samples, session, None), False
         solver._ladder(dwell, stages)
-        return solver.best
+        return solver.best if isinstance(solver.best, SafetyCertificate) else None
 
     def _resistance(self) -> str:
         question, session = self.question, self.session

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple, Self
@@ -12,7 +12,7 @@ import numpy as np
 from lyapswitch.core.arithmetic.matrices import Enclosure, inverse_root
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.expansion import NoExpansionError
-from lyapswitch.core.expressions.graph import ZERO, Expr, Op, combine, linear_form
+from lyapswitch.core.expressions.graph import ZERO, Expr, Op, combine, linear_form, substitute, variable
 from lyapswitch.core.functions.storage import stored_array
 from lyapswitch.core.model.lure import Channel, Lure
 from lyapswitch.core.model.sets import Box, as_box
@@ -20,6 +20,7 @@ from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.family import stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed
+from lyapswitch.core.proof.reachable import Ranges, cells_of
 from lyapswitch.core.proof.walls import upper_bound
 from lyapswitch.core.questions.large.ellipsoids import OneQuadratic, matrices_of
 from lyapswitch.core.questions.large.sectors import Sectors
@@ -32,35 +33,49 @@ MAX_STAGES = 16
 MARGIN = 1.0001  # on the level that V tends to, so that it gets under it in finite time
 
 
-def _disturbance(system: System, values: list[Expr]) -> Enclosure:
-    """An E with values = E·δ, for some δ with each |δ_k| ≤ 1: a column for each term that varies, and for the mean."""
+def _ends(system: System, term: Expr) -> tuple[Fraction, Fraction]:
+    """Of a term that reads only parameters: exactly, or else by cutting up their ranges."""
+    if math.isfinite((high := upper_bound(system, term)) + (depth := upper_bound(system, -term))):
+        return -Fraction(depth), Fraction(high)
+    count = len(system.ranges)
+    (own,) = substitute([term], {system.n + k: variable(k) for k in range(count)})
+    ends = Ranges([own], count, count)(cells_of(system.box[:, system.n : system.n + count], own.free))
+    if not np.isfinite(ends).all():
+        raise InputError("each term that reads only parameters must be bounded")
+    return Fraction(ends.low.min()), Fraction(ends.high.max())
+
+
+def forcing(system: System, values: Sequence[Expr]) -> tuple[Enclosure, Enclosure]:
+    """An E, with a column for each term that varies, and a mean: values = E·δ + mean, with each |δ_k| ≤ 1."""
     columns: dict[Expr, np.ndarray] = {}
     means = []
     for row, value in enumerate(values):
         constant, terms = linear_form(value)
-        terms = dict(terms)
+        kinks = [(weight, term) for term, weight in terms.items() if term.free and term.op is Op.ABS]
+        terms = {term: weight for term, weight in terms.items() if not (term.free and term.op is Op.ABS)}
+        if kinks:  # as one term, since those of a saturation cancel
+            terms[combine(kinks) / kinks[0][0]] = kinks[0][0]
         for term in [term for term in terms if term.free]:
-            low, high = -Fraction(upper_bound(system, -term)), Fraction(upper_bound(system, term))
+            low, high = _ends(system, term)
             constant += terms[term] * (low + high) / 2
             columns.setdefault(term, np.zeros(len(values)))[row] = terms.pop(term) * (high - low) / 2
         means.append(combine(((weight, term) for term, weight in terms.items()), constant))
     varying = Enclosure.rounded(np.array([*columns.values()]).reshape(-1, len(values)).T)
-    if all(mean is ZERO for mean in means):
-        return varying
     low, high = np.array(list(map(bounds, means))).T[..., None]
-    return Enclosure.block([[varying, Enclosure(low, (high - low) * ROUNDING)]])
+    return varying, Enclosure(low, (high - low) * ROUNDING)
 
 
 @functools.lru_cache(maxsize=1)
 def disturbances_of(system: System) -> dict[str, Enclosure]:
-    """Each mode's at the origin. Raises InputError if one is not shown to be bounded."""
+    """Each mode's `forcing` at the origin, with any mean as one more column. Raises InputError if one is unbounded."""
     try:
-        return {
-            name: _disturbance(system, [system.expansion.origin(part) for part in mode.field])
-            for name, mode in system.modes.items()
-        }
-    except NoExpansionError, OverflowError, ValueError:
+        parts = [forcing(system, list(map(system.expansion.origin, mode.field))) for mode in system.modes.values()]
+    except NoExpansionError, OverflowError:
         raise InputError("each mode must be bounded at the equilibrium") from None
+    return {
+        name: Enclosure.block([[varying, mean]]) if mean.middle.any() or mean.radius.any() else varying
+        for name, (varying, mean) in zip(system.modes, parts, strict=True)
+    }
 
 
 class Stage(NamedTuple):

@@ -16,13 +16,14 @@ from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.walls import is_lipschitz, never_positive
-from lyapswitch.core.questions.question import Proof
+from lyapswitch.core.questions.question import Proof, Question
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import approximate, bounds
 
 # The theorems allow for these keys and no others, so a key that is added later cannot be overlooked.
 KEYS = {"states", "time", "parameters", "let", "equilibrium", "domain", "modes", "switching", "dwell"}
 KEYS |= {"inputs", "controller", "goal", "exclude", "subsystems", "converge"}
+KEYS |= {"initial", "unsafe", "target", "remain", "outside"}  # these leave the system as it is
 MODE_KEYS = {"dynamics", "A", "controller", "where", "dwell"}
 
 
@@ -66,7 +67,7 @@ def _keeps_to_its_orthant(system: System) -> bool:
     return True
 
 
-def require_known_keys(question: Stability) -> None:
+def require_known_keys(question: Question) -> None:
     source = question.statement.source
     others = {key for mode in source["modes"].values() for key in mode.keys() - MODE_KEYS} | (source.keys() - KEYS)
     if others:
