@@ -1,5 +1,7 @@
 """What the reason of a result tells the user to try."""
 
+import pytest
+
 import lyapswitch as ls
 from lyapswitch.synthesis.stability.advice import clock_state
 from small_models import certify, model, single
@@ -29,3 +31,11 @@ def test_advice_for_a_homogeneous_system_changes_no_distance():
 def test_a_point_far_from_the_equilibrium_is_told_where_that_is():
     result = certify(single({"x": "0.4 - x"}, {"x": [-1, 1]}, equilibrium=[0]))
     assert result.certificate.bound > 0 and "equilibrium at about x = 0.4" in result.reason
+
+
+@pytest.mark.parametrize(("time", "own"), [("continuous", -1), ("discrete", 0.5)])
+def test_a_side_that_motions_cross_next_to_the_equilibrium_is_named(time, own):
+    dynamics = {"x": f"{own}*x + 0.1*y", "y": f"{own}*y"}
+    result = certify(single(dynamics, {"x": [0, 1], "y": [-1, 1]}, time=time))
+    assert result.verdict == "undecided" and "side in x, " in result.reason and not result.rounds
+    assert certify(single(dynamics, {"x": [0, 1], "y": [0, 1]}, time=time)).verdict == "certified"

@@ -48,3 +48,12 @@ def test_a_thermostat_with_a_least_time_is_bounded_and_never_refuted(proved):
     assert 18.9 < low <= 19 and 21 <= high < 21.1
     stuck = certify(model("thermostat").replace(dwell=600))
     assert stuck.verdict == "undecided" and "A dwell time may forbid" in stuck.reason
+
+
+@pytest.mark.parametrize(("kick", "least"), [(0.5, 0), (3, 2)])
+def test_the_least_dwell_time_under_a_disturbance(kick, least, proved):
+    """A kick of 3 outgrows one step of 1/2, and not two."""
+    switching = [{"from": "m", "to": "m", "reset": {"x": f"{kick}*x"}}]
+    keys = {"time": "discrete", "parameters": {"d": [-0.01, 0.01]}, "switching": switching, "dwell": "minimize"}
+    certificate = proved(single({"x": "x/2 + d"}, **keys))
+    assert certificate.dwell == least and 0.02 <= certificate.bound < 0.5

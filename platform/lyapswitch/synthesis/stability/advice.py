@@ -1,12 +1,15 @@
 """What to tell the user when the answer is not the one hoped for."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.formulas import ALWAYS, both, closure, compare
-from lyapswitch.core.expressions.graph import ONE, ZERO
+from lyapswitch.core.expressions.graph import ONE, ZERO, number
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.sets import ClosedSet
+from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.core.proof.prover import Outcome
@@ -19,6 +22,7 @@ from lyapswitch.synthesis.learners.sampling import Sampler
 
 ASK_FOR_A_SET = "To ask whether motions end up in some set, use `remain`."
 FAR = 0.2  # from the equilibrium, as a share of the distance to the edge
+LOOK = 10_000  # boxes
 
 
 def idle_reset(question: Stability, random: np.random.Generator) -> str:
@@ -55,6 +59,22 @@ def clock_state(question: Stability) -> str:
             return (
                 f"The state '{state}' is a clock, so it never settles, and no ultimate bound was found. Take it out "
                 "of the states, and give each mode the time that it lasts, as `dwell: [least, most]`."
+            )
+    return ""
+
+
+def crossed_side(session: Session, assignment: FunctionAssignment, hole: float) -> str:
+    """Every region holds the hole. If a motion may leave the domain from there, no candidate is worth trying."""
+    system = assignment.system
+    ends = zip(system.states, system.domain.low, system.domain.high, strict=True)
+    sides = ", ".join(state for state, *limits in ends if ZERO in limits)
+    for way, parts in assignment.departures if sides else ():
+        near = [replace(part, inner=number(hole / 2), outer=number(hole)) for part in parts]
+        failures = session.prover.failures((Obligation("edge", way.mode, ONE, part) for part in near), LOOK)
+        if any(len(failure.points) for failure in failures):
+            return (
+                f"The equilibrium is on the domain's side in {sides}, and a motion in mode '{way.mode}' may leave the "
+                "domain from right next to it. Widen the domain, so that the equilibrium is inside it."
             )
     return ""
 

@@ -53,6 +53,10 @@ class Synthesis:
     def largest_hole(self) -> float:
         return bounds(self.question.exclude)[0]
 
+    @property
+    def smallest_hole(self) -> float:
+        return self.largest_hole * SHRINK**SHRINKINGS
+
     def over_domain(self, plan: Plan, budget: int = UNLIMITED) -> bool:
         """Try to certify with functions that decay all over the domain, by so many boxes for each obligation."""
 
@@ -113,7 +117,7 @@ class Synthesis:
     @property
     def can_settle(self) -> bool:
         """Whether the system alone allows convergence: nothing that moves the equilibrium acts next to it."""
-        return not self.session.prover.failures(self.question.settling(number(self.largest_hole * SHRINK**SHRINKINGS)))
+        return not self.session.prover.failures(self.question.settling(number(self.smallest_hole)))
 
     def bounded(self, dwell: Expr) -> bool:
         """Try to certify with an absorbing level set in place of a hole. Says if it did."""
@@ -181,7 +185,7 @@ class Synthesis:
 
     def _can_close(self, dwell: Expr) -> bool:
         """Whether a small enough hole could be closed."""
-        tiny = self.largest_hole * SHRINK**SHRINKINGS
+        tiny = self.smallest_hole
         if dwell not in self._local:
             self._local[dwell] = None if self._obstacle(number(tiny)) else self.local(dwell, tiny)
         return self._local[dwell] is not None

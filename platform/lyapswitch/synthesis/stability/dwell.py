@@ -22,6 +22,7 @@ ALLOWANCES = (1.001, 1.004, 1.015, 1.05, 1.15, 1.5)  # over the time at which a 
 IMPROVING_UNKNOWNS = 80  # the most that are spent on bettering a time that is already proved
 CLEAR_MARGIN = 5e-5
 WORTH_WHILE = 0.99  # a higher degree must promise at least this much
+BOUND_DOUBLINGS, BOUND_PRECISION = 7, 0.03  # for an ultimate bound, whose trials cost more
 
 
 def minimise_dwell(
@@ -60,6 +61,29 @@ def minimise_dwell(
                 break
 
 
+def minimise_dwell_for_a_bound(synthesis: Synthesis) -> bool:
+    """The same where there is only an ultimate bound, so that each trial is a whole proof. Says if one was found."""
+    system = synthesis.system
+
+    def bounded(time: float) -> bool:
+        synthesis.session.say(f"trying a dwell time of {time:.5g}")
+        dwell = _rounded(synthesis, time)
+        return not synthesis.session.prover.failures(continuation(system, dwell)) and synthesis.bounded(dwell)
+
+    trials = [0.0, *_doublings(synthesis)[:BOUND_DOUBLINGS]] if system.switches else [0.0]
+    if high := next(filter(bounded, trials), 0.0):
+        bisect(bounded, high, trials[trials.index(high) - 1], BOUND_PRECISION * high, whole=system.discrete)
+    return synthesis.best is not None
+
+
+def _doublings(synthesis: Synthesis) -> list[float]:
+    """Times to try, from one step or the quickest mode's time constant."""
+    discrete, jacobians = synthesis.system.discrete, synthesis.loop.linearisation.jacobians
+    speed = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in jacobians.values())
+    unit = 1.0 if discrete or speed < 1e-9 else 1 / speed
+    return [unit * 2**k for k in range(8 if discrete else 14)]
+
+
 def _assignments(synthesis: Synthesis, dwell: Expr) -> list[FunctionAssignment]:
     return lyapunov_assignments(synthesis.system, dwell, synthesis.random)
 
@@ -85,13 +109,11 @@ def _threshold(synthesis: Synthesis, shape: tuple[int, ...], ceiling: float) -> 
         margin = synthesis.loop.margin(plan, decay_goal(assignment, hole, outer))
         return margin > (1e-6 if system.discrete else CLEAR_MARGIN)
 
-    speed = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in synthesis.loop.linearisation.jacobians.values())
-    unit = 1.0 if system.discrete or speed < 1e-9 else 1 / speed
-    if ceiling == math.inf:
-        trials = [unit * 2**k for k in range(8 if system.discrete else 14)]
-    elif not system.discrete:
+    trials = _doublings(synthesis)
+    unit = trials[0]
+    if ceiling < math.inf and not system.discrete:
         trials = [ceiling]
-    else:
+    elif ceiling < math.inf:
         trials = [math.floor(ceiling)] if ceiling >= 1 else []
     if (high := next(filter(feasible, trials), None)) is None:
         return None

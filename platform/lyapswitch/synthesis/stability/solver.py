@@ -14,6 +14,7 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.sets import ClosedSet
+from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
@@ -32,6 +33,7 @@ from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import (
     clock_state,
+    crossed_side,
     distant_equilibrium,
     explain,
     idle_guards,
@@ -40,7 +42,7 @@ from lyapswitch.synthesis.stability.advice import (
 )
 from lyapswitch.synthesis.stability.bounded_region import BoundedRegions
 from lyapswitch.synthesis.stability.completion import CLOCKED_BUDGET, Synthesis
-from lyapswitch.synthesis.stability.dwell import minimise_dwell
+from lyapswitch.synthesis.stability.dwell import minimise_dwell, minimise_dwell_for_a_bound
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
 from lyapswitch.synthesis.stability.region import FEW_STATES, MOST_NEURAL_STATES, Regions, region_stages
 from lyapswitch.synthesis.stability.shortfall import falls_short
@@ -61,7 +63,7 @@ class StabilitySolver(Solver):
         self._regions = Regions(self.synthesis, self.options.candidate)
         self._searched: set[Depth] = set()
         self._rests = self.system.rests(self.system.motions)
-        self._may_bound = self.system.dwell is not None and options.candidate != "neural"
+        self._may_bound = options.candidate != "neural"
         automatic = options.candidate == "auto" and self.system.dwell is not None
         self._may_grow = self._may_fall_back = automatic and question.may_grow
         self._sought_region, self._begun = False, own_time()
@@ -132,7 +134,7 @@ class StabilitySolver(Solver):
         synthesis, session = self.synthesis, self.session
         if self.question.sliding or synthesis.can_settle:  # or else a bound is sought, which no orbit refutes
             self._refuted(Depth.THOROUGH)
-        elif self._may_bound and not self.options.given:
+        elif self._may_bound and self.system.dwell is not None and not self.options.given:
             others = [*definedness(self.system), *continuation(self.system, dwell, but_dead_ends=True)]
             if not session.prover.failures(others) and synthesis.bounded(dwell):
                 synthesis.narrow()
@@ -167,19 +169,31 @@ class StabilitySolver(Solver):
         """Try for convergence or for an ultimate bound, the likelier first. Returns why no candidate can do, if so."""
         synthesis, sliding = self.synthesis, self.question.sliding
         bound_first = self._may_bound and (sliding or not synthesis.can_settle)
-        if bound_first and synthesis.bounded(dwell) and not (sliding and synthesis.best and synthesis.best.bound):
+        if bound_first and self._bounded() and not (sliding and synthesis.best and synthesis.best.bound):
             self._grow_round_the_bound()
             return ""
         exact = schedule.exact_plans(self.system, dwell, (2,)) if has_idle_resets(self.system, dwell) else []
         if any(map(self._attempt, exact + schedule.sampler_plans(self.system, synthesis.random))):
             return ""
-        hopeless = "" if synthesis.best else clock_state(self.question) or idle_reset(self.question, synthesis.random)
-        if hopeless:
+        if not synthesis.best and (hopeless := self._hopeless(dwell)):
             return hopeless
         self._try_candidates(dwell)
         if self._may_bound and not (synthesis.best or bound_first or self._rests):
-            synthesis.bounded(dwell)
+            self._bounded()
         return ""
+
+    def _bounded(self) -> bool:
+        dwell = self.system.dwell
+        return minimise_dwell_for_a_bound(self.synthesis) if dwell is None else self.synthesis.bounded(dwell)
+
+    def _hopeless(self, dwell: Expr) -> str:
+        """Why no candidate can do, if the system alone shows it."""
+        synthesis, shared = self.synthesis, dict.fromkeys(locations(self.system, dwell), 0)
+        return (
+            clock_state(self.question)
+            or idle_reset(self.question, synthesis.random)
+            or crossed_side(self.session, FunctionAssignment(self.system, dwell, shared), synthesis.smallest_hole)
+        )
 
     def _grow_round_the_bound(self) -> None:
         """Under `goal: region`, grow the region from which motions reach an ultimate bound."""
