@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -13,8 +14,25 @@ from lyapswitch.core.questions.equilibrium import sides_at_origin
 from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.simulation.jacobians import linearised
 
+FEW_STATES = 4
 BALANCING_STEPS = 60
 SHEARED = 4.0  # the factor by which balancing must lower the Jacobians' squares
+
+
+def _lyapunov_matrix(a: np.ndarray, discrete: bool) -> np.ndarray:
+    """The P for which yᵀPy falls at the rate |y|². If few entries are unknown, one linear system is the quickest."""
+    identity = np.eye(len(a))
+    if not discrete and len(a) <= FEW_STATES:
+        half = a.T[:, None, :, None] * identity[:, None]
+        with suppress(np.linalg.LinAlgError):
+            operator = (half + half.transpose(1, 0, 3, 2)).reshape(a.size, a.size)
+            return np.linalg.solve(operator, -identity.ravel()).reshape(a.shape)
+    with warnings.catch_warnings(action="ignore"):  # of a mode that is all but neutral
+        return (
+            linalg.solve_discrete_lyapunov(a.T, identity)
+            if discrete
+            else linalg.solve_continuous_lyapunov(a.T, -identity)
+        )
 
 
 class Linearisation:
@@ -67,15 +85,12 @@ class Linearisation:
         """The eigenvalues and eigenvectors of the mean of those functions."""
         n, frame = self.system.n, np.diag(1 / self.system.domain.scale) if frame is None else frame
         inverse = np.linalg.inv(frame)
-        identity, mean = np.eye(n), 1e-9 * np.eye(n)
-        solve = linalg.solve_discrete_lyapunov if self.system.discrete else linalg.solve_continuous_lyapunov
+        mean = 1e-9 * np.eye(n)
         for name in modes or self.jacobians:
             if self._decays[name] > 1e-9:
-                a = frame @ self.jacobians[name] @ inverse
-                with warnings.catch_warnings(action="ignore"):  # of a mode that is all but neutral
-                    solution = solve(a.T, identity if self.system.discrete else -identity)
-                if 0 < np.trace(solution) < np.inf:
-                    mean += (solution + solution.T) / (2 * np.trace(solution))
+                solution = _lyapunov_matrix(frame @ self.jacobians[name] @ inverse, self.system.discrete)
+                if 0 < (trace := solution.trace()) < np.inf:
+                    mean += (solution + solution.T) / (2 * trace)
         return np.linalg.eigh(mean)
 
     def unsheared_basis(self, modes: Iterable[str] = ()) -> np.ndarray:

@@ -151,6 +151,8 @@ def scale_free(system: System) -> bool:
     """Whether dynamics and conditions are homogeneous by their structure, so that homogeneous functions suit."""
     parts = [part for mode in system.modes.values() for part in mode.field]
     parts += [atom.expr for condition in system.formulas for case in condition for atom in case]
+    if any(node.op in (Op.SIN, Op.COS, Op.EXP, Op.TANH) and node.free % (1 << system.n) for node in walk(parts)):
+        return False  # as below, without their expansions
     try:
         return not any(system.expansion.leading(part)[1].free & system.radius.free for part in parts)
     except NoExpansionError:

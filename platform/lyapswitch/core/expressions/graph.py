@@ -4,6 +4,7 @@ Equal expressions are one object, and sums are kept flat and sorted, so `a - a` 
 Every simplification here is an identity over the reals, wherever the original is defined.
 """
 
+import functools
 import itertools
 import math
 import operator
@@ -41,13 +42,13 @@ class Op(IntEnum):
     ATAN = 16
 
 
-_SUM, _AFFINE = Op.SUM, Op.AFFINE  # looking up an enum's member is slow
+_SUM, _AFFINE, _PRODUCT = Op.SUM, Op.AFFINE, Op.PRODUCT  # looking up an enum's member is slow
 
 
 class Expr:
     """A node. `free` has a bit for each variable below it; `key` sorts terms the same way in every process."""
 
-    __slots__ = ("__weakref__", "args", "data", "free", "key", "op")
+    __slots__ = ("__weakref__", "args", "data", "free", "key", "op", "rational")
 
     def __init__(self, op: Op, args: tuple[Expr, ...], data: Any, key: int) -> None:
         self.op, self.args, self.data, self.key = op, args, data, key
@@ -55,10 +56,7 @@ class Expr:
         for arg in args:
             free |= arg.free
         self.free: int = free
-
-    @property
-    def rational(self) -> Fraction | None:
-        return self.data[0] if self.op is _SUM and not self.args else None
+        self.rational: Fraction | None = data[0] if op is _SUM and not args else None
 
     def __add__(self, other: Expr | Rational) -> Expr:
         return combine([(1, self), (1, lift(other))])
@@ -70,10 +68,10 @@ class Expr:
         return combine([(-1, self)], other)
 
     def __neg__(self) -> Expr:
-        return combine([(-1, self)])
+        return _multiple(-1, self)
 
     def __mul__(self, other: Expr | Rational) -> Expr:
-        return product(self, other) if isinstance(other, Expr) else combine([(_fraction(other), self)])
+        return product(self, other) if isinstance(other, Expr) else _multiple(_fraction(other), self)
 
     def __truediv__(self, other: Expr | Rational) -> Expr:
         return product(self, apply(Op.RECIPROCAL, lift(other)))
@@ -89,16 +87,24 @@ class Expr:
 
 
 Vector = tuple[Expr, ...]
-_interned: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
+_interned: dict[Any, weakref.ref[Expr]] = {}  # a `WeakValueDictionary` is written in Python, and is twice as slow
 _unknowns = itertools.count()
+_KEY = operator.attrgetter("key")
+
+
+def _shared(key: Any) -> Expr | None:
+    return reference() if (reference := _interned.get(key)) else None
+
+
+def _share(key: Any, node: Expr) -> Expr:
+    _interned[key] = weakref.ref(node, functools.partial(_interned.pop, key))
+    return node
 
 
 def _node(op: Op, args: tuple[Expr, ...] = (), data: Any = 0, label: Any = None) -> Expr:
     label = data if label is None else label
-    found = _interned.get((op, label, args))
-    if found is None:
-        found = _interned[op, label, args] = Expr(op, args, data, hash((int(op), label, *[a.key for a in args])))
-    return found
+    key = op, label, args
+    return _shared(key) or _share(key, Expr(op, args, data, hash((int(op), label, *map(_KEY, args)))))
 
 
 def _sum(constant: Fraction, coefficients: tuple[Fraction, ...], args: tuple[Expr, ...]) -> Expr:
@@ -126,7 +132,6 @@ def unknown() -> Expr:
 ZERO, ONE, PI = number(0), number(1), _node(Op.PI)
 _NOUGHT, _UNIT = Fraction(0), Fraction(1)
 _SMALL: dict[Rational, Fraction] = {1: _UNIT, -1: -_UNIT, 2: Fraction(2)}
-_KEY = operator.attrgetter("key")
 
 
 def _fraction(value: Rational) -> Fraction:
@@ -166,8 +171,17 @@ def combine(terms: Iterable[tuple[Rational, Expr]], constant: Rational = _NOUGHT
     return _sum(_fraction(constant), tuple([merged[part] for part in args]), args)
 
 
+def _multiple(scale: Rational, expr: Expr) -> Expr:
+    """`combine` for one term, which has nothing to merge or sort."""
+    if expr.op is not _SUM or len(expr.args) == 1 or not scale:
+        return combine([(scale, expr)])
+    constant, weights = expr.data
+    return _sum(constant and _scaled(constant, scale), tuple([_scaled(w, scale) for w in weights]), expr.args)
+
+
 def total(terms: Iterable[Expr]) -> Expr:
-    return combine((1, term) for term in terms)
+    parts = [(1, term) for term in terms if term is not ZERO]
+    return combine(parts) if len(parts) > 1 else parts[0][1] if parts else ZERO
 
 
 def dot(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
@@ -177,8 +191,8 @@ def dot(left: Sequence[Expr], right: Sequence[Expr]) -> Expr:
 def affine(weights: np.ndarray, args: Sequence[Expr], bias: float = 0.0) -> Expr:
     """bias + Σ weight · arg for learned weights, which are too many to treat as fractions."""
     if not args[0].free and not any(arg.free for arg in args):  # a constant is shared, so that it can cancel
-        found = _interned.get(key := (_AFFINE, bias, weights.tobytes(), tuple(args)))
-        return found or _interned.setdefault(key, _neuron(weights, args, bias))
+        key = _AFFINE, bias, weights.tobytes(), tuple(args)
+        return _shared(key) or _share(key, _neuron(weights, args, bias))
     return _neuron(weights, args, bias)
 
 
@@ -195,10 +209,10 @@ def _factor(expr: Expr) -> tuple[Fraction, Expr]:
 def product(left: Expr, right: Expr) -> Expr:
     for a, b in ((left, right), (right, left)):
         if (value := a.rational) is not None:
-            return ZERO if a is ZERO else b if a is ONE else combine([(value, b)])
+            return ZERO if a is ZERO else b if a is ONE else _multiple(value, b)
     (p, a), (q, b) = _factor(left), _factor(right)
-    core = _node(Op.PRODUCT, (a, b) if a.key <= b.key else (b, a))
-    return core if p is _UNIT and q is _UNIT else combine([(p * q, core)])
+    core = _node(_PRODUCT, (a, b) if a.key <= b.key else (b, a))
+    return core if p is _UNIT and q is _UNIT else _multiple(_scaled(p, q), core)
 
 
 def power(base: Expr, exponent: Rational) -> Expr:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.expressions.calculus import derivative
@@ -37,6 +37,11 @@ def series(expr: Expr, n: int) -> Series:
     A smooth function becomes its Taylor polynomial about the origin, with Lagrange's remainder. Any other term stays
     whole, in a coefficient.
     """
+    return all_series([expr], n)[0]
+
+
+def all_series(exprs: Sequence[Expr], n: int) -> list[Series]:
+    """The `series` of each. What they share is multiplied out once."""
     constant, states = (0,) * n, (1 << n) - 1
     origin = Expansion(n, ZERO).origin
 
@@ -66,7 +71,7 @@ def series(expr: Expr, n: int) -> Series:
         return _summed(terms)
 
     try:
-        return fold([expr], rule)[0]
+        return fold(exprs, rule)
     except ZeroDivisionError:
         raise NoExpansionError from None
 
@@ -93,5 +98,9 @@ def monomial(powers: Powers) -> Expr:
     return math.prod((variable(i) ** k for i, k in enumerate(powers) if k), start=ONE)
 
 
+def summed(terms: Series) -> Expr:
+    return total(coefficient * monomial(powers) for powers, coefficient in terms.items())
+
+
 def multiplied_out(expr: Expr, n: int) -> Expr:
-    return total(coefficient * monomial(powers) for powers, coefficient in series(expr, n).items())
+    return summed(series(expr, n))

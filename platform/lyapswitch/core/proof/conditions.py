@@ -55,7 +55,7 @@ class Term(NamedTuple):
         return self._replace(weight=self.weight * factor)
 
     def __neg__(self) -> Term:
-        return self.times(-1)
+        return Term(self.function, self.point, self.direction, -self.weight)
 
     def value(self, functions: Sequence[Function]) -> Expr:
         function = functions[self.function]

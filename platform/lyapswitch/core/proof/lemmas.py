@@ -64,13 +64,13 @@ class Translator:
         return self._turned.get(obligation)
 
     def point(self, query: Query, values: np.ndarray) -> np.ndarray:
-        """The full row for a point given by its `query.variables`."""
-        row = (query.boxes[0, 0] + query.boxes[0, 1]) / 2
-        row[query.variables] = values
+        """The full row for a point given by its `query.variables`, or a row for each of several."""
+        row = np.tile((query.boxes[0, 0] + query.boxes[0, 1]) / 2, (*values.shape[:-1], 1))
+        row[..., query.variables] = values
         if query.polar:
-            row[: self.system.n] *= row[-1]
+            row[..., : self.system.n] *= row[..., -1:]
         if query.axes is not None:
-            row[: self.system.n] = query.axes @ row[: self.system.n]
+            row[..., : self.system.n] = row[..., : self.system.n] @ query.axes.T
         return row
 
     def midway(self, where: ClosedSet, row: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ class Translator:
         near, far = np.abs(values).reshape(2, -1)
         if (near > 100 * errors[: system.n, 0]).all() and (far < 5 * near).all():
             return None  # it is of the second order in every state, and a network's series takes seconds to show that
-        from lyapswitch.core.expressions.polynomials import monomial, series
+        from lyapswitch.core.expressions.polynomials import series, summed
 
         terms = series(obligation.quantity, system.n)
         kinks = {p: int(self.expansion.leading(coefficient)[0]) for p, coefficient in terms.items()}  # as in |v|·v²
@@ -119,7 +119,7 @@ class Translator:
         if min(orders) < 1 or max(orders) <= 2 or (box[0, : system.n] > 0).any() or (box[1, : system.n] < 0).any():
             return None
         expansion = Expansion(system.n, system.radius, [math.lcm(*orders) // order for order in orders])
-        quantity = total(coefficient * monomial(powers) for powers, coefficient in terms.items())
+        quantity = summed(terms)
         atoms = [Atom(expansion.leading(expr)[1], relation) for expr, relation in where.constraints(system)]
         box[1, -1] = 1.0
         return Query(expansion.leading(quantity)[1], tuple(atoms), _sides(box, system.n), polar=True)

@@ -153,13 +153,13 @@ class Prover:
         from lyapswitch.core.proof.exact_counterexample import exact_violation
 
         sure = [finding for finding in search.findings if finding.sure]
-        points = [self.translator.point(search.query, finding.values) for finding in sure or search.findings]
-        for near in [] if sure else points[:3]:
+        values = np.array([finding.values for finding in sure or search.findings])
+        rows = self.translator.point(search.query, values) if len(values) else np.zeros((0, self.system.width))
+        for near in [] if sure else rows[:3]:
             if (tie := exact_violation(self.system, obligation, near)) is not None:
                 return Outcome(obligation, Status.VIOLATED, tie[None])
         status = Status.VIOLATED if sure else Status.UNDECIDED
-        rows = np.array(points).reshape(len(points), self.system.width)
-        if points or not len(search.pending):
+        if len(rows) or not len(search.pending):
             return Outcome(obligation, status, rows)
         middle = search.pending[-1, : 2 * len(search.query.variables)].reshape(2, -1).mean(axis=0)
         return Outcome(obligation, status, rows, self.translator.point(search.query, middle))

@@ -24,5 +24,7 @@ def resting_points(system: System, mode: str, points: np.ndarray) -> np.ndarray:
         values = np.nan_to_num(tape(points), nan=1e30).clip(-1e30, 1e30)
         slopes = values[:, n:].reshape(-1, n, n) * scale / units[:, None]
         step = (np.linalg.pinv(slopes.clip(-1e30, 1e30)) @ (values[:, :n] / units)[:, :, None])[:, :, 0]
+        if np.abs(step).max(initial=0) < 1e-13:
+            break
     y = points[(np.abs(values[:, :n]) < 1e-7 * units).all(axis=1), :n]
     return y[system.domain.contains(y * (1 - 1e-12))]

@@ -35,7 +35,7 @@ class ClosedLoops:
 
     def offer(self, certificate: Certificate | None, feedback: Feedback) -> bool:
         """Keep the certificate if it is the best so far, and say whether it is."""
-        if merit(certificate) <= merit(self.best):
+        if not certificate or (self.best and merit(certificate) <= merit(self.best)):
             return False
         self.best, self.feedback = certificate, feedback
         return True

@@ -10,6 +10,7 @@ from lyapswitch.checking.kinds.large import InvarianceCertificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.graph import ZERO, Expr
+from lyapswitch.core.expressions.polynomials import Powers, Series
 from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.model.sets import as_box
 from lyapswitch.core.proof.conditions import Condition
@@ -33,9 +34,9 @@ class PartialLearner(ExactLearner):
         """V need not fall where the asked states are zero."""
         return super()._rows(condition, points[np.abs(points[:, : self.n] / self.reach) @ self.weights > 1e-6])
 
-    def _forbidden(self, condition: Condition, expr: Expr) -> Iterator[tuple[tuple[tuple[int, ...], Expr], Fraction]]:
+    def _forbidden(self, condition: Condition, column: Series) -> Iterator[tuple[tuple[Powers, Expr], Fraction]]:
         """On one side of a surface, an asked state may remain on its own, as friction leaves −|v|."""
-        for (powers, term), value in super()._forbidden(condition, expr):
+        for (powers, term), value in super()._forbidden(condition, column):
             if not (condition.where.atoms and sum(powers) == 1 == self.weights @ powers):
                 yield (powers, term), value
 

@@ -10,16 +10,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from lyapswitch.core.expressions.expansion import NoExpansionError
-from lyapswitch.core.expressions.graph import ONE, Expr, linear_form
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, combine, linear_form
 from lyapswitch.core.expressions.planes import on_planes
-from lyapswitch.core.expressions.polynomials import multiplied_out, series
+from lyapswitch.core.expressions.polynomials import Powers, Series, all_series, monomial, series, summed
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.functions.polynomial import Polynomial
+from lyapswitch.core.functions.symbolic import Symbolic
 from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.taylor.tape import Tape
 from lyapswitch.synthesis.learners.features import monomial_powers
@@ -69,10 +71,10 @@ class ExactLearner(Learner):
         candidates = (p for degree in range(2, self.order + 1) for p in monomial_powers(self.n, degree))
         own = [[*p, 0, 0] for p in candidates if sum(p) == 2 or self.weights @ p <= self.order]
         self.powers = np.array(own * task.assignment.count)  # those of each function in turn
-        self._quantities: dict[tuple[Condition, tuple[int, ...]], Expr] = {}
+        self._series: dict[Condition, list[Series]] = {}
         try:
             self.basis = self._null_space() if weights else []
-            self.tapes = {c: Tape([self._quantity(c, vector) for vector in self.basis]) for c in task.conditions}
+            self.tapes = {condition: self._tape(condition) for condition in task.conditions}
         except NoExpansionError:
             self.basis, self.tapes = [], {}
         self.samplers = {condition: Sampler(system, condition.where, task.random) for condition in self.tapes}
@@ -91,11 +93,28 @@ class ExactLearner(Learner):
             found.append(Polynomial(np.eye(self.n), self.powers[used], np.zeros((self.n, self.n)), own[used]))
         return found
 
-    def _quantity(self, condition: Condition, weights: Sequence[int]) -> Expr:
-        if (key := (condition, tuple(weights))) not in self._quantities:  # most vectors of the basis have one term
-            quantity = condition.obligation(self._polynomials(weights)).quantity
-            self._quantities[key] = multiplied_out(on_planes([quantity], condition.where.atoms)[0], self.n)
-        return self._quantities[key]
+    @cached_property
+    def _alone(self) -> list[list[Function]]:
+        """For each weight, the functions that have no other."""
+        count, scales = self.task.assignment.count, np.prod(self.units ** self.powers[:, : self.n], axis=1)
+        terms = [monomial(tuple(p[: self.n])) / Fraction(s) for p, s in zip(self.powers.tolist(), scales, strict=True)]
+        owners = [k * count // len(terms) for k in range(len(terms))]
+        nothing = Symbolic(ZERO)
+        return [
+            [Symbolic(t) if k == own else nothing for k in range(count)] for t, own in zip(terms, owners, strict=True)
+        ]
+
+    def _columns(self, condition: Condition) -> list[Series]:
+        """The condition's quantity, multiplied out, for each weight alone."""
+        if condition not in self._series:
+            quantities = [condition.obligation(functions).quantity for functions in self._alone]
+            self._series[condition] = all_series(on_planes(quantities, condition.where.atoms), self.n)
+        return self._series[condition]
+
+    def _tape(self, condition: Condition) -> Tape:
+        """The condition's quantity for each vector of the basis, in which terms have cancelled."""
+        sums = [summed(column) for column in self._columns(condition)] if self.basis else []
+        return Tape([combine((w, part) for w, part in zip(vector, sums, strict=True) if w) for vector in self.basis])
 
     def _null_space(self) -> list[list[int]]:
         """Whole vectors that span the weights for which each term that must vanish does."""
@@ -105,13 +124,13 @@ class ExactLearner(Learner):
         equations: dict[object, dict[int, Fraction]] = defaultdict(dict)
         multipliers = 0
         for index, condition in enumerate(c for c in self.task.conditions if not is_static(c)):
-            columns = [(k, self._quantity(condition, unit)) for k, unit in enumerate(np.eye(count, dtype=int).tolist())]
+            columns = list(enumerate(self._columns(condition)))
             if not condition.strict:  # multiples of the guard's own terms may remain
                 for atom in on_planes([atom.expr for atom in condition.where.atoms], condition.where.atoms):
-                    columns.append((count + multipliers, atom))
+                    columns.append((count + multipliers, series(atom, self.n)))
                     multipliers += 1
-            for column, expr in columns:
-                for key, value in self._forbidden(condition, expr):
+            for column, terms in columns:
+                for key, value in self._forbidden(condition, terms):
                     equations[index, key][column] = value
         if not equations:
             return np.eye(count, dtype=int).tolist()
@@ -124,8 +143,8 @@ class ExactLearner(Learner):
         vectors = [[entry // math.gcd(*vector) for entry in vector] for vector in vectors if any(vector)]
         return [vector for vector in vectors if max(map(abs, vector)) < 2**30]
 
-    def _forbidden(self, condition: Condition, expr: Expr) -> Iterator[tuple[tuple[tuple[int, ...], Expr], Fraction]]:
-        for powers, coefficient in series(expr, self.n).items():
+    def _forbidden(self, condition: Condition, column: Series) -> Iterator[tuple[tuple[Powers, Expr], Fraction]]:
+        for powers, coefficient in column.items():
             if condition.strict:
                 low = self.weights @ powers < self.order
             else:  # a reset may lower V by squares

@@ -65,7 +65,8 @@ class _Inequality:
         system, self.condition = features.assignment.system, examples.condition
         self.columns, self.rows = np.tril_indices(n)  # the order of the solver's triangle
         probes = np.eye(n)[self.rows] + np.eye(n)[self.columns] * (self.rows != self.columns)[:, None]
-        self.probes = probes @ np.linalg.inv(features.basis).T
+        self.inverse = np.linalg.inv(features.basis)
+        self.probes = probes @ self.inverse.T
         self.unknowns = np.append(features.columns(_functions(self.condition)), features.unknowns + np.arange(2))
         self.timed = bool(self.condition.present.point[-1].free)
         self.varies = len(slopes.variables) + self.timed
@@ -90,13 +91,13 @@ class _Inequality:
         )
         probed = np.repeat(points, count, axis=0)
         probed[:, :n] = np.tile(self.probes, (len(points), 1))
-        rows = self.examples.rows(probed)  # of degree 0, so not divided by anything
+        rows = self.examples.rows(points).take(np.arange(len(probed)) // count)  # of degree 0, so not divided
         rows.point[:, :, :n], rows.direction[:, 0, :n] = images[:, :2], images[:, 2]
         speed = np.ones(len(points))
         if follows_a_mode(self.condition):
             discrete = self.features.assignment.system.discrete
             motion = slopes[:, 0] - slopes[:, 1] if discrete else slopes[:, 2]
-            speed = np.linalg.norm(basis @ motion @ np.linalg.inv(basis), axis=(1, 2)) / n**0.5 + 1e-12
+            speed = np.linalg.norm(basis @ motion @ self.inverse, axis=(1, 2)) / n**0.5 + 1e-12
             speed = speed.clip(max=1.0) if discrete else speed + rows.direction[0, 0, n]
         weights = self.features.matrix(rows, _functions(self.condition)) / np.repeat(speed, count)[:, None]
         margin = self.examples.squares(probed)

@@ -10,6 +10,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, number
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.core.proof.prover import Outcome
@@ -144,13 +145,18 @@ def distant_equilibrium(question: Stability) -> str:
     return f"There is an equilibrium at about {place}: give that as `equilibrium` to ask for convergence."
 
 
+def _is_met(system: System, place: ClosedSet, random: np.random.Generator) -> bool:
+    """Whether a point of the set is found at once, which is quicker than a search."""
+    return bool(Sampler(system, place, random).settle(system.points(random.random((2, system.n))))[1].any())
+
+
 def idle_guards(session: Session) -> str:
     """A guard that misses the domain is allowed, as the domain may have been shrunk, but may be a slip."""
-    claims = {
-        switch: [Obligation("guard", switch.source, ONE, place) for place in ClosedSet().cases(switch.guard)]
-        for switch in session.system.switches
-        if switch.guard != ALWAYS
-    }
-    idle = [switch for switch, empty in claims.items() if not session.prover.failures(empty, budget=1)]
+    system, random, idle = session.system, np.random.default_rng(0), []
+    for switch in system.switches:
+        places = ClosedSet().cases(switch.guard)
+        met = switch.guard == ALWAYS or any(_is_met(system, place, random) for place in places)
+        if not (met or session.prover.failures([Obligation("guard", switch.source, ONE, p) for p in places], budget=1)):
+            idle.append(switch)
     names = ", ".join(f"from '{switch.source}' to '{switch.target}'" for switch in idle[:5])
     return f"Note: the guard {names} is empty within the domain, so that switch never happens." if idle else ""

@@ -23,6 +23,7 @@ from lyapswitch.synthesis.stability.frame import may_touch
 
 ATTEMPTS = 14
 PILOT = 16  # points for each state, which show whether a set is worth sampling
+ON_A_WALL = 50  # points for each state, on a part of the domain's edge
 
 
 class Extremum(NamedTuple):
@@ -85,11 +86,13 @@ class Levels:
         for where, values in sampled.items():
             check_time()
             sampler = Sampler(self.system, where, self.random)
-            if where.atoms and not self.regional and not len(sampler.draw(PILOT * n)):
-                continue  # as at a wall that no motion crosses; if the set is not empty, the verifier will say so
             curve = where.face is not None or (where.inner is not None and where.inner is self.system.domain.radius)
+            piloted = bool(where.atoms) and not self.regional
+            if piloted and not len(sampler.draw(PILOT * n)):
+                continue  # as at a wall that no motion crosses; if the set is not empty, the verifier will say so
             rounds = 0 if n <= 2 and (curve or not where.atoms) else n * n
-            _, scores = sampler.climb(partial(_lowest, Tape(values)), sampler.draw(count * n), 12, rounds)
+            points = sampler.draw((ON_A_WALL if piloted and curve and not self.neural else count) * n)
+            _, scores = sampler.climb(partial(_lowest, Tape(values)), points, 12, rounds)
             least = min(least, -scores.max(initial=-np.inf))
         return least
 
