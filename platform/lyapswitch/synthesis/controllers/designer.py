@@ -69,7 +69,7 @@ class Designer(Solver):
         if best := self.loops.best:
             alone = isinstance(question, Stability) and question.may_grow and self._design and self._design.regional
             reason = self.loops.reason or (REGION_ALONE if alone else "")
-            return f"{obstacle} {reason}".strip() if best.columns().get("bound") else reason
+            return f"{obstacle} {reason}".strip() if obstacle and best.columns().get("bound") else reason
         last = f"Of the last one tried: {self.loops.reason}" if self.loops.reason else ""
         whole = isinstance(question, Stability) and not (question.regional or question.may_grow or obstacle)
         advice = "`goal: region` asks only for the part of the domain that can be brought back." if whole else ""

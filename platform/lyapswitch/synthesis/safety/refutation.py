@@ -69,6 +69,8 @@ class Refuter:
                 points[:, system.n : system.n + len(values)] = values
                 y = resting_points(system, mode, points)
                 y = y[satisfied(starts(self.question, mode), y, 1e-9)]
+                if self.question.destination is None:  # to rest at the equilibrium is to converge
+                    y = y[np.abs(y / system.domain.scale).max(axis=1) > 1e-9]
                 for point in np.unique((y / system.domain.scale).round(6), axis=0)[:4] * system.domain.scale:
                     stretch, x = Stretch(None, Fraction(0), held_values(explorer, values, point)), point + system.centre
                     for digits in (3, 5):

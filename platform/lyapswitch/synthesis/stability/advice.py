@@ -145,17 +145,18 @@ def distant_equilibrium(question: Stability) -> str:
     return f"There is an equilibrium at about {place}: give that as `equilibrium` to ask for convergence."
 
 
-def _is_met(system: System, place: ClosedSet, random: np.random.Generator) -> bool:
+def _is_met(system: System, place: ClosedSet) -> bool:
     """Whether a point of the set is found at once, which is quicker than a search."""
+    random = np.random.default_rng(0)
     return bool(Sampler(system, place, random).settle(system.points(random.random((2, system.n))))[1].any())
 
 
 def idle_guards(session: Session) -> str:
     """A guard that misses the domain is allowed, as the domain may have been shrunk, but may be a slip."""
-    system, random, idle = session.system, np.random.default_rng(0), []
+    system, idle = session.system, []
     for switch in system.switches:
         places = ClosedSet().cases(switch.guard)
-        met = switch.guard == ALWAYS or any(_is_met(system, place, random) for place in places)
+        met = switch.guard == ALWAYS or any(_is_met(system, place) for place in places)
         if not (met or session.prover.failures([Obligation("guard", switch.source, ONE, p) for p in places], budget=1)):
             idle.append(switch)
     names = ", ".join(f"from '{switch.source}' to '{switch.target}'" for switch in idle[:5])

@@ -100,7 +100,8 @@ class Growth:
     def finished(self) -> bool:
         """Growth cannot keep terms that cancel exactly, as they must where a move may leave V as it is."""
         moves = self.best.family.assignment.moves if self.best and not self.best.system.timed else []
-        return self.share > ENOUGH or self.out_of_reach or any(move.may_idle for move in moves)
+        full = bool(self.best and self.best.family is self.synthesis.filling) or self.share > ENOUGH
+        return full or self.out_of_reach or any(move.may_idle for move in moves)
 
     def widenings(self, shape: Shape) -> Iterator[Shape]:
         """The shape, and then wider ones, while the last one gained and there is time to begin again."""

@@ -135,10 +135,13 @@ class Levels:
         """The boundary and, if the conditions are needed only inside the region, the sets on which they fail."""
         assignment, functions = self.family
         extrema = self._extrema(confinement(assignment, ZERO, may_touch(self.system)), 1)
+        # For these a search is quicker than samples, each of which would wander in search of an empty set.
+        quick = self.system.n <= 3 and all(isinstance(function, Quadratic) for function in functions)
         for condition in self._falling(hole):
             obligation = condition.obligation(functions)
             (failing,) = obligation.where.cases(((Atom(-obligation.quantity),),))
-            extrema.append(Extremum(failing, condition.present.value(functions)))
+            empty = quick and not self.session.prover.failures([obligation], budget=1)
+            extrema.append(Extremum(failing, condition.present.value(functions), np.inf if empty else None))
         return extrema
 
     def estimate_region(self, hole: float) -> float:
@@ -153,6 +156,12 @@ class Levels:
             conditions = confinement(assignment, number(level), may_touch(self.system))
             return conditions + [c.under(number(level)) for c in inside]
 
+        high = self._above_a_ball()
+        if high and not self.session.prove(
+            "the region", self.family, self.family.obligations(claims(high)), self.budget
+        ):
+            self.fills = True
+            return high
         extrema = self._region_extrema(hole)
         estimate = self._least(extrema, self.samples)
         if unlimited := estimate == np.inf:  # no state can reach the edge, so any level will do
@@ -160,6 +169,20 @@ class Levels:
         level = self._prove_under("the region", estimate, self.allowance / (8 if self.flat else 1), extrema, claims)
         self.fills = unlimited and level is not None and level > 0.9 * estimate
         return level
+
+    def _above_a_ball(self) -> float | None:
+        """A level over V all over a ball, if V is a multiple of |y|². Where that decays, no motion leaves the ball."""
+        (function, *others), radius = self.family.functions, self.system.domain.centred_radius
+        if (
+            self.regional
+            or others
+            or radius is None
+            or not (isinstance(function, Quadratic) and may_touch(self.system))
+        ):
+            return None
+        size = function.matrix[0, 0]
+        is_round = np.array_equal(function.matrix, size * np.eye(self.system.n))
+        return _short(2 * self.system.n * size * approximate(radius) ** 2) if is_round else None
 
     def _above_all(self) -> float:
         """A level well over V all over the domain. On a sphere, a quadratic is at most n times its mean."""
