@@ -23,5 +23,5 @@ def _differences(system: System, settings: np.ndarray, probe: float) -> np.ndarr
     points[..., :n] = [np.diag(steps), -np.diag(steps)]
     points[..., n : n + settings.shape[1]] = settings[:, None, None]
     values = Tape([part for mode in system.modes.values() for part in mode.field])(points.reshape(-1, system.width))
-    values = np.nan_to_num(values, posinf=0, neginf=0).reshape(len(settings), 2, n, -1, n)
-    return np.moveaxis(values[:, 0] - values[:, 1], 1, -1) / (2 * steps)
+    values = np.where(np.isfinite(values), values, 0.0).reshape(len(settings), 2, n, -1, n)
+    return (values[:, 0] - values[:, 1]).transpose(0, 2, 3, 1) / (2 * steps)

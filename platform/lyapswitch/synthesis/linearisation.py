@@ -40,7 +40,7 @@ class Linearisation:
 
     def __init__(self, system: System) -> None:
         self.system = system
-        middle = system.box[:, system.n :].mean(axis=0, keepdims=True)
+        middle = (system.box[:1, system.n :] + system.box[1:, system.n :]) / 2
         for index, side in sides_at_origin(system).items():
             middle[0, index - system.n] = approximate(side)
         self.jacobians = dict(zip(system.modes, linearised(system, middle)[0], strict=True))

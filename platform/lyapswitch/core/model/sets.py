@@ -58,7 +58,7 @@ class ClosedSet:
         box[0, system.clock.data] = 0.0
         if self.outer is not None:
             reach = system.norm.reach(bounds(self.outer)[1], system.domain.box)
-            box[:, : system.n] = box[:, : system.n].clip(-reach, reach)
+            box[:, : system.n] = np.minimum(np.maximum(box[:, : system.n], -reach), reach)
         if self.within is not None:
             box[:, : system.n] = box[:, : system.n].clip(*self.within)
         if self.face is not None:

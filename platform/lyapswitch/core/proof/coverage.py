@@ -92,12 +92,12 @@ def roots(query: Query) -> np.ndarray:
 
 def spans(query: Query) -> np.ndarray:
     """The whole width along each of the query's variables; never zero."""
-    return np.maximum(query.ends[:, 1].max(axis=0) - query.ends[:, 0].min(axis=0), 1e-280)
+    return np.array([max(max(highs) - min(lows), 1e-280) for lows, highs in query.ends.T.tolist()], float)
 
 
 def weight(counts: np.ndarray) -> int:
     """The weight of `counts[d]` boxes at each depth d, a root weighing 2^MAX_DEPTH."""
-    return sum(int(counts[depth]) << (MAX_DEPTH - depth) for depth in counts.nonzero()[0].tolist())
+    return sum([count << (MAX_DEPTH - depth) for depth, count in enumerate(counts.tolist()) if count])
 
 
 def weigh(boxes: np.ndarray) -> int:

@@ -50,7 +50,7 @@ class NativeEngine:
 
     def explore(self, boxes: np.ndarray, seconds: float, budget: int) -> Answer:
         n, tape = len(self._span), self._tape
-        levels = int(boxes[:, DEPTH].max(initial=0)) + LEVELS_A_SIDE * n + 1
+        levels = int(max(boxes[:, DEPTH].tolist(), default=0)) + LEVELS_A_SIDE * n + 1
         stack = np.empty((len(boxes) + (LEVELS_A_SIDE * n + 4) * 2 * WIDTH, 2 * n + 2))
         stack[: len(boxes)] = boxes
         closed, found = np.zeros(levels, np.int64), np.zeros((branching.CELLS, n + 1))
@@ -69,7 +69,7 @@ class NativeEngine:
                 gleaning, budget = True, seen + max(GLEANING, seen // 2)
             if not count or seen >= budget or now >= deadline:
                 break
-        findings = [Finding(row[:n], bool(row[n] == 2)) for row in found[found[:, n] > 0]]
+        findings = [Finding(row[:n], bool(row[n] == 2)) for row in found.take(found[:, n].nonzero()[0], axis=0)]
         return Answer(weight(closed), stack[:top].copy(), findings, seen)
 
 

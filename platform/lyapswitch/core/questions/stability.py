@@ -270,7 +270,7 @@ class StabilityProof(Proof):
             *continuation(system, assignment.dwell, but_dead_ends=True),
             *self.family.obligations([c.under(level) if self.question.regional else c for c in falling] + conditions),
         ]
-        for (family, box), earlier in zip(self.refinements, self.boxes, strict=False):
+        for (family, box), earlier in zip(self.refinements, self.boxes, strict=False) if self.refinements else ():
             where = ClosedSet(within=earlier)
             narrowing = absorption(family.assignment, ZERO, where) + enclosure(family.assignment, ZERO, where, box)
             obligations += family.obligations(narrowing)

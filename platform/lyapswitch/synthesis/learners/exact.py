@@ -79,7 +79,7 @@ class ExactLearner(Learner):
             self.basis, self.tapes = [], {}
         self.samplers = {condition: Sampler(system, condition.where, task.random) for condition in self.tapes}
         self.reach = np.abs(task.conditions[0].where.box(system)[:, : self.n]).max(axis=0)
-        self.rows = {condition: self._rows(condition, self._drawn(condition)) for condition in self.tapes if self.basis}
+        self.rows = {c: self._rows(c, self._drawn(c)) for c in self.tapes if self.basis}
         self.functions: list[Function] | None = None
 
     def _state_weights(self) -> list[int] | None:

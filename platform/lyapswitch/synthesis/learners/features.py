@@ -84,7 +84,8 @@ class Features:
         matrix = np.zeros((len(rows.scale), len(functions), self.size))
         for function, index, data in rows.slots():
             values = self._tapes[function % len(self._tapes)](np.column_stack(data))
-            matrix[index, functions.index(function)] += np.where(np.abs(values) < 1e12, values, 0.0)
+            which = index if len(index) < len(matrix) else slice(None)
+            matrix[which, functions.index(function)] += np.where(np.abs(values) < 1e12, values, 0.0)
         return matrix.reshape(len(matrix), len(functions) * self.size)
 
     def columns(self, functions: Sequence[int]) -> np.ndarray:

@@ -69,9 +69,11 @@ class Sampler:
             rays[count // 4 :] *= self.width[:n]
             if self.norm.inverse is not None:
                 rays[: count // 4] = rays[: count // 4] @ self.norm.inverse.T
-            rays = np.where(np.where(rays > 0, self.box[1, :n], self.box[0, :n]) == 0, -rays, rays)  # off a wall
+            if not self.box[:, :n].all():  # off a wall through the origin
+                rays = np.where(np.where(rays > 0, self.box[1, :n], self.box[0, :n]) == 0, -rays, rays)
             rays /= self.norm.lengths(rays)[:, None]
-            far = np.minimum(self.outer, (np.where(rays > 0, self.box[1, :n], self.box[0, :n]) / rays).min(axis=1))
+            sides = np.ascontiguousarray(rays.T)  # NumPy is slow along a short last axis
+            far = (np.where(sides > 0, self.box[1, :n, None], self.box[0, :n, None]) / sides).min(0, initial=self.outer)
             share, near = (random.random(count) * 1.2 - 0.1).clip(0, 1), self.inner or 0.01 * far
             radii = np.where(random.random(count) < 0.55, far * share ** (1 / n), near * (far / near) ** share)
             points[:, :n] = rays * np.maximum(radii, self.inner)[:, None]
@@ -80,8 +82,8 @@ class Sampler:
         if self.atoms and len(points):  # settling crowds the boundary of a thin set, so fill it with blends
             half = len(points) // 2
             points[:half] += random.random((half, 1)) ** 2 * (points[len(points) - half :] - points[:half])
-            points, inside = self.settle(points)
-            points = points[inside]
+            blends, inside = self.settle(points[:half])
+            points = np.concatenate([blends[inside], points[half:]])
         return points
 
     def allows(self, points: np.ndarray) -> np.ndarray:
@@ -104,10 +106,10 @@ class Sampler:
         scores = np.nan_to_num(score(points), nan=-np.inf) if len(points) else np.zeros(0)
         best = np.argsort(-scores)[:keep]
         points, scores, each = points[best], scores[best], np.arange(len(best))
-        stride = np.full(len(points), 0.02 * self.n)
+        stride, size = np.full(len(points), 0.02 * self.n), self.width * np.ones((len(points), 1))
+        widths, divisors = self.width[: self.n], np.maximum(self.width[: self.n], 1e-300)
         for _ in range(rounds if len(points) else 0):
-            size = np.tile(self.width, (len(points), 1))
-            size[:, : self.n] *= norms(points[:, : self.n] / self.width[: self.n].clip(1e-300))[:, None].clip(1e-9, 1)
+            size[:, : self.n] = widths * norms(points[:, : self.n] / divisors)[:, None].clip(1e-9, 1)
             noise = self.random.standard_normal((TRIALS, *points.shape)) * size * stride[:, None]
             trials, inside = self.settle((points + noise).reshape(-1, points.shape[1]))
             tried = score(trials)

@@ -192,25 +192,25 @@ class SemidefiniteLearner(Learner):
         from scipy import sparse
 
         count, n = len(self.size), self.features.n
-        unit, goal = sparse.eye_array(count, format="csr"), -2 if margin is None else -1
-        fixed = unit[[-1 if margin is None else -2]]
+        goal, fixed = (-2, -1) if margin is None else (-1, -2)
         rows = sum(len(matrix) for matrix, _ in self.pool)
         _require_room(self.features.assignment, {c: len(item.kept) for c, item in self.inequalities.items()}, rows)
-        blocks = self.pool + [
+        everything, signs = np.arange(count), np.repeat([1.0, 1.0, -1.0], [1, count, count])
+        singles = signs[:, None], np.concatenate([everything[[fixed]], everything, everything])[:, None]
+        blocks = [(self.size[None], everything), singles, *self.pool] + [
             (item.kept * np.where(item.rows == item.columns, 1, 2**0.5)[:, None], item.unknowns)
             for item in self.inequalities.values()
         ]
-        lengths = np.concatenate([np.full(block.size // len(columns), len(columns)) for block, columns in blocks])
+        lengths = np.concatenate([np.full(block.size // block.shape[-1], block.shape[-1]) for block, _ in blocks])
         columns = np.concatenate([np.broadcast_to(columns, block.shape).ravel() for block, columns in blocks])
         entries = np.concatenate([block.ravel() for block, _ in blocks])
-        conditions = sparse.csr_array((entries, columns, np.append(0, lengths.cumsum())), (len(lengths), count))
-        conditions.eliminate_zeros()
-        matrix = sparse.vstack([sparse.csr_array(self.size[None]), fixed, unit, -unit, conditions], format="csc")
+        matrix = sparse.csr_array((entries, columns, np.append(0, lengths.cumsum())), (len(lengths), count))
+        matrix.eliminate_zeros()
         limits = np.zeros(matrix.shape[0])
         limits[: 2 + 2 * count] = [1.0, margin or 0.0, *[LARGEST_WEIGHT] * (2 * count)]
         clocked = self.features.assignment.clocked
         status, solution = conic.minimise(
-            -unit[[goal]].toarray()[0],
+            np.where(everything == count + goal, -1.0, 0.0),
             matrix,
             limits,
             zero=2,

@@ -9,8 +9,8 @@ from lyapswitch.core.expressions.formulas import ALWAYS, both, closure, compare
 from lyapswitch.core.expressions.graph import ONE, ZERO, number
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.core.proof.prover import Outcome

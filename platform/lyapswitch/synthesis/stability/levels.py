@@ -50,6 +50,7 @@ class Levels:
         self.session, self.family, self.random, self.system = session, family, random, session.system
         self.neural = neural = any(function.opaque for function in family.functions)
         self.allowance = 0.002 if self.system.n <= 2 else 0.01 if self.system.n == 3 or not neural else 0.03
+        self._spectra: dict[Quadratic, list[float]] = {}
         self.samples = 600 if self.regional else 150
         self.flat = self.regional and neural  # near that region's edge, so the level must be close
         # A polynomial's level in many states is proved by a matrix at once, or else is better moved than searched.
@@ -71,9 +72,15 @@ class Levels:
             return None
         if approximate(radius) > self.system.inradius * (1 + 1e-9):
             return None
-        inverse = self.system.norm.inverse
-        matrix = function.matrix if inverse is None else inverse.T @ function.matrix @ inverse
-        return np.linalg.eigvalsh(sign * matrix)[0] * approximate(radius) ** 2
+        return sign * self._spectrum(function)[0 if sign > 0 else -1] * approximate(radius) ** 2
+
+    def _spectrum(self, function: Quadratic) -> list[float]:
+        """Its eigenvalues in the system's norm, from the least."""
+        if function not in self._spectra:
+            inverse = self.system.norm.inverse
+            matrix = function.matrix if inverse is None else inverse.T @ function.matrix @ inverse
+            self._spectra[function] = np.linalg.eigvalsh(matrix).tolist()
+        return self._spectra[function]
 
     def _least(self, extrema: Sequence[Extremum], count: int = 150) -> float:
         n, least = self.system.n + self.family.assignment.clocked, np.inf
@@ -157,9 +164,7 @@ class Levels:
             return conditions + [c.under(number(level)) for c in inside]
 
         high = self._above_a_ball()
-        if high and not self.session.prove(
-            "the region", self.family, self.family.obligations(claims(high)), self.budget
-        ):
+        if high and not self.session.prove("the region", self.family, self.family.obligations(claims(high))):
             self.fills = True
             return high
         extrema = self._region_extrema(hole)
@@ -173,16 +178,11 @@ class Levels:
     def _above_a_ball(self) -> float | None:
         """A level over V all over a ball, if V is a multiple of |y|². Where that decays, no motion leaves the ball."""
         (function, *others), radius = self.family.functions, self.system.domain.centred_radius
-        if (
-            self.regional
-            or others
-            or radius is None
-            or not (isinstance(function, Quadratic) and may_touch(self.system))
-        ):
+        if self.regional or others or radius is None or not isinstance(function, Quadratic):
             return None
-        size = function.matrix[0, 0]
-        is_round = np.array_equal(function.matrix, size * np.eye(self.system.n))
-        return _short(2 * self.system.n * size * approximate(radius) ** 2) if is_round else None
+        values = self._spectrum(function)
+        is_round = values[0] == values[-1] and self.system.norm.euclidean and may_touch(self.system)
+        return _short(2 * len(values) * values[0] * approximate(radius) ** 2) if is_round else None
 
     def _above_all(self) -> float:
         """A level well over V all over the domain. On a sphere, a quadratic is at most n times its mean."""

@@ -37,7 +37,8 @@ def falls_short(
     if assignment.relaxed or ((timed or walled) and scale_free(system)):
         return False
     starts = system.domain.sample(SAMPLES, np.random.default_rng(0)) + system.centre
-    outside = starts[~np.any([certificate.contains(mode, starts) for mode in system.modes], axis=0)]
+    distinct = {(assignment.starts[name].present, mode.where): name for name, mode in system.modes.items()}
+    outside = starts[~np.any([certificate.contains(mode, starts) for mode in distinct.values()], axis=0)]
     share, free = 1 - len(outside) / SAMPLES, any(system.modes[s.source].where == ALWAYS for s in system.switches)
     if share > (SMALL_IF_FREE if free and not any(mode.stay for mode in system.modes.values()) else SMALL):
         return False
