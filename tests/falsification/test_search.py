@@ -298,3 +298,18 @@ def test_a_thin_strip_or_a_slow_turn_does_not_even_look_unstable(name):
     observations = []
     assert not find_witness(SOUND[name], Depth.EXHAUSTIVE, seed=0, deadline=math.inf, observations=observations)
     assert not observations
+
+
+@pytest.mark.parametrize(("time", "stable", "unstable"), [("continuous", 0.30, 0.32), ("discrete", 0.99, 1.01)])
+def test_instability_that_needs_a_parameter_to_vary(time, stable, unstable, tmp_path):
+    """A swing that is pumped, whose limit is near 0.31; and two nilpotent steps, whose product has the radius size²."""
+
+    def witness(size):
+        field = "y; -(1 + k)*sin(x) - 0.2*y" if time == "continuous" else f"({size} + k)*y/2; ({size} - k)*x/2"
+        return search(system(field, time=time, parameters={"k": [-size, size]}))
+
+    assert witness(stable) is None
+    witness(unstable).save(tmp_path / "witness.json")
+    found = Witness.load(tmp_path / "witness.json")
+    assert found.kind == "parameter cycle" and found.replay() and len(found.trajectory.times)
+    assert not type(found)(found.problem, found.phases[:1], -1.0 if time == "continuous" else 0.0).replay()

@@ -161,3 +161,10 @@ def test_under_converge_a_network_reads_the_coordinates():
     network, z = nn.Sequential(nn.Linear(2, 3), nn.Softplus(), nn.Linear(3, 1)).double(), torch.eye(2).double()
     value = adopt(system, {"only": network})["only"].value((*system.y, ONE))
     assert Tape([value])(z.numpy()) == pytest.approx((network(z) - network(0 * z)).detach().numpy())
+
+
+def test_a_candidate_may_use_the_smooth_names_under_let():
+    problem = SHIFTED.replace(let={"gap": "s - pi", "energy": "gap^2 + (v - 0.5)^2", "kink": "abs(gap)"})
+    assert ls.certify(problem, candidate={"only": "energy"}, workers=0).certificate.bound == 0
+    with pytest.raises(ls.InputError, match="kink"):
+        ls.verify(problem, {"only": "energy + kink"}, workers=0)

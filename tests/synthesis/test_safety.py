@@ -428,3 +428,20 @@ def test_a_start_is_in_the_region_only_if_each_mode_that_may_step_first_converge
     stability = dataclasses.replace(found.stability, family=family, level=0.4)
     found = dataclasses.replace(found, stability=stability, approach=None)
     assert found.contains("a", [[0.3], [0.33]]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(("stay", "kick", "field"), [([7, 9], 0.5, "-0.1*x"), ([0.01, 0.02], 0.01, "-x")])
+def test_a_failure_after_many_long_or_brief_stays_is_found(stay, kick, field):
+    modes, switching = (
+        {"m": {"dynamics": [field], "dwell": stay}},
+        [{"from": "m", "to": "m", "reset": {"x": f"x + {kick}"}}],
+    )
+    keys = {"domain": {"box": {"x": [0, 2]}}, "initial": "x <= 0.01", "unsafe": "x >= 0.9"}
+    assert ls.certify(ls.Problem(states=["x"], modes=modes, switching=switching, **keys), workers=0).witness.replay()
+
+
+def test_a_failure_after_the_target_is_explained():
+    keys = {"initial": "x <= 1", "target": "x >= 2", "unsafe": "x >= 3"}
+    problem = ls.Problem(states=["x"], domain={"box": {"x": [0, 4]}}, modes={"m": {"dynamics": [1]}}, **keys)
+    assert "meets the target first" in ls.certify(problem, workers=0).summary()
+    assert "target first" not in ls.certify(problem.replace(target="x >= 3.5"), workers=0).summary()

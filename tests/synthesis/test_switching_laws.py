@@ -128,6 +128,22 @@ def test_remain_must_be_wider_than_a_dwell_time_carries_the_state(width, verdict
     assert result.verdict == verdict
 
 
+def test_with_no_target_a_motion_may_pass_through_remain_before_it_stays():
+    """From x = 0.2 at the speed 0.3, no thrust can keep the state in it."""
+    modes = {name: {"dynamics": ["v", thrust]} for name, thrust in (("up", 1), ("down", -1))}
+    keys = {"dwell": 0.1, "initial": "abs(x) <= 0.3 and abs(v) <= 0.3", "remain": "abs(x) <= 0.2 and abs(v) <= 0.5"}
+    certificate = design(
+        states=["x", "v"], domain={"box": dict.fromkeys("xv", (-1, 1))}, modes=modes, **keys
+    ).certificate
+    matrices = {"up": [[0, 1, 0], [0, 0, 1]], "down": [[0, 1, 0], [0, 0, -1]]}
+    holds = round(certificate.time_bound / certificate.hold)
+    path = run(certificate, flows(matrices, certificate.hold / 4), starts(certificate), holds + 20, 4)
+    assert (np.abs(path[4 * holds :]) <= [0.2, 0.5]).all()
+    x = np.stack(np.meshgrid(*(e[:-1] for e in certificate.design.grid.edges), indexing="ij"), axis=-1)
+    ranks = np.where((np.abs(x) < [0.12, 0.3]).all(axis=-1), 1, certificate.design.ranks)
+    assert not replace(certificate, design=replace(certificate.design, ranks=ranks)).check(workers=0)
+
+
 def test_two_rotations_are_made_to_converge(tmp_path, exports):
     certificate, c, s = example("two_rotations"), np.cos(np.pi / 20), np.sin(np.pi / 20)
     maps = {"one": [[c, -s / 2, 0], [2 * s, c, 0], [0, 0, 1]], "two": [[c, -2 * s, 0], [s / 2, c, 0], [0, 0, 1]]}

@@ -12,15 +12,17 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.proof.family import stored_number
 from lyapswitch.core.questions.growth_rate import GrowthRate
 from lyapswitch.core.questions.problem import Problem
+from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.rounding import downward
 from lyapswitch.falsification.confirm.kinds import is_defined
-from lyapswitch.falsification.confirm.witness_data import Claim
+from lyapswitch.falsification.confirm.witness_data import Claim, Leg
 from lyapswitch.falsification.confirm.worst_cycle import Linearised, Phase, is_conic, slowed
-from lyapswitch.falsification.search.worst_cycle import orbit
+from lyapswitch.falsification.search.worst_cycle import CycleSearch, orbit
 from lyapswitch.falsification.witness import Witness, read_claim
 from lyapswitch.simulation.trajectory import End, Piece, Trajectory
 
 MAX_PHASES, MOST_LISTED = 10_000, 12
+VARYING = "parameter cycle"
 
 
 class RateWitness(Witness):
@@ -74,6 +76,35 @@ class CycleWitness(RateWitness):
         return self._document(rate=self.rate, phases=[phase._asdict() for phase in self.phases])
 
 
+class VaryingWitness(CycleWitness):
+    """Against stability: a cycle that grows, in which the parameters may change from phase to phase."""
+
+    def __init__(self, problem: Problem, phases: Sequence[Phase], rate: float) -> None:
+        super().__init__(problem, phases, rate)
+        self.kind = VARYING
+        self.claim = Claim(VARYING, tuple(Leg(phase.mode, phase.duration, phase.switch) for phase in phases))
+
+    def replay(self) -> bool:
+        return self.rate > self.problem.system.discrete and super().replay()
+
+    @cached_property
+    def description(self) -> str:
+        return f"The equilibrium is unstable if the parameters vary. {super().description}"
+
+
+def varying_witness(problem: Problem) -> VaryingWitness | None:
+    """A confirmed one, or None, which proves nothing."""
+    if problem.source.keys() & Safety.keys:  # its file would ask another question
+        return None
+    try:
+        linearised = Linearised(GrowthRate.of(problem.question))
+    except InputError:
+        return None
+    exponent, phases = CycleSearch(linearised).search(1)
+    found = VaryingWitness(problem, phases, linearised.growth(phases)) if exponent > 0 else None
+    return found if found and found.replay() else None
+
+
 class SteeredWitness(RateWitness):
     """The state decides the switches. With the growth at `rate` divided out, `claim` shows the system unstable."""
 
@@ -111,12 +142,13 @@ def decode(content: dict[str, Any], path: object) -> RateWitness:
     rate, stored = stored_number(content, "rate"), content.get("phases")
     if problem.system.discrete and rate <= 0:
         raise InputError(f"{path}: 'rate' must be positive in discrete time")
-    if "slowed" in content:
+    if "slowed" in content and content.get("kind") != VARYING:
         keys = documents.wrap(content["slowed"], f"{path}: slowed").mapping(required=Claim._fields)
         return SteeredWitness(problem, read_claim(problem, keys, content["slowed"]), rate)
     if not isinstance(stored, list) or not 1 <= len(stored) <= MAX_PHASES:
         raise InputError(f"{path}: 'phases' must list at least one phase, and the limit is {MAX_PHASES:,}")
-    return CycleWitness(problem, [_phase(problem, item) for item in stored], rate)
+    kind = VaryingWitness if content.get("kind") == VARYING else CycleWitness
+    return kind(problem, [_phase(problem, item) for item in stored], rate)
 
 
 def _phase(problem: Problem, data: Any) -> Phase:
@@ -129,4 +161,4 @@ def _phase(problem: Problem, data: Any) -> Phase:
     raise InputError("a phase needs a 'switch' or null, a 'mode', a 'duration', and 'shares' with one for each range")
 
 
-Witness.readers[GrowthRate.name] = decode
+Witness.readers.update(dict.fromkeys((GrowthRate.name, VARYING), decode))

@@ -15,6 +15,7 @@ from lyapswitch.falsification.confirm.safety import instability_refutes
 from lyapswitch.falsification.confirm.tangent import Tangent
 from lyapswitch.falsification.confirm.witness_data import Claim
 from lyapswitch.falsification.description import OBSERVATIONS
+from lyapswitch.falsification.rate_witness import varying_witness
 from lyapswitch.falsification.search import closed_orbits, conic_cycles, products, single_modes
 from lyapswitch.falsification.search.effort import Effort
 from lyapswitch.falsification.search.fixed_points import fixed_points
@@ -80,7 +81,8 @@ def find_witness(
                     observations.append(Observation(problem, claim, parameters))
                 if effort.over:
                     return None
-    return None
+        varies = depth is Depth.THOROUGH and problem.system.parameters and problem.system.n <= MANY_STATES
+        return varying_witness(problem) if varies else None
 
 
 def _settings(problem: Problem, random: np.random.Generator) -> np.ndarray:

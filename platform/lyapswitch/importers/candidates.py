@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
@@ -78,6 +79,10 @@ def _from_text(system: System, node: documents.Node) -> Symbolic:
         constants = {name: value for name, value in part.whole.names.items() if not value.free}
         names = constants | dict(zip(part.whole.states, states, strict=True))
     parser = Parser(names, smooth=True)
+    for name, text in (part.whole if part else system).definitions.items():
+        with suppress(InputError):  # one that has a kink, or reads an input, stays unknown
+            parser.define(name, documents.wrap(text, name))
+        parser.requirements()
     expr = parser.expression(node)
     if expr.free >> system.n:
         node.fail("a candidate cannot depend on a parameter with a range")

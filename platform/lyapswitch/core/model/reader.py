@@ -71,8 +71,7 @@ class Reader:
         self.names |= self._signs.variables
         self.ranges |= dict.fromkeys(self._signs.variables, (-ONE, ONE))
         inputs = self._inputs(keys["inputs"]) if "inputs" in keys else {}
-        if "let" in keys and keys["let"].value is not None:
-            self._definitions(keys["let"])
+        definitions = self._definitions(keys["let"]) if "let" in keys and keys["let"].value is not None else {}
         self.modes = self._modes(keys["modes"])
         if "switching" not in keys and len(self.modes) > 1:
             document.fail(
@@ -94,6 +93,7 @@ class Reader:
             requirements=tuple(self.requirements),
             is_global="domain" not in keys,
             inputs=inputs,
+            definitions=definitions,
         )
         self.system = replace(self._closed(self.system), signs=self._signs.finished())
         self._parser.sign = None
@@ -101,8 +101,8 @@ class Reader:
         self.system = self._timed(self.system)
         for name in inputs:  # a question cannot read an input
             del self.names[name]
-        definitions = self._parser.definitions.items()
-        self._parser.definitions = {name: own for name, own in definitions if not own[0].free >> self.system.width}
+        defined = self._parser.definitions.items()
+        self._parser.definitions = {name: own for name, own in defined if not own[0].free >> self.system.width}
         if self.system.is_global:
             self._require_homogeneous(document)
 
@@ -182,13 +182,14 @@ class Reader:
             if len(self.ranges) > MAX_RANGES:
                 child.fail(f"the limit is {MAX_RANGES} parameters with a range")
 
-    def _definitions(self, node: Node) -> None:
+    def _definitions(self, node: Node) -> dict[str, str]:
         if len(node.mapping()) > MAX_PARAMETERS:
             node.fail(f"the limit is {MAX_PARAMETERS:,} names")
         for key, child in node.mapping().items():
             if (name := checked_name(key, child)) in self.names or name in self._parser.definitions:
                 child.fail(f"'{name}' is already the name of something else; rename one")
             self._parser.define(name, child)
+        return {checked_name(key, child): child.text() for key, child in node.mapping().items()}
 
     def _inputs(self, node: Node) -> dict[str, Limits]:
         from lyapswitch.core.model.feedback import read_inputs

@@ -117,6 +117,7 @@ class System:
         inputs: the range for each input, or None if it is free.
         laws: once the loop is closed, each mode's law for each input, in the user's coordinates, with its range.
         names: the expression that each name of the problem file stands for.
+        definitions: the text of each name under `let`.
         arbitrary: whether `switches` holds every switch between two modes, with no guard.
         dwell: the least time between switches, or None if the least that can be proved is to be found. It is
             zero if the system is `timed`, unless it is to be found for the modes that have no `stay`.
@@ -145,6 +146,7 @@ class System:
     needs_law: bool = False
     laws: Mapping[str, Mapping[str, tuple[Expr, Limits]]] = field(default_factory=dict)
     signs: Mapping[str, Expr] = field(default_factory=dict)
+    definitions: Mapping[str, str] = field(default_factory=dict)
     average: Average | None = None
     subsystems: tuple[tuple[int, ...], ...] = ()
     norm: Norm = field(default_factory=Norm)
@@ -152,7 +154,7 @@ class System:
     _allowed: dict[Switch, Formula] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("ranges", "names", "modes", "inputs", "laws", "signs"):
+        for name in ("ranges", "names", "modes", "inputs", "laws", "signs", "definitions"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     @cached_property

@@ -19,6 +19,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.barriers import Scope, signed, stands_still
 from lyapswitch.core.questions.safety import Safety, approach_scope, complement
 from lyapswitch.core.taylor.tape import approximate
+from lyapswitch.falsification import RunWitness
 from lyapswitch.falsification.confirm.safety import instability_refutes
 from lyapswitch.falsification.search.motions import Explorer
 from lyapswitch.synthesis.assignments import assignments
@@ -43,6 +44,10 @@ EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look fo
 FENCING = (2, 4)  # the stages after which several barriers are tried together
 BOUNDING = 3  # the stage before which the reachable states are bounded, unless there are many
 BY_BOUNDS_ALONE = "With so many states, only bounds on the reachable states are tried, with the default settings."
+AFTER_ARRIVAL = (
+    "It meets the target first, but `unsafe` and the domain's edge count for all time. To ask only until arrival, "
+    "force a switch there to a mode whose dynamics are zero. `outside: ignore` lets motions leave the domain."
+)
 MOST_FENCES = 8
 ENOUGH = 0.97  # of the share of the domain that simulation finds safe
 GROWING_STAGES = 5  # that are spent on enlarging a region that is already proved
@@ -76,6 +81,13 @@ class SafetySolver(Solver):
         return self.best
 
     def solve(self) -> str:
+        reason, question = self._decide(), self.question
+        if isinstance(self.witness, RunWitness) and question.title == "safety+reach":
+            arrives = self.samples.explorer.margins["target"](self.witness.trajectory.states - self.system.centre) < 0
+            return AFTER_ARRIVAL if arrives.any() else reason
+        return reason
+
+    def _decide(self) -> str:
         question, session = self.question, self.session
         session.require(definedness(self.system))
         self._prepare(self.system.dwell)

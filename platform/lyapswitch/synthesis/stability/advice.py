@@ -19,6 +19,7 @@ from lyapswitch.core.questions.equilibrium import about_true_equilibrium
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification import Witness
 from lyapswitch.falsification.confirm.kinds import UNSTABLE
+from lyapswitch.falsification.rate_witness import VARYING
 from lyapswitch.synthesis.learners.sampling import Sampler
 
 ASK_FOR_A_SET = "To ask whether motions end up in some set, use `remain`."
@@ -120,6 +121,8 @@ def _remedies(question: Stability, outcome: Outcome | None) -> list[str]:
 def weaker_question(question: Stability, witness: Witness) -> str:
     """What may still hold of a system that does not converge."""
     system = question.system
+    if witness.kind == VARYING:
+        return "It may be stable for narrower ranges. To ask about a parameter that is constant, give it one value."
     switches = any(leg.switch is not None and leg.mode in system.modes for leg in witness.claim.legs)
     if switches and system.dwell is not None and all(mode.where == ALWAYS for mode in system.modes.values()):
         if system.timed:

@@ -87,6 +87,24 @@ def _attract(digest: int) -> Callable[..., Any]:
     return attract
 
 
+def _invariant(
+    usable: np.ndarray, done: np.ndarray, first: np.ndarray, last: np.ndarray, grid: Grid
+) -> tuple[np.ndarray, np.ndarray]:
+    """The most cells that some moves keep to, and how deep in them each move lands. `usable` is cut to those moves."""
+    alive = np.asarray(usable.any(axis=1))
+    while _keep_invariant(usable, done, first, last, np.array(grid.counts), alive):
+        check_time()
+    usable &= alive[:, None]
+    depth = ndimage.distance_transform_edt(np.pad(alive.reshape(grid.counts), 1))[(slice(1, -1),) * len(grid.counts)]
+    merit = np.full(usable.shape, -1.0, np.float32)
+    for mode in range(usable.shape[1]):
+        rows = np.flatnonzero(usable[:, mode])
+        ends = first[rows, mode].astype(int), last[rows, mode].astype(int)
+        usable[rows, mode] = done[rows, mode] | ~greatest(~alive.reshape(grid.counts), *ends)
+        merit[rows, mode] = np.where(usable[rows, mode], depth[tuple((ends[0] + ends[1]).T // 2)], -1)
+    return alive, merit
+
+
 def solve(game: Game, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The `choices` and the `ranks` of the table with the largest region.
 
@@ -101,20 +119,14 @@ def solve(game: Game, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
             for table, part in zip((usable, arrive, done, first, last), moves, strict=True):
                 table[start : start + CHUNK, mode] = part
     usable |= done
-    alive = np.asarray(usable.any(axis=1))
-    while _keep_invariant(usable, done, first, last, counts, alive):
-        check_time()
-    depth = ndimage.distance_transform_edt(np.pad(alive.reshape(grid.counts), 1))[(slice(1, -1),) * len(counts)]
-    merit = np.full((cells, modes), -1.0, np.float32)
-    for mode in range(modes):
-        rows = np.flatnonzero(usable[:, mode] & alive)
-        ends = first[rows, mode].astype(int), last[rows, mode].astype(int)
-        usable[rows, mode] = done[rows, mode] | ~greatest(~alive.reshape(grid.counts), *ends)
-        merit[rows, mode] = depth[tuple((ends[0] + ends[1]).T // 2)] + arrive[rows, mode] * float(counts.sum())
-    usable &= alive[:, None]
-    best, ranks = np.where(usable, merit, -1).argmax(axis=1), alive.astype(np.int32)
+    alive, merit = _invariant(usable, done, first, last, grid)
+    best, ranks = (merit + (usable & arrive) * float(counts.sum())).argmax(axis=1), alive.astype(np.int32)
     if game.has_goal:
-        ranks = np.asarray((usable & arrive).any(axis=1), np.int32)
+        arrive &= usable
+        if game.settles:
+            core, merit = _invariant(arrive, done, first, last, grid)
+            best[core] = merit[core].argmax(axis=1)
+        ranks = np.asarray(arrive.any(axis=1), np.int32)
         _attract(usable, first, last, counts, ranks, best)
     choices = np.where(alive, best + 1, 0)
     return choices.astype(np.uint16).reshape(grid.counts), ranks.astype(np.uint16).reshape(grid.counts)

@@ -22,6 +22,7 @@ from lyapswitch.synthesis.switching.tables import Tables
 
 BUDGETS = (20_000_000, 500_000)  # boxes for a first law, and for one that may be better
 WORTHWHILE = 0.06  # the least relative gain in the region for which a still finer grid is tried
+SMALL_SHARE = 0.5
 MOST_CELLS_FOR_A_BOUND = 1 << 18
 
 
@@ -120,6 +121,7 @@ class SwitchingSolver(Solver):
         tables, system = Tables(self.question), self.question.system
         box = np.array(self._best.design.ultimate) if self._best else system.domain.box
         share = self._best.share if self._best else 0.0
+        box = box / 0.6 if 0 < share < SMALL_SHARE else box  # the same box is then tried first, for a larger region
         for side in self._sides(tables):
             while side**system.n <= MOST_CELLS_FOR_A_BOUND:
                 law = self._table(tables, side, tuple(map(tuple, (0.6 * box).tolist())))  # type: ignore[arg-type]

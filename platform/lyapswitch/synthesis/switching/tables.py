@@ -15,6 +15,7 @@ from lyapswitch.synthesis.switching.holds import holds_up_to
 SIZES = tuple(4**k for k in range(5, 12))  # cells
 MOST_MOVES = 1 << 23  # cells times modes
 MOST_A_SIDE = 2048
+CELLS_A_HOLD = 5
 INSET = 1e-7  # of the domain's width, since its edge is often unsafe
 
 
@@ -22,13 +23,15 @@ class Tables:
     def __init__(self, question: SwitchingDesign) -> None:
         self.question, system = question, question.system
         points, scale = system.points(system.domain.sample(500, np.random.default_rng(0))), system.domain.scale
-        speeds, stiffness = [], []
+        speeds, each, stiffness = [], [], []
         for mode in system.modes.values():
             change = Tape(mode.field)(points) - system.discrete * points[:, : system.n]
             slopes = Tape(jacobian(mode.field, system.n))(points).reshape(-1, system.n, system.n)
             speeds.append(np.median(np.nan_to_num(np.abs(change / scale / 2).max(axis=1))))
+            each.append(np.median(np.nan_to_num(np.abs(change / scale / 2)), axis=0))
             stiffness.append(np.quantile(np.nan_to_num(np.abs(slopes) @ scale / scale).max(axis=1), 0.9))
         self._speed, self._stiffness = float(max(speeds)) or 1.0, float(max(stiffness))  # in widths, and per unit time
+        self._slowest = min(filter(None, np.max(each, axis=0).tolist()), default=self._speed)
 
     def sides(self) -> list[int]:
         """The cells along each state of the grids to try, from the coarsest."""
@@ -39,9 +42,14 @@ class Tables:
         return sorted({min(int(size ** (1 / system.n) + 1e-9), MOST_A_SIDE) for size in sizes})
 
     def holds(self, side: int) -> list[Expr]:
-        """The dwell time and, if that moves the state by less than a few cells, a longer hold."""
+        """The dwell time and, if that moves the state by less than a few cells, longer holds.
+
+        The first of those suits the fastest state, and the second the slowest.
+        """
         wanted = min(0.25, 0.7 / math.sqrt(side)) / self._speed
-        return holds_up_to(self.question, wanted, digits=2, most_steps=32)
+        longer = min(0.25 / self._speed, CELLS_A_HOLD / side / self._slowest)
+        times = [wanted, longer] if longer > 1.5 * wanted else [wanted]
+        return list(dict.fromkeys(hold for time in times for hold in holds_up_to(self.question, time, 2, 32)))
 
     def law(self, side: int, hold: Expr, box: Box | None = None) -> TableLaw:
         """The table with the largest region, which may be empty."""

@@ -71,7 +71,8 @@ class Moves(NamedTuple):
     """What one hold of a mode does to the motions from each of some cells.
 
     If `allowed`, they break no demand and end in the cells from `first` to `last`. If they surely meet the goal on the
-    way, they `arrive`. If that is all that is asked, and they broke no demand before, they are `done`.
+    way, or if the game `settles` stay in it all the way, they `arrive`. If that is all that is asked, and they broke no
+    demand before, they are `done`.
     """
 
     allowed: np.ndarray
@@ -84,6 +85,7 @@ class Moves(NamedTuple):
 class Game:
     """The demands on a motion: it keeps in the domain, avoids `unsafe`, never leaves `remain`, and meets the `goal`.
 
+    With no `target` the game `settles`: a motion may pass through `remain`, and must come to cells that keep it there.
     Where stability is asked, the box `ultimate` stands for `remain`.
     """
 
@@ -96,6 +98,7 @@ class Game:
         goal = remain if question.target is None else question.target
         astray = NEVER if remain is None else without(question.target or NEVER, remain)
         self.has_goal, self._ends = goal is not None, question.title == "reach"
+        self.settles = question.target is None and remain is not None
         self._domain = SetTest(system, (inside(system, system.y),))
         self._forbidden = SetTest(system, either([question.unsafe or NEVER, astray]))
         self._goal, self._remain = SetTest(system, goal or NEVER), SetTest(system, remain or NEVER)
@@ -119,6 +122,9 @@ class Game:
         done = arrive & self._domain(after)[0]
         for during, after in self._motions[mode](after):  # noqa: B020
             allowed &= self._harmless(during)
+            if self.settles:
+                arrive &= self._goal(during)[0]
+                continue
             if self._remain.formula:
                 allowed &= self._remains(mode, during, after)
             if self.has_goal:
@@ -150,7 +156,8 @@ class TableLaw(Law):
     """`choices` has each cell's mode, counted from 1, or 0 where the law keeps the present mode.
 
     The region is the states all of whose cells have an entry of `ranks` that is not 0: from such a cell the goal, if
-    there is one, is met within that many holds. A hold is enclosed in `steps` steps.
+    there is one, is met within that many holds, and for good if it is no `target`. A hold is enclosed in `steps`
+    steps.
     """
 
     kind = "table"
@@ -196,8 +203,9 @@ class TableLaw(Law):
             order = np.concatenate(cells)
             failed["invariance"] = order[~done & (~allowed | greatest(self.choices == 0, first, last))]
             if game.has_goal:
-                rank = self.ranks.ravel()[order]
-                failed["progress"] = order[(rank > 0) & ~arrive & (greatest(ranks, first, last) >= rank)]
+                rank, following = self.ranks.ravel()[order], greatest(ranks, first, last)
+                there = arrive & (following == 1) if game.settles else arrive
+                failed["progress"] = order[(rank > 0) & ~there & (following >= rank)]
         found = [self._undecided(name, self.grid.boxes(own[:1])) for name, own in failed.items() if len(own)]
         return found + [self._undecided("initial", boxes) for boxes in self.uncovered()[:1]]
 
