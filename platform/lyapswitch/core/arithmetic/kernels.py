@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.core import codegen, compiler, event
+from numba.core import caching, codegen, compiler, event
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
@@ -54,12 +54,25 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
+class _QuickCache(caching.FunctionCache):
+    """Loads without setting up Numba's compiler and its allocator, which would take a third of a small `check`."""
+
+    def load_overload(self, signature: Any, target: Any) -> Any:
+        target.refresh = lambda: None
+        try:
+            return super().load_overload(signature, target)
+        finally:
+            del target.refresh
+
+
 def kernel(make: Callable[[int], Callable[..., Any]], allocates: bool = False) -> Callable[..., Any]:
     """Compile `make(digest)`, a function that mentions `digest`, as a cached entry point that makes no array."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": allocates}
-    entry = numba.njit(**options)(make(int(DIGEST, 16)))
+    entry: Any = numba.njit(**options)(make(int(DIGEST, 16)))
     try:
         entry.enable_caching()
+        if not allocates:
+            entry._cache = _QuickCache(entry.py_func)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written to
         _Announcer.cached = False
     return entry

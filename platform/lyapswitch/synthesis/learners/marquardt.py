@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 
 from lyapswitch.core.deadline import check_time
+from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.functions.function import Function
 from lyapswitch.core.proof.conditions import Condition
+from lyapswitch.core.questions.stability import containment
 from lyapswitch.synthesis.learners.descent import Descent
 from lyapswitch.synthesis.learners.examples import Examples, Rows, join, on_boundary
 from lyapswitch.synthesis.learners.learner import Learner, Shape, Task, is_static
@@ -41,6 +43,8 @@ class NetworkLearner(Learner):
         self.examples = {condition: Examples(assignment, condition, basis, 2, random) for condition in conditions}
         self.rows = join([examples.draw(self.count) for examples in self.examples.values()])
         self.walls = on_boundary(assignment, task.boundary(), basis, self.count // 2, random)
+        if not (len(self.walls.scale) or system.domain.origin_on_a_side):  # with no wall to hold V up, training is slow
+            self.walls = on_boundary(assignment, containment(assignment, ZERO), basis, self.count // 2, random)
         inside = []
         for condition in conditions:
             if is_static(condition):

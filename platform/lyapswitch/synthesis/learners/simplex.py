@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from lyapswitch.core.arithmetic.kernels import allocating_kernel
+from lyapswitch.core.arithmetic.kernels import kernel
 from lyapswitch.core.deadline import check_time
 from lyapswitch.synthesis.learners.learner import SolverError
 
@@ -51,8 +51,8 @@ class Programme:
             rows, limits = np.ascontiguousarray(self._working[:, :-2]), self._working[:, -2].copy()
             try:
                 inverse = np.ascontiguousarray(np.linalg.inv(rows[self._basis]).T)
-                multipliers = np.maximum(-(inverse @ self._cost), 0.0)
-                status, steps = _pivot(rows, limits, self._working[:, -1] / 2, self._basis, inverse, multipliers)
+                multipliers, room = np.maximum(-(inverse @ self._cost), 0.0), np.empty(2 * len(inverse) + len(rows))
+                status, steps = _pivot(rows, limits, self._working[:, -1] / 2, self._basis, inverse, multipliers, room)
                 solution = np.linalg.solve(rows[self._basis], limits[self._basis])
             except np.linalg.LinAlgError:
                 break
@@ -83,7 +83,7 @@ def _multiply(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
         out[i] = total
 
 
-@allocating_kernel
+@kernel
 def _pivot(digest: int) -> Callable[..., Any]:
     def pivot(
         rows: np.ndarray,
@@ -92,13 +92,14 @@ def _pivot(digest: int) -> Callable[..., Any]:
         basis: np.ndarray,
         inverse: np.ndarray,
         multipliers: np.ndarray,
+        room: np.ndarray,
     ) -> tuple[int, int]:
         """Bring the most violated row into the basis until none is. `inverse` is that of its rows, transposed.
 
         It is written in loops, since each kind of expression in arrays takes Numba a while to compile.
         """
         n = len(basis) + 0 * digest
-        point, shares, values = np.empty(n), np.empty(n), np.empty(len(rows))
+        point, shares, values = room[:n], room[n : 2 * n], room[2 * n :]
         for steps in range(STEPS_AN_UNKNOWN * n):
             for j in range(n):
                 point[j] = 0.0
