@@ -43,6 +43,7 @@ LIMITS = {  # the fields, the other keys, and the least upper bound of x
     "stiff": ([{"x": "v - x", "v": "1e4*(d - v)"}], PUSHED, 1),
     "steps": ([{"x": "d - 0.8*x", "v": "0"}], PUSHED | {"time": "discrete"}, 5),
     "saturation": ([{"x": "sat(3*d, -1, 2) - x", "v": "-v"}], PUSHED, 2),
+    "cancelling": ([{"x": "d - sat(x + d/2, -5, 5)", "v": "-v"}], PUSHED, 0.5),
     "two modes": ([{"x": "1 - x", "v": "-v"}, {"x": "2 - x", "v": "-v"}], {}, 2),
 }
 

@@ -445,3 +445,36 @@ def test_a_failure_after_the_target_is_explained():
     problem = ls.Problem(states=["x"], domain={"box": {"x": [0, 4]}}, modes={"m": {"dynamics": [1]}}, **keys)
     assert "meets the target first" in ls.certify(problem, workers=0).summary()
     assert "target first" not in ls.certify(problem.replace(target="x >= 3.5"), workers=0).summary()
+
+
+@pytest.mark.parametrize(("low", "verdict"), [(18.05, "refuted"), (17.9, "certified")])
+def test_an_orbit_that_leaves_remain_again_and_again(low, verdict, tmp_path):
+    modes = {"on": {"dynamics": ["30 - T"], "where": "T <= 22"}, "off": {"dynamics": ["10 - T"], "where": "T >= 18"}}
+    switching = [{"from": "on", "to": "off", "when": "T >= 22"}, {"from": "off", "to": "on", "when": "T <= 18"}]
+    keys = {"domain": {"box": {"T": [14, 26]}}, "initial": {"on": "15 <= T <= 17"}, "remain": f"{low} <= T <= 23"}
+    problem = ls.Problem(states=["T"], modes=modes, switching=switching, **keys)
+    result = ls.certify(problem, workers=0)
+    assert result.verdict == verdict
+    if witness := result.witness:
+        witness.save(tmp_path / "witness.json")
+        assert ls.Witness.load(tmp_path / "witness.json").replay()
+        assert not type(witness)(problem.replace(remain="17.9 <= T <= 23"), witness.course).replay()
+
+
+def test_remain_under_brief_forced_stays():
+    modes = {name: {"dynamics": [f"{u} - x"], "dwell": [0.05, 0.05]} for name, u in (("on", 2), ("off", 0))}
+    keys = {"domain": {"box": {"x": [-1, 3]}}, "initial": "-0.5 <= x <= 0", "remain": "0.8 <= x <= 1.2"}
+    certificate = ls.certify(
+        ls.Problem(states=["x"], modes=modes, switching="arbitrary", **keys), workers=0
+    ).certificate
+    assert certificate.time_bound > 2
+
+
+def test_a_disturbance_in_step_with_a_resonance_is_found():
+    """The highest y that any disturbance gives is under 0.7, and a constant one gives 0.1."""
+    field = {"x": "v", "v": "y - 2*x - 0.1*v + d", "y": "w", "w": "x - 2*y - 0.1*w"}
+    keys = {"parameters": {"d": [-0.1, 0.1]}, "domain": {"ball": 5}, "unsafe": "y >= 0.55"}
+    problem = ls.Problem(
+        states=list(field), modes={"m": {"dynamics": field}}, initial="x^2 + v^2 + y^2 + w^2 <= 1e-4", **keys
+    )
+    assert ls.certify(problem, workers=0, timeout=30).witness.kind == "unsafe run"

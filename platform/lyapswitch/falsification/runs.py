@@ -34,6 +34,7 @@ FATES = {
     TRAPPED: "may stay in the domain for ever on a path that never {goal}",
 }
 GOALS = {"target": "reaches the target", "remain": "enters `remain`", "goal": "comes to the equilibrium"}
+GOALS["staying"] = "ends up in `remain` for good"
 
 
 def _if_forced(run: Run, switches: list[Switch], forced: bool) -> Switch | None:

@@ -1,11 +1,12 @@
 """The proof of each kind of witness against a question of safety or reachability."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import Atom, Formula, at, both, closure, either
+from lyapswitch.core.expressions.formulas import NEVER, Atom, Formula, at, both, closure, either
 from lyapswitch.core.expressions.graph import ZERO, Expr, substitute
 from lyapswitch.core.expressions.parser import normal
 from lyapswitch.core.proof.prover import Prover
@@ -56,12 +57,14 @@ def trap(question: Safety, course: Course, alone: bool, goal: str) -> Safety:
     """The question whether all motions from the course's start stay in the domain and miss a goal for ever.
 
     The parameters are held at the course's values, and if `alone` no switch is taken. The `goal` is the key `target`
-    or `remain`, or `goal` for a ball round the equilibrium.
+    or `remain`, or `goal` for a ball round the equilibrium. If it is `staying`, the question is instead whether they
+    keep to a region from all of which they come outside `remain`, so that they do so again and again.
 
     Raises:
         InputError: if no motion of that question need be one of this.
     """
     system, source = question.system, question.statement.source
+    recurs, goal = goal == "staying", "remain" if goal == "staying" else goal
     is_asked = must_converge(question) if goal == "goal" else goal in ("target", "remain") and goal in source
     if not is_asked:
         raise InputError("the problem has no such goal")
@@ -90,6 +93,8 @@ def trap(question: Safety, course: Course, alone: bool, goal: str) -> Safety:
     shifted = [y + a - b for y, a, b in zip(system.y, system.origin, found.system.origin, strict=True)]
     if goal == "goal" and not exactly(at(found.unsafe or (), shifted), (ZERO,) * system.n):
         raise InputError("the equilibrium is not in the set that is missed")
+    if recurs:  # with `unsafe` asked too, the question is not settled on arrival
+        return replace(found, typed_sets={"unsafe": NEVER, "target": avoiding(found.typed_sets["unsafe"])})
     return found
 
 

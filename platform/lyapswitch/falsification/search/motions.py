@@ -37,6 +37,7 @@ class Script(NamedTuple):
     slot: float
     requests: np.ndarray
     values: np.ndarray
+    duration: float | None = None  # in place of the explorer's horizon
 
     def turn(self, time: float) -> int:
         return int(time / self.slot + 1e-9) % len(self.requests) if self.slot < math.inf else 0
@@ -96,18 +97,17 @@ class Explorer:
         stays = [mode.stay.most or mode.stay.least for mode in self.system.modes.values() if mode.stay]
         longest = max([dwell, *map(approximate, stays)])
         self.horizon = PACES * max(self.paces[0], min(longest, 100 * self.paces[0]) / 4)
-        self.horizon = max(self.horizon, min(self._settling_time(), STIFFEST * self.paces[1]))
+        self.horizon = max(self.horizon, self.settling_time if self.system.n > FEW else 0.0)
         self.low, self.high = self.system.box[:, self.system.n : self.system.n + len(self.system.parameters)]
         self.is_free = bool(self.system.switches or self.system.parameters)
 
-    def _settling_time(self) -> float:
+    @cached_property
+    def settling_time(self) -> float:
         """That of the slowest decay in a linearisation, which in a long chain far outlasts each state's own pace."""
         system = self.system
-        if system.n <= FEW:
-            return 0.0
         values = np.linalg.eigvals(linearised(system, system.box[:, system.n : -2].mean(axis=0, keepdims=True)))
         rates = 1 - np.abs(values) if system.discrete else -values.real
-        return 8 / rates[rates > 1e-6 / self.paces[1]].min(initial=math.inf)
+        return min(8 / rates[rates > 1e-6 / self.paces[1]].min(initial=math.inf), STIFFEST * self.paces[1])
 
     @property
     def ticks(self) -> int:
@@ -171,8 +171,10 @@ class Explorer:
         point = system.points(script.y[None])[0]
         point[system.n : system.n + len(self.low)] = script.values[0]
         run = Run(self.atlas, point, script.mode, self.dwell, choose, pause, vary if system.parameters else None)
-        run.tolerance, run.events, run.steps = tolerance, events, max(20, 4 * system.n) * events
-        ended = run.until(math.ceil(self.horizon) if system.discrete else self.horizon)
+        steps = max(20, 4 * system.n) * max(1, round((1e-7 / tolerance) ** 0.2))  # the method has order five
+        run.tolerance, run.events, run.steps = tolerance, events, steps * events
+        duration = script.duration or self.horizon
+        ended = run.until(math.ceil(duration) if system.discrete else duration)
         path = Trajectory.join(system, run.pieces, ended)
         path.states[:] = np.vstack([piece.rows for piece in run.pieces])[:, 1:]
         return Motion(script, path, run.jumps, changes)

@@ -88,9 +88,10 @@ class Completion:
 
     def core(self, region: Scope) -> Family | None:
         samples, conditions = self.samples, self.question.core(region)
-        inside = {} if region.assignment.clocked else samples.settled
+        inside = samples.settled_starts if region.assignment.clocked else samples.settled
         hints = Hints(samples.frame_of(self.question.remain or ()), samples.explorer.paces, samples.drawn, inside)
-        if self.question.target is None and inside:  # motions are slow near an equilibrium, so keep each well inside
+        if self.question.target is None and inside and not region.assignment.clocked:
+            # Motions are slow near an equilibrium, so keep each well inside.
             rests = {mode: y + 0.15 * (y - hints.frame.centre) for mode, y in samples.resting.items()}
             kept = [(mode, y[samples.explorer.margins["remain"](y) < 0]) for mode, y in rests.items()]
             if not self._tried_wide:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.taylor.tape import approximate
 from lyapswitch.synthesis.learners.learner import Shape, Task, ahead_and_present
 from lyapswitch.synthesis.learners.sampling import norms
@@ -128,7 +129,15 @@ class RankingLearner(Fit):
             ahead, weight = ahead_and_present(condition)[0], approximate(condition.terms[-1].weight)
             gain = 1.0 if ahead is None else weight if ahead.direction else 1 + weight  # of W, in unit time or a step
             margin = MARGINS["positive" if ahead is None else "progress" if gain else "switch"]
-            self.forms[k] = 1 / (gain or 1), weight / (gain or 1), approximate(condition.offset), margin
+            gain = gain or self._at_a_switch(condition)
+            self.forms[k] = 1 / gain, weight / gain, approximate(condition.offset), margin
+
+    def _at_a_switch(self, condition: Condition) -> float:
+        """What weighs a switch like the flow before it. Where stays are brief, W can fall only a little in each."""
+        stay = self.system.stay(condition.mode, self.assignment.dwell)
+        rates = [approximate(c.terms[-1].weight) for c in self.conditions if c.terms[0].direction]
+        fall = max(rates, default=0.0) * approximate(stay.least)
+        return min(fall * MARGINS["progress"] / MARGINS["switch"], 1.0) or 1.0
 
     def _train(self) -> bool:
         previous, stalls, hard = np.inf, 0, self.owners >= 0

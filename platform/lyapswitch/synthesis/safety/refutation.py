@@ -19,6 +19,7 @@ from lyapswitch.falsification.runs import RunObservation, RunWitness
 from lyapswitch.falsification.search.failing_runs import Evolution, held_values
 from lyapswitch.falsification.search.motions import TOUCH, Motion
 from lyapswitch.falsification.search.resting import resting_points
+from lyapswitch.falsification.search.worst_pushes import worst_scripts
 from lyapswitch.simulation.trajectory import End
 from lyapswitch.synthesis.safety.samples import EVENTS, Samples
 
@@ -47,7 +48,9 @@ class Refuter:
         runs, problem = self.samples.runs, Problem(self.question)
         failing: Iterable[Motion] = evolution.failing(RUNS[effort], EVENTS_AT[effort])
         if not effort:
-            failing = [run for run in runs if evolution.judge(run)]
+            scripts = worst_scripts(self.explorer, self.samples.starts)
+            pushed = (self.explorer.run(script, 3 * EVENTS) for script in scripts)
+            failing = filter(evolution.judge, itertools.chain(runs, pushed))
         for motion in itertools.islice(failing, MOST_UNPROVED):
             for course in evolution.courses(motion, EVENTS_AT[effort] + self.explorer.ticks // 3):
                 if confirmed(self.question, course):
@@ -93,6 +96,11 @@ class Refuter:
         gaps: list[tuple[float, str]] = [
             (self.explorer.first(name, run)[0], name) for name in ("target", "remain") if name in self.explorer.margins
         ]
+        if "remain" in self.explorer.margins:  # it is still in and out at the end, and not by much less than before
+            times, margins = run.path.times / run.path.times[-1], self.explorer.margins["remain"](run.path.states)
+            first, second = (margins[(low < times) & (times <= low + 0.15)].max(initial=0) for low in (0.7, 0.85))
+            if gaps[-1][0] <= TOUCH and second > 0.5 * first and margins[times > 0.7].min() < 0:
+                gaps.append((min(first, second), "staying"))
         if must_converge(self.question):
             sizes = np.abs(run.path.states / self.system.domain.scale).max(axis=1)
             halves = np.array_split(sizes[len(sizes) // 2 :], 2)

@@ -126,6 +126,19 @@ class Samples:
             if self.explorer.arrival(run) < 0.7 * run.path.times[-1]
         )
 
+    @cached_property
+    def settled_starts(self) -> Seeds:
+        """The same for functions with a clock, which seeds read as at the start of a motion."""
+        found = []
+        for run in self.runs:
+            path, jumps = run.path, np.array([0.0, *(jump.time for jump in run.jumps)])
+            since = path.times - jumps[np.searchsorted(jumps, path.times, "right") - 1]
+            fresh = (since == 0) & (np.diff(path.times, append=math.inf) > 0)
+            fresh = fresh if self.system.first_stay_waits else since >= self.explorer.dwell
+            late = path.times >= max(0.7 * path.times[-1], 1.2 * self.explorer.arrival(run))
+            found += [(path.modes[row], path.states[row]) for row in np.flatnonzero(fresh & late)[-4:]]
+        return by_mode(found)
+
     def frame_of(self, formula: Formula) -> Frame:
         """That of the set, less the part that is far from where the runs arrive."""
         rows = self.of(formula, 200)

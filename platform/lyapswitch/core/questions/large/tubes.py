@@ -16,6 +16,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, combine, line
 from lyapswitch.core.functions.storage import stored_array
 from lyapswitch.core.model.lure import Form, Lure, form_rows
 from lyapswitch.core.model.sets import ClosedSet, as_box, inside
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.adjoint_bounds import Inclusion, support_bounds
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
@@ -35,24 +36,45 @@ MAX_STAGES = 16
 
 
 @lru_cache(maxsize=4096)
-def _remainder(function: Expr, arguments: int, width: int) -> Ranges:
-    """Of φ(z) − m·z, where the slopes m follow the `width` variables of φ."""
-    linear = sum((variable(k) * variable(width + k) for k in range(arguments)), ZERO)
-    return Ranges([function - linear], width, width + arguments)
+def _remainder(function: Expr, width: int) -> Ranges:
+    """Of φ(v) − m·v, where the slopes m follow the `width` variables v."""
+    linear = sum((variable(k) * variable(width + k) for k in range(width)), ZERO)
+    return Ranges([function - linear], width, 2 * width)
 
 
-def _linearised(function: Expr, box: np.ndarray, arguments: int) -> tuple[np.ndarray, list[float]]:
+def _linearised(function: Expr, box: np.ndarray) -> tuple[np.ndarray, list[float]]:
     """Slopes for a nonlinear term on a box of its variables, and the proved ends of what they leave."""
-    cells = cells_of(box, function.free)
-    ranges, middles, flat = (
-        _remainder(function, arguments, box.shape[1]),
-        np.mean(cells, axis=0),
-        np.zeros((1, arguments)),
-    )
-    values = np.nan_to_num(ranges(Boxes(middles, middles), Boxes(flat, flat)).low[:, 0])
-    slopes = np.linalg.lstsq(np.nan_to_num(middles - box.mean(axis=0))[:, :arguments], values - values.mean())[0]
+    cells, ranges = cells_of(box, function.free), _remainder(function, box.shape[1])
+    middles, (middle, half) = np.mean(cells, axis=0), np.nan_to_num([box.mean(axis=0), np.ptp(box, axis=0) / 2])
+    values = np.nan_to_num(ranges(Boxes(middles, middles), Boxes(0 * box[:1], 0 * box[:1])).low[:, 0])
+    units = np.where(half > 0, half, 1.0)
+    slopes = np.linalg.lstsq(np.nan_to_num(middles - middle) / units, values - values.mean(), 1e-6)[0] / units
     low, high = ranges(cells, Boxes(slopes[None], slopes[None]))
     return slopes, [low.min(), high.max()]
+
+
+class _Mode:
+    """f = A·y + B·φ(C·y, p) + `direct`·p + `others`·(δ, 1), with each |δ_k| ≤ 1. `ports` number C's rows as outputs."""
+
+    def __init__(self, system: System, lure: Lure, ports: list[int]) -> None:
+        self.lure, self.ports, self.parameters = lure, ports, system.box[:, system.n : system.clock.data]
+        p = [variable(k) for k in range(system.n, system.clock.data)]
+        weights = [[linear_form(offset)[1].get(one, Fraction(0)) for one in p] for offset in lure.offsets]
+        rests = [offset - combine(zip(row, p, strict=True)) for offset, row in zip(lure.offsets, weights, strict=True)]
+        self.direct, self.others = Enclosure.rounded(np.array(weights, float)), forcing(system, rests)
+
+    def within(self, known: np.ndarray) -> tuple[Enclosure, Enclosure, np.ndarray]:
+        """A matrix M, and a G and a box of u, such that f = M·y + G·u while the outputs keep to those bounds."""
+        lure, channels = self.lure, self.lure.channels
+        on_ports = np.zeros((len(channels), len(self.ports)))
+        on_parameters, ends = np.zeros((len(channels), self.parameters.shape[1])), np.zeros((2, len(channels)))
+        for k, (function, own) in enumerate(channels):
+            box = np.hstack([known[:, [self.ports[j] for j in own]], self.parameters])
+            slopes, ends[:, k] = _linearised(function, box)
+            on_ports[k, own], on_parameters[k] = np.split(slopes, [len(own)])
+        G = Enclosure.block([[lure.B, self.direct + lure.B @ Enclosure.exact(on_parameters), *self.others]])
+        box = np.hstack([ends, self.parameters, np.outer([-1, 1], np.ones(len(self.others[0].T))), np.ones((2, 1))])
+        return lure.A + lure.B @ Enclosure.exact(on_ports) @ lure.C, G, box
 
 
 class Outputs:
@@ -67,10 +89,8 @@ class Outputs:
         if system.dwell is None or any(switch.reset for switch in system.switches):
             raise InputError("a bound on the reachable states allows no reset, and no `dwell: minimize`")
         self._numbers: dict[Form, int] = {((i, Fraction(1)),): i for i in range(system.n)}
-        self._modes = [
-            (lure, [self._number(form) for form in lure.forms], *forcing(system, lure.offsets))
-            for lure in matrices_of(system)[0].values()
-        ]
+        lures = matrices_of(system)[0].values()
+        self._modes = [_Mode(system, lure, list(map(self._number, lure.forms))) for lure in lures]
         sets = [question.unsafe or NEVER, question.target or NEVER, question.remain or NEVER]
         sets = [tuple(tuple(map(self._in_outputs, case)) for case in formula) for formula in sets]
         self.rows = Enclosure.rounded(form_rows(list(self._numbers), system.n))
@@ -89,27 +109,13 @@ class Outputs:
         output = variable(self._number(tuple((state, weight / lead) for state, weight in terms)))
         return atom._replace(expr=atom.expr - combine((weight, variable(i)) for i, weight in terms) + output * lead)
 
-    def _mode(self, lure: Lure, ports: list[int], known: np.ndarray) -> tuple[Enclosure, np.ndarray]:
-        """The mode's matrix with slopes for its nonlinear terms, and the ends of what those leave."""
-        parameters = self.system.box[:, self.system.n : self.system.clock.data]
-        found = [
-            _linearised(function, np.hstack([known[:, [ports[j] for j in own]], parameters]), len(own))
-            for function, own in lure.channels
-        ]
-        if not found:
-            return lure.A, np.zeros((2, 0))
-        slopes = Enclosure.exact(lure.owners * np.concatenate([slopes for slopes, _ in found]))
-        return lure.A + lure.B @ slopes @ lure.C, np.array([ends for _, ends in found]).T
-
     def bounds(self, start: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `support_bounds`, for the motions from the box `start` that keep to the domain and the bounds `known`."""
         system, known = self.system, known.copy()
         states = known[:, : system.n] = known[:, : system.n].clip(*system.domain.box)
-        matrices, remainders = zip(*(self._mode(lure, ports, known) for lure, ports, *_ in self._modes), strict=True)
-        nominal, inputs = Enclosure.exact(np.mean([A.middle for A in matrices], axis=0)), []
-        for (lure, _, varying, mean), A, ends in zip(self._modes, matrices, remainders, strict=True):
-            ranges = np.hstack([states, ends, np.outer([-1, 1], np.ones(varying.middle.shape[1])), np.ones((2, 1))])
-            inputs.append((Enclosure.block([[A - nominal, lure.B, varying, mean]]), ranges))
+        modes = [mode.within(known) for mode in self._modes]
+        nominal = Enclosure.exact(np.mean([M.middle for M, _, _ in modes], axis=0))
+        inputs = [(Enclosure.block([[M - nominal, G]]), np.hstack([states, box])) for M, G, box in modes]
         inclusion = Inclusion(nominal, inputs, states, system.discrete)
         return support_bounds(inclusion, self.rows, start, system.domain.scale)
 
