@@ -313,3 +313,6 @@ def test_instability_that_needs_a_parameter_to_vary(time, stable, unstable, tmp_
     found = Witness.load(tmp_path / "witness.json")
     assert found.kind == "parameter cycle" and found.replay() and len(found.trajectory.times)
     assert not type(found)(found.problem, found.phases[:1], -1.0 if time == "continuous" else 0.0).replay()
+    if time == "discrete":  # which needs no domain
+        at_rest = found.problem.replace(domain=None, initial="x == 0 and y == 0")
+        assert not type(found)(at_rest, found.phases, found.rate).replay()

@@ -15,6 +15,7 @@ from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.rounding import downward
 from lyapswitch.falsification.confirm.kinds import is_defined
+from lyapswitch.falsification.confirm.safety import instability_refutes
 from lyapswitch.falsification.confirm.witness_data import Claim, Leg
 from lyapswitch.falsification.confirm.worst_cycle import Linearised, Phase, is_conic, slowed
 from lyapswitch.falsification.search.worst_cycle import CycleSearch, orbit
@@ -85,7 +86,8 @@ class VaryingWitness(CycleWitness):
         self.claim = Claim(VARYING, tuple(Leg(phase.mode, phase.duration, phase.switch) for phase in phases))
 
     def replay(self) -> bool:
-        return self.rate > self.problem.system.discrete and super().replay()
+        grows = self.rate > self.problem.system.discrete
+        return grows and instability_refutes(self.problem.question) and super().replay()
 
     @cached_property
     def description(self) -> str:
