@@ -45,7 +45,7 @@ class _Announcer(event.Listener):
         if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("lyapswitch.core.taylor"):
             self.said = True
             how = "once" if self.cached else "each time, until NUMBA_CACHE_DIR names a folder that can be written to"
-            say(f"compiling the verifier for this machine ({how}; about 12 s)")
+            say(f"compiling the verifier for this machine ({how}; about 15 s)")
 
     def on_end(self, happening: event.Event) -> None:
         pass
