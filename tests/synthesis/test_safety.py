@@ -478,3 +478,13 @@ def test_a_disturbance_in_step_with_a_resonance_is_found():
         states=list(field), modes={"m": {"dynamics": field}}, initial="x^2 + v^2 + y^2 + w^2 <= 1e-4", **keys
     )
     assert ls.certify(problem, workers=0, timeout=30).witness.kind == "unsafe run"
+
+
+def test_remain_under_outages_and_a_disturbance():
+    modes = {
+        "up": {"dynamics": ["v", "d - 2*x - 3*v"], "dwell": [3, np.inf]},
+        "down": {"dynamics": ["v", "d + x/2"], "dwell": [0.1, 0.5]},
+    }
+    keys = {"parameters": {"d": [-0.1, 0.1]}, "domain": {"ball": 3}, "switching": "arbitrary", "remain": "abs(x) <= 1"}
+    problem = ls.Problem(states=["x", "v"], modes=modes, initial={"up": "abs(x) <= 1.2 and abs(v) <= 0.3"}, **keys)
+    assert ls.certify(problem, workers=0, timeout=30).certificate.time_bound > 0.5

@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from lyapswitch.core.expressions.graph import number
+from lyapswitch.core.expressions.graph import number, substitute
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions import barriers
@@ -36,6 +37,12 @@ LOOSE = 5  # a time bound more than this many times that longest time is worth a
 BUDGET = 50_000  # boxes for one obligation of a first candidate in two variables; each stage doubles it
 
 
+def _rests_undisturbed(system: System) -> bool:
+    """Whether every mode and reset rests at the origin, with each parameter in the middle of its range."""
+    middles = {system.names[name].data: (low + high) / 2 for name, (low, high) in system.parameters.items()}
+    return system.rests(tuple(substitute(system.motions, middles)))
+
+
 def plans(
     assignment: FunctionAssignment, learners: tuple[type[Learner], type[Learner]], stage: int, candidate: str
 ) -> Iterator[Plan]:
@@ -56,7 +63,7 @@ def plans(
     if (candidate == "neural" and not learner.neural) or (candidate == "quadratic" and stage > 1):
         return
     centred = (system.n > 2 or assignment.clocked) and assignment.count <= MOST_CENTRED
-    if stage == 1 and centred and system.rests(system.motions):
+    if stage == 1 and centred and _rests_undisturbed(system):
         yield Plan(assignment, learner, CENTRED)
     inputs = system.n + assignment.clocked
     size = math.prod(shape) + shape[0] * inputs if learner.neural else 3 * math.comb(inputs + shape[-1], inputs)
