@@ -6,6 +6,8 @@ import torch
 from torch import nn
 
 from lyapswitch.optim import SwitchedOptimizer, auto, averaged, rules, tensors
+from lyapswitch.optim.controller import Controller
+from lyapswitch.optim.preconditioned import Preconditioned
 
 
 @pytest.fixture(params=["auto", "preconditioned"])
@@ -130,6 +132,18 @@ def test_prediction_leaves_an_update_rule_that_makes_no_progress(task, monkeypat
     optimizer = task.train(network, SwitchedOptimizer(network.parameters(), 1e3, preset="preconditioned"), 400)
     deflated = optimizer.history()["mode"][150:].str.endswith("deflated").mean()
     assert deflated < 0.25 if spoilt == "cut_sharpest" else deflated > 0.75
+
+
+@pytest.mark.parametrize(("effect", "least", "most"), [(0.01, 0.02, 0.04), (0.1, 0.85, 1), (-0.1, 0, 0.15)])
+def test_only_clear_evidence_changes_the_rule_and_a_tie_keeps_trying_both(effect, least, most):
+    """Progress follows the prior, with noise of 0.04 a step, and `effect` more under the deflated rule."""
+    random, preset = np.random.default_rng(0), Preconditioned()
+    controller, z = Controller(preset, None, None, 1000), np.zeros(4)
+    for _ in range(400):
+        gain, deflated = preset.actions[preset.mode_names[controller.queued]]
+        controller.observe(z.tolist(), 1.0)
+        z = preset.prior @ [*z, gain, 0] + [0, 0, 0, effect * deflated] + 0.04 * random.normal(size=4)
+    assert least <= controller.history()["mode"][50:].str.endswith("deflated").mean() <= most
 
 
 def test_the_cap_is_not_delayed(task, monkeypatch):

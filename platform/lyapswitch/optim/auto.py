@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lyapswitch.optim import auto_fit, averaged, reach, rules
-from lyapswitch.optim.affine import Array
+from lyapswitch.optim.affine import AffineModel, Array
 from lyapswitch.optim.model import SwitchedModel
 from lyapswitch.optim.preset import Preset
 from lyapswitch.optim.tensors import Slot
@@ -258,11 +258,12 @@ class Auto(Preset):
         return observed in FIRST_FITS or age >= FIT_EVERY
 
     def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
-        centres = np.tile(self._centre(z), (2, 1))
+        models = auto_fit.fit_modes(z, modes, self.actions, self.prior)
+        centres = np.tile(self._centre(z, models), (2, 1))
         centres[:, 0] = -ROCK, ROCK
-        return auto_fit.certified(auto_fit.fit_modes(z, modes, self.actions, self.prior), centres, z)
+        return auto_fit.certified(models, centres, z)
 
-    def _centre(self, z: Array) -> Array:
+    def _centre(self, z: Array, models: dict[str, AffineModel]) -> Array:
         """Where the coordinates other than the excess should be: where they have been."""
         return z.mean(axis=0)
 

@@ -11,6 +11,8 @@ from lyapswitch.optim.model import SwitchedModel
 
 PENALTY = 1.0
 """The prior counts as this much of each input's sum of squares."""
+EVIDENCE = 2.0
+"""An update rule's effect is taken as zero unless it is this many standard errors, or noise would choose the rule."""
 MAX_RADIUS = 0.9
 WIDTH = 6.0
 """The ellipsoid's radius, in residual standard deviations. It decides only which steps count as `covered`."""
@@ -30,15 +32,21 @@ def fit_modes(
     Args:
         z: consecutive states, a row each.
         ran: the mode that ran from each, as a position in `actions`.
-        actions: each mode's u.
-        prior: [A B], as the definitions alone suggest. Its zeros in B stay zeros.
+        actions: each mode's u: its change of the log gain, then any entries that name its update rule. Those act
+            on the last coordinate alone.
+        prior: [A B], as the definitions alone suggest. The gain acts only where it does here.
     """
     n, table = z.shape[1], np.array(list(actions.values()))
     inputs = np.column_stack([z[:-1], table[ran[:-1]]])
     held = np.arange(len(inputs)) % 3 == 2
-    centred = inputs - inputs.mean(axis=0)
-    correction = ridge_regression(centred[~held], (z[1:] - inputs @ prior.T)[~held], np.full(inputs.shape[1], PENALTY))
-    correction[:, n:] *= prior[:, n:] != 0
+    centred, surprise = (inputs - inputs.mean(axis=0))[~held], (z[1:] - inputs @ prior.T)[~held]
+    penalty = np.full(inputs.shape[1], PENALTY)
+    correction = ridge_regression(centred, surprise, penalty)
+    variances = np.linalg.inv(centred.T @ centred + np.diag(penalty)).diagonal()
+    errors = np.outer((surprise - centred @ correction.T).std(axis=0), np.sqrt(variances))
+    correction[:, n] *= prior[:, n] != 0
+    correction[:-1, n + 1 :] = 0
+    correction[-1, n + 1 :] *= (abs(correction) > EVIDENCE * errors)[-1, n + 1 :]
     while spectral_radius((prior + correction)[:, :n]) > MAX_RADIUS:
         correction[:, :n] /= 2
     weights = prior + correction

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+TIE, RETRY_EVERY = 1e-9, 31
+"""Of modes whose V ties, the first runs. The last runs once in so many steps, so that a later fit can compare them."""
+
 
 class Controller:
     """Chooses modes one step ahead, refits when the preset asks, and logs how V behaves.
@@ -71,7 +74,9 @@ class Controller:
         if self.model is None or z is None:
             return self.preset.default_mode(z, self.observed, self.calibrates)
         scores = self.model.scores(z, self.queued, (self.observed + 1) % len(self.model.cycle))
-        return scores.index(min(scores))
+        limit = min(scores) + TIE
+        best = [mode for mode, score in enumerate(scores) if not score > limit]
+        return best[0 if self.observed % RETRY_EVERY else -1]
 
     def _flush(self) -> None:
         if not (count := len(self._unlogged)):

@@ -5,7 +5,8 @@ The state gains a fourth coordinate, by which the rules are compared:
     progress    the slope along the last step that the next batch finds, over the slope that the step's own batch found
 
 It is near 0 for a step that only fitted its own batch, and negative for one that overshot. The fitted models predict it
-under each rule, and the cycle's centres lie above its mean, so V is lower under the rule that is expected to gain more.
+under each rule. Where they differ, the centres lie above its mean, so V is lower under the rule that gains more.
+Where they do not, the modes tie, and those in the eigenbasis come first.
 """
 
 import math
@@ -16,14 +17,12 @@ import torch
 from torch import Tensor
 
 from lyapswitch.optim import averaged, reach, rules
-from lyapswitch.optim.affine import Array
+from lyapswitch.optim.affine import AffineModel, Array
 from lyapswitch.optim.auto import GAINS, SMOOTH, Auto
 from lyapswitch.optim.tensors import Slot, gather
 
 DEFLATED = {f"{name}_deflated": GAINS[name] for name in ("grow", "hold", "ease")}
 """These modes run the auto preset's rule. The others step in the eigenbasis."""
-ASPIRATION = 1.5
-"""How many standard deviations above its mean the centres' progress lies."""
 TRIAL_EVERY = 4
 """During calibration, one step in this many tries the other rule."""
 FORGET, FORGET_FOR = 0.07, 110
@@ -41,8 +40,7 @@ class Preconditioned(Auto):
     coordinates = (*Auto.coordinates, "progress")
     actions = {name: (gain, float(name in DEFLATED)) for name, gain in (GAINS | DEFLATED).items()}  # noqa: RUF012
     mode_names = tuple(actions)
-    prior = np.insert(np.insert(Auto.prior, [3, 4], 0, axis=1), 3, [0, 0, 0, 1 - SMOOTH, 0, -0.001], axis=0)
-    """The update rule acts on progress alone, and until the data say otherwise the eigenbasis is a little ahead."""
+    prior = np.insert(np.insert(Auto.prior, [3, 4], 0, axis=1), 3, [0, 0, 0, 1 - SMOOTH, 0, 0], axis=0)
     recency = 3.5
     """Faster progress outdates the early iterates sooner."""
 
@@ -102,7 +100,6 @@ class Preconditioned(Auto):
         other = f"{self.mode_names[mode]}_deflated"
         return self.mode_names.index(other) if observed % TRIAL_EVERY == 1 and other in DEFLATED else mode
 
-    def _centre(self, z: Array) -> Array:
-        centre = super()._centre(z)
-        centre[-1] += ASPIRATION * z[:, -1].std()
-        return centre
+    def _centre(self, z: Array, models: dict[str, AffineModel]) -> Array:
+        """Progress lies above its mean by as much as a lasting change of rule would move it."""
+        return super()._centre(z, models) + abs(models["hold_deflated"].b - models["hold"].b) / SMOOTH
