@@ -134,3 +134,14 @@ def test_a_target_away_from_the_origin_is_reached_without_overshoot():
     certificate = design(plant("u - 0.3*x", unsafe="x >= 1.5", **sets)).certificate
     run = ls.simulate(certificate.problem, [-1, 0], duration=certificate.time_bound)
     assert np.hypot(run.states[:, 0] - 1, run.states[:, 1]).min() < 0.2
+
+
+def test_a_disturbed_plant_gets_a_bound_and_nearly_all_that_can_be_held(monkeypatch):
+    """From |x| = 0.9 the input cannot outweigh the worst disturbance. LQR alone saturates far too late."""
+    monkeypatch.setattr(growing, "ENOUGH", 0.25)
+    keys = {"parameters": {"d": [-0.1, 0.1]}, "modes": {"m": {"dynamics": {"x": "x + u + d"}}}}
+    result = design(ls.Problem(states=["x"], inputs={"u": [-1, 1]}, domain={"ball": 3}, **keys))
+    certificate = result.certificate
+    assert certificate.contains("m", [[0.75], [0.901]]).tolist() == [True, False] and certificate.check(workers=0)
+    assert 0 < certificate.bound < 0.15 and "in the region alone" in result.reason
+    assert abs(certificate.controller()([[0.01]])[0, 0]) < 0.5

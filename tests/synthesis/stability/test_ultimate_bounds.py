@@ -57,3 +57,14 @@ def test_the_least_dwell_time_under_a_disturbance(kick, least, proved):
     keys = {"time": "discrete", "parameters": {"d": [-0.01, 0.01]}, "switching": switching, "dwell": "minimize"}
     certificate = proved(single({"x": "x/2 + d"}, **keys))
     assert certificate.dwell == least and 0.02 <= certificate.bound < 0.5
+
+
+def test_the_bound_of_a_region_leaves_out_other_equilibria(proved):
+    problem = single({"x": "d - sin(x) - 0.001*x"}, 15, parameters={"d": [-0.01, 0.01]}, goal="region")
+    certificate = proved(problem, candidate="quadratic")
+    assert certificate.bound < 0.011 and certificate.contains("m", [[3], [3.14]]).tolist() == [True, False]
+
+
+def test_a_barrier_may_hold_an_equilibrium_that_lies_within_the_bound(proved):
+    keys = {"parameters": {"d": [0, 0.1]}, "initial": "0.25 <= x <= 0.35", "unsafe": "x >= 0.6", "goal": "region"}
+    assert 0.1 <= proved(single({"x": "d - x"}, **keys)).bound < 0.11

@@ -9,6 +9,7 @@ from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.question import Question
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.core.questions.stability import Stability
+from lyapswitch.synthesis.controllers.bounding import BoundingDesign
 from lyapswitch.synthesis.controllers.loops import ClosedLoops
 from lyapswitch.synthesis.controllers.plant import Plant
 from lyapswitch.synthesis.controllers.regulator import regulator, unreachable
@@ -62,13 +63,14 @@ class Designer(Solver):
                 steer(self.loops, question, self.loop.random)
             else:
                 self._design = Design(self.loops, self.loop)
+                if not self._design.synthesis.can_settle:
+                    self._design = BoundingDesign(self.loops, self.loop)
                 self._design.run()
         finally:
             if self.loops.best:
                 self.session.turn_to(self.loops.best.question)
         if best := self.loops.best:
-            alone = isinstance(question, Stability) and question.may_grow and self._design and self._design.regional
-            reason = self.loops.reason or (REGION_ALONE if alone else "")
+            reason = f"{REGION_ALONE if self.loops.regional else ''} {self.loops.reason}".strip()
             return f"{obstacle} {reason}".strip() if obstacle and best.columns().get("bound") else reason
         last = f"Of the last one tried: {self.loops.reason}" if self.loops.reason else ""
         whole = isinstance(question, Stability) and not (question.regional or question.may_grow or obstacle)

@@ -2,12 +2,14 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
-from lyapswitch.core.questions.question import Question
+from lyapswitch.core.model.norm import Norm
+from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.controllers.plant import Plant
 from lyapswitch.synthesis.learners.feedback import Feedback
 from lyapswitch.synthesis.loop import Options
@@ -26,12 +28,18 @@ class ClosedLoops:
         self.best: Certificate | None = None
         self.feedback: Feedback | None = None
         self.reason = ""
+        self.regional = False  # whether a region will do, though no `goal` asks for one
+        self.norm: Norm | None = None  # that all later loops share, in place of each one's own
 
     def question(self, feedback: Feedback) -> Any:
         """The question about that closed loop, to which the session turns."""
-        question: Question = self.solver.prepared(self.plant.closed(feedback).question)
+        question = self.plant.closed(feedback).question
+        if self.norm is None:
+            question = self.solver.prepared(question)
+        elif isinstance(question, Stability) and not self.norm.euclidean:
+            question = question.measured(self.norm)
         self.session.turn_to(question)
-        return question
+        return replace(question, regional=True) if self.regional and isinstance(question, Stability) else question
 
     def offer(self, certificate: Certificate | None, feedback: Feedback) -> bool:
         """Keep the certificate if it is the best so far, and say whether it is."""
@@ -40,9 +48,10 @@ class ClosedLoops:
         self.best, self.feedback = certificate, feedback
         return True
 
-    def solve(self, feedback: Feedback, seconds: float = math.inf) -> bool:
+    def solve(self, feedback: Feedback, seconds: float = math.inf, candidate: str | None = None) -> bool:
         """Give that closed loop to the question's own solver, for at most that long. Says whether it certified."""
-        solver = self.solver(self.question(feedback), self.session, self.options)
+        options = self.options._replace(candidate=candidate or self.options.candidate)
+        solver = self.solver(self.question(feedback), self.session, options)
         try:
             with until(min(self.session.deadline, time.monotonic() + seconds)):
                 reason = solver.solve()

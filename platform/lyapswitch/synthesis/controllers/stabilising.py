@@ -49,15 +49,16 @@ class Design(Growth):
     def __init__(self, loops: ClosedLoops, loop: Loop) -> None:
         """`loop` keeps the checkpoint, and makes the random choices."""
         self.loops, self.plant, self.feedback = loops, loops.plant, regulator(loops.plant)
-        self.regional = False
         super().__init__(self._synthesis_for(self.feedback), Allowance(loops.session, SECONDS))
-        self.loop, self.regional = loop, self.synthesis.question.regional
-        self._hole = self.synthesis.largest_hole
+        self.loop, hole = loop, min(self.synthesis.largest_hole, self.plant.system.inradius / 100)
+        self._untrained = hole * SHRINK**2  # the radius within which the feedback is not trained
 
     def _synthesis_for(self, feedback: Feedback) -> Synthesis:
-        question = self.loops.question(feedback)
-        question = replace(question, regional=True) if self.regional else question
-        return Synthesis(question, Loop(self.loops.session, self.loops.options))
+        return Synthesis(self.loops.question(feedback), Loop(self.loops.session, self.loops.options))
+
+    @property
+    def regional(self) -> bool:
+        return self.loops.regional or self.synthesis.question.regional
 
     @property
     def best(self) -> StabilityCertificate | None:
@@ -106,25 +107,32 @@ class Design(Growth):
         return not failures
 
     def run(self) -> None:
-        system = self.plant.system
-        held = all(map(self.plant.holds, filter(system.active_at_origin, system.modes)))  # or training is hopeless
-        if system.dwell is not None and system.n <= MOST_NEURAL_STATES and held:
+        if self.trainable:
             self._regulate()
             self._improve()
-        if not self.best or self.best.bound or self.out_of_reach:  # the ordinary solver knows more kinds of proof
-            first = self.feedback if self.out_of_reach else self.loops.feedback or self.feedback
-            for feedback in (first, regulator(self.plant, EFFORTS[1])):
-                if self.loops.solve(feedback, SECONDS / 2):
-                    break
+        if not self.best or self.best.bound or self.out_of_reach:
+            self._by_the_ordinary_solver(self.feedback if self.out_of_reach else self.loops.feedback or self.feedback)
+
+    @property
+    def trainable(self) -> bool:
+        """Training needs a known dwell time, few states, and inputs that can hold x*."""
+        system = self.plant.system
+        held = all(map(self.plant.holds, filter(system.active_at_origin, system.modes)))
+        return system.dwell is not None and system.n <= MOST_NEURAL_STATES and held
+
+    def _by_the_ordinary_solver(self, feedback: Feedback, candidate: str | None = None) -> bool:
+        """It knows more kinds of proof. If it fails with that feedback, it is given a stronger regulator."""
+        feedbacks = feedback, regulator(self.plant, EFFORTS[1])
+        return any(self.loops.solve(each, SECONDS / 2, candidate) for each in feedbacks)
 
     def _improve(self) -> None:
         """Train the feedback together with V, from the cheapest functions to the costliest."""
         system, candidate = self.plant.system, self.loops.options.candidate
         assert system.dwell is not None
-        if candidate == "auto" and self.synthesis.question.may_grow and self._falls_short():
-            self.regional = True
+        if candidate == "auto" and self.synthesis.question.may_grow and not self.regional and self._falls_short():
+            self.loops.regional = True
             self._regulate()
-        choices = assignments(system, system.dwell, self.loop.random)
+        choices = assignments(replace(system, norm=self.loops.norm or system.norm), system.dwell, self.loop.random)
         general = next(schedule.networks(choices, (16, 16)), None)
         resumed = self._resume([choices[0], *([general.assignment] if general else [])])
         neural = general is not None and candidate != "quadratic"
@@ -182,7 +190,7 @@ class Design(Growth):
         """Grow on from the best certificate or, if there is none, from the last learner or a small ellipsoid."""
         if self.finished:
             return last
-        system, random, linearisation = self.plant.system, self.loop.random, self.synthesis.loop.linearisation
+        system, random, linearisation = assignment.system, self.loop.random, self.synthesis.loop.linearisation
         basis, feedback = linearisation.basis(), self.loops.feedback or self.feedback
         start = ellipsoid(basis, assignment)
         if self.best:
@@ -193,7 +201,7 @@ class Design(Growth):
         cloud = Cloud.following(system, start, basis, random)
         if hidden:
             feedback = replace(feedback, laws=tuple(law.widened(NEURONS, cloud.basis, random) for law in feedback.laws))
-        goal = decay_goal(assignment, number(min(self._hole, system.inradius / 100) * SHRINK**2))
+        goal = decay_goal(assignment, number(self._untrained))
         task = Task(assignment, goal.conditions, goal.boundary if self.regional else list, linearisation, random)
         learner = RegionLearner(task, hidden, start, cloud, feedback)
         self.grow(learner, f"{feedback}, {'network' if hidden else 'quadratic'}", rounds)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lyapswitch.checking.certificate import Certificate
 from lyapswitch.core.expressions.formulas import ALWAYS, Formula, both, closure
 from lyapswitch.core.model.sets import ClosedSet, satisfied
 from lyapswitch.falsification.search.motions import TOUCH, Explorer, Motion
@@ -166,17 +167,13 @@ class Samples:
             found.append((name, y[satisfied(mode.where, y)]))
         return by_mode(found)
 
-    @cached_property
-    def stalled(self) -> Seeds:
-        """Equilibria away from where motions must come, which no region can hold."""
-        system, name = self.system, "remain" if self.question.target is None else "target"
-        if self.question.destination is None and not self.question.stability:
+    def stalled(self, attracted: Certificate | None) -> Seeds:
+        """Equilibria that no region can hold: away from where motions must come, or outside the `attracted` states."""
+        name, found = "remain" if self.question.target is None else "target", []
+        if self.question.destination is None and not attracted:
             return {}
-        found = []
         for mode, y in self.resting.items():
-            away = np.zeros(len(y), bool)
-            if self.question.stability:
-                away |= np.abs(y / system.domain.scale).max(axis=1) > 0.01
+            away = ~attracted.contains(mode, y + self.system.centre) if attracted else np.zeros(len(y), bool)
             if self.question.destination is not None:
                 away |= self.explorer.margins[name](y) > TOUCH
             found.append((mode, y[away]))

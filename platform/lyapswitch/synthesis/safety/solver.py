@@ -205,10 +205,11 @@ class SafetySolver(Solver):
 
     def _hints(self, plan: Plan) -> Hints:
         samples, stage, question = self.samples, self.completion.stage, self.question
-        hints = Hints(samples.whole, samples.explorer.paces, samples.drawn, outside=samples.stalled)
+        stalled = samples.stalled(self.stability)
+        hints = Hints(samples.whole, samples.explorer.paces, samples.drawn, outside=stalled)
         if not question.initial or (stage > 1 and self._unranked):
             good, bad, _ = samples.labelled
-            outside = by_mode([*bad.items(), *samples.stalled.items()])
+            outside = by_mode([*bad.items(), *stalled.items()])
             hints = hints._replace(outside=outside, wanted={} if question.initial else good)
         timed = plan.assignment.clocked or len(plan.assignment.serves) > len(self.system.modes)
         if question.initial and stage:

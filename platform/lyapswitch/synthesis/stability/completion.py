@@ -82,6 +82,7 @@ class Synthesis:
         functions_for: Callable[[float, Family | None], Family | None],
         hole: float | None = None,
         known: float | None = None,
+        shrinkings: int = SHRINKINGS,
     ) -> bool:
         """Find the levels, the bound and convergence, shrinking the hole while that may help. Says if it certified.
 
@@ -89,7 +90,7 @@ class Synthesis:
         `known` to hold with it, may be given.
         """
         hole, family, certified = hole or self.largest_hole, None, False
-        for _ in range(SHRINKINGS):
+        for _ in range(shrinkings):
             if (family := functions_for(hole, family)) is None:
                 break
             levels = Levels(self.session, family, self.random, self.question.regional)

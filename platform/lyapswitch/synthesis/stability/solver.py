@@ -40,7 +40,7 @@ from lyapswitch.synthesis.stability.advice import (
     idle_reset,
     weaker_question,
 )
-from lyapswitch.synthesis.stability.bounded_region import BoundedRegions
+from lyapswitch.synthesis.stability.bounded_region import BoundedRegions, bound_by_the_linearisations
 from lyapswitch.synthesis.stability.completion import CLOCKED_BUDGET, Synthesis
 from lyapswitch.synthesis.stability.dwell import minimise_dwell, minimise_dwell_for_a_bound
 from lyapswitch.synthesis.stability.frame import in_its_own_shape
@@ -183,8 +183,13 @@ class StabilitySolver(Solver):
         return ""
 
     def _bounded(self) -> bool:
-        dwell = self.system.dwell
-        return minimise_dwell_for_a_bound(self.synthesis) if dwell is None else self.synthesis.bounded(dwell)
+        synthesis, dwell = self.synthesis, self.system.dwell
+        if dwell is None:
+            return minimise_dwell_for_a_bound(synthesis)
+        synthesis.bounded(dwell)
+        if synthesis.question.regional and not self.question.sliding:
+            bound_by_the_linearisations(synthesis, dwell)
+        return synthesis.best is not None
 
     def _hopeless(self, dwell: Expr) -> str:
         """Why no candidate can do, if the system alone shows it."""
@@ -197,8 +202,8 @@ class StabilitySolver(Solver):
 
     def _grow_round_the_bound(self) -> None:
         """Under `goal: region`, grow the region from which motions reach an ultimate bound."""
-        best, candidate = self.synthesis.best, self.options.candidate
-        if best and best.bound and best.question.regional and candidate == "auto" and self.system.n <= FEW_STATES:
+        best, grows = self.synthesis.best, self.options.candidate == "auto" and self.system.n <= MOST_NEURAL_STATES
+        if grows and best and best.bound and best.question.regional:
             BoundedRegions(self.synthesis).enlarge()
 
     def _enlarge(self, dwell: Expr) -> None:
