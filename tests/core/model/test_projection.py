@@ -154,6 +154,23 @@ def test_a_bad_expression_is_named(converge, keys, message):
         plant("-x", "-w", converge, **keys)
 
 
+@pytest.mark.parametrize(
+    ("converge", "domain", "limit"),
+    [
+        (["a + b - s", "a - b - s"], {"box": dict.fromkeys("abc", (-1, 1))}, 1),
+        (["a + b - 2*s", "b + 3*c - 4*s"], {"box": dict.fromkeys("abc", (-1, 1))}, 1),
+        (["a + b + c - s", "a - b - s"], {"box": dict.fromkeys("abc", (-1, 1))}, 1.5),
+        (["3*a + 4*b - s"], {"ball": 1}, 5),
+    ],
+)
+def test_some_state_of_the_domain_must_make_the_expressions_zero(converge, domain, limit):
+    keys = {"states": list("abc"), "domain": domain, "converge": converge, "modes": {"m": {"dynamics": [0, 0, 0]}}}
+    for shift in (0.99 * limit, limit):
+        assert ls.Problem(parameters={"s": shift}, **keys).question.system.n == len(converge)
+    with pytest.raises(ls.InputError, match="must lie in the domain"):
+        ls.Problem(parameters={"s": limit + 1e-9}, **keys)
+
+
 def test_with_no_domain_the_claim_is_global_and_the_simulator_has_no_edge():
     problem = ls.load(EXAMPLES / "engineering/outages.yaml")
     result = certify(problem)

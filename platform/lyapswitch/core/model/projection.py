@@ -35,6 +35,7 @@ from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.reader import KEYS, Reader
 from lyapswitch.core.model.system import Projection, System
+from lyapswitch.core.taylor.tape import Tape, bounds
 
 MAX_RANGES = 32
 BOUNDED = (Op.SIN, Op.COS, Op.TANH)
@@ -133,9 +134,47 @@ def projected(reader: Reader, point: Vector) -> System:
     found = _smallest(system, asked, point, "equilibrium" in reader.keys, node)
     if found.is_global and (cause := inhomogeneity(found)):
         node.fail(f"'domain' is missing; only a homogeneous system needs none, and about this point {cause}")
-    if not found.domain.contains(np.zeros((1, found.n)))[0]:
+    if not (found.domain.contains(np.zeros((1, found.n)))[0] and _attained(found)):
         node.fail("the point at which these are zero must lie in the domain")
     return found
+
+
+def _attained(system: System) -> bool:
+    """Whether a state of the user's domain is shown to give the coordinates their values at the equilibrium.
+
+    Their own box may be larger than that domain's image, so it is not enough that it holds those values.
+    """
+    part = system.projection
+    assert part is not None
+    whole, domain = part.whole, part.whole.domain
+    if part.same_domain or (system.n == 1 and domain.radius is None):
+        return True
+    basis, values = _Basis(whole), {}
+    for form, value in zip(part.forms, system.origin, strict=True):
+        basis.add(form)
+        values[next(reversed(basis.forms))] = value
+
+    def serves(others: Sequence[Expr]) -> bool:
+        state = substitute(list(basis.states.values()), dict(enumerate(others)) | values)
+        return all(bounds(wall)[1] <= 0 for wall in domain.walls(tuple(state)))
+
+    return serves(part.point) or serves(_most_central(domain, part.forms, system.centre))
+
+
+def _most_central(domain: Domain, forms: Vector, values: np.ndarray) -> list[Expr]:
+    """A guess at the state with those values of the forms that lies deepest in the domain, in short fractions."""
+    n, middle = len(domain.low), domain.box.mean(axis=0)
+    rows = np.array([[(_weights(form, n) or {}).get(i, 0) for i in range(n)] for form in forms], float) * domain.scale
+    gaps = values - Tape(forms)(middle[None])[0]
+    shares = np.linalg.lstsq(rows, gaps)[0]
+    if domain.radius is None and np.abs(shares).max() >= 1:
+        from scipy.optimize import linprog
+
+        # The greatest multiple of the gaps that a state of the box gives.
+        best = linprog(-np.eye(n + 1)[n], A_eq=np.c_[rows, -gaps], b_eq=0 * gaps, bounds=[(-1, 1)] * n + [(0, 1e6)]).x
+        shares = best[:n] / best[n] if best is not None and best[n] > 0 else shares
+    sides = zip(domain.middle, domain.high, shares.tolist(), strict=True)
+    return [centre + (high - centre) * Fraction(share).limit_denominator() for centre, high, share in sides]
 
 
 def _smallest(system: System, asked: Mapping[str, Expr], point: Vector, typed: bool, node: Node) -> System:
