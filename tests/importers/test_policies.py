@@ -95,6 +95,12 @@ def test_a_certificate_holds_its_controller(activation, tmp_path):
     assert ls.Certificate.load(tmp_path / "certificate.json").check(workers=0).verdict == "certified"
 
 
+@pytest.mark.parametrize("forward", [lambda p, x: p.net(x.view(2)), lambda p, x: p.net(x[0])])
+def test_a_policy_may_take_only_one_row_at_a_time(forward):
+    policy = Policy(forward)
+    assert applied(policy) == pytest.approx(policy.net(torch.tensor(POINTS)).detach().numpy(), abs=1e-5)
+
+
 def test_three_layers_of_128_fit(tmp_path):
     sizes = [2, 128, 128, 128]
     hidden = [layer for a, b in itertools.pairwise(sizes) for layer in (nn.Linear(a, b), nn.Tanh())]
@@ -111,6 +117,8 @@ def test_three_layers_of_128_fit(tmp_path):
         (Policy(lambda p, x: p.net(x) if x.numpy().max() < 100 else x[:, :1]), "cannot branch"),
         (Policy(lambda p, x: p.net(x) * x[:, :1]), "both of its operands"),
         (Policy(lambda p, x: p.net(x) + 1e-5 * torch.randn(1)), "random"),
+        (Policy(lambda p, x: p.net(x) / len(x)), "rest of its batch"),
+        (Policy(lambda p, x: p.net(x - x[:1] / 2)), "rest of its batch"),
         (Policy(lambda p, x: p.net(x).to(torch.int64)), "whole numbers"),
         (Policy(lambda p, x: (x[:, 0].clamp_(-99, 99), p.net(x))[1]), "overwritten"),
         (Policy(lambda p, x: (x.data.clamp_(-99, 99), p.net(x))[1]), "overwritten"),

@@ -4,6 +4,7 @@ import itertools
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -190,12 +191,15 @@ def trace(module: torch.nn.Module, inputs: int, place: Node) -> list[Layer]:
     except (RuntimeError, TypeError, ValueError, IndexError, OverflowError) as error:
         place.fail(f"the policy cannot be run on a row of {inputs} values: {str(error)[:200]}")
     if not agrees:
-        place.fail("the policy is random, has a memory, or writes into part of a tensor, so no layers stand for it")
+        place.fail(
+            "the policy is random, has a memory, depends on the rest of its batch, or writes into part of a tensor, "
+            "so no layers stand for it"
+        )
     return layers
 
 
 def _agrees(module: torch.nn.Module, layers: Sequence[Layer], like: torch.Tensor, inputs: int) -> bool:
-    """Whether the module gives what the layers do, up to its own rounding, and the same thing twice."""
+    """Whether the module gives what the layers do, up to its own rounding, twice alike, and in a batch too."""
     rows = np.random.default_rng(0).standard_normal((12, inputs)) * np.geomspace(0.01, 10, 12)[:, None]
     rows = rows.astype(np.float32).astype(float)
 
@@ -206,4 +210,10 @@ def _agrees(module: torch.nn.Module, layers: Sequence[Layer], like: torch.Tensor
     if not all(np.isfinite(part).all() for layer in layers for part in (layer.weights, layer.bias) if part is not None):
         raise ValueError("it has a weight that is NaN or infinite")
     ours = Tape(outputs(layers, list(map(variable, range(inputs)))))(rows)
-    return np.array_equal(first, second) and np.allclose(ours, first, rtol=0, atol=1e-3 * np.abs(first).max() + 1e-6)
+    others = [ours]
+    with suppress(Exception):  # it may take only one row at a time
+        batch = np.resize(rows, (len(rows) + inputs, inputs))  # so that no other axis has the batch's length
+        together = _values(module(like.new_tensor(batch))).reshape(len(batch), first.shape[1])
+        others.append(together[: len(rows)])
+    tolerance = 1e-3 * np.abs(first).max() + 1e-6
+    return np.array_equal(first, second) and all(np.allclose(one, first, rtol=0, atol=tolerance) for one in others)
