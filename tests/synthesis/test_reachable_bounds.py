@@ -117,6 +117,15 @@ def test_convergence_from_an_initial_set_in_many_states(keys):
     assert "'approach'" in decode(data).check(workers=0).reason
 
 
+def test_another_equilibrium_refutes_convergence_on_the_whole_domain():
+    field = {"x": "x^3 - x"} | {f"y{k}": f"-y{k}" for k in range(8)}
+    keys = {"initial": each(field, "abs({}) <= 0.01"), "unsafe": "x >= 0.5", "goal": "domain"}
+    result = ls.certify(system(field, side=(-2, 2), **keys), workers=0)
+    assert result.verdict == "refuted" and result.witness.replay()
+    result = ls.certify(system(field, side=(-0.9, 0.9), **keys), workers=0)
+    assert result and "in the region alone" in result.reason
+
+
 def test_a_reset_is_refused():
     problem = system({"x": "-x"}, initial="x == 1", unsafe="x >= 2")
     with pytest.raises(ls.InputError, match="no reset"):

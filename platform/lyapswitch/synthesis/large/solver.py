@@ -107,16 +107,20 @@ class LargeSolver(StabilitySolver):
             if n <= RIVALS and not self._settled and not system.subsystems:
                 with self._limited(RIVAL_SECONDS):
                     super().solve()
-            if n <= Solver.most_states and self._rests and not (self.question.regional or self._linear):
-                with self._limited(QUICK):  # another equilibrium in the domain would answer the question with no
-                    self._refuted(Depth.THOROUGH)
-            return self._caveat()
+            return self.beyond_the_region()
         if n <= Solver.most_states:
             return super().solve()
         if self._refuted(Depth.THOROUGH):
             return ""
         check_time()
         return " ".join([f"With {n} states, only a proof by the system's structure is tried.", *self._obstacles])
+
+    def beyond_the_region(self) -> str:
+        """A proof by structure leaves out the rest of the domain: look there for a witness, and return the caveat."""
+        if self.system.n <= Solver.most_states and self._rests and not (self.question.regional or self._linear):
+            with self._limited(QUICK):
+                self._refuted(Depth.THOROUGH)
+        return self._caveat()
 
     def _attempt(self, plan: Plan) -> bool:
         if self._structure_due and plan.learner.neural and self.question.regional and not self._regions.finished:
