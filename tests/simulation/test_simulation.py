@@ -217,3 +217,10 @@ def test_the_dwell_time_is_replaced_beside_a_modes_own():
     problem = Problem(states=["x"], domain={"ball": 1}, modes=modes, switching="arbitrary", dwell=2)
     run = simulate(problem, [0.5], "a", duration=7, switching="eager", dwell=5)
     assert run.times[run.modes == "b"][[0, -1]] == pytest.approx([5, 6])
+
+
+@pytest.mark.parametrize(("pull", "ended"), [(0.5, "duration"), (1.5, "left domain")])
+def test_a_motion_slides_along_a_wall_at_which_a_relay_holds_it(pull, ended):
+    modes = {"m": {"dynamics": ["0.1 - x", f"-{pull} - 0.3*y - sign(2*y)"]}}
+    problem = Problem(states=["x", "y"], domain={"box": {"x": [-1, 1], "y": [0, 1]}}, modes=modes)
+    assert {simulate(problem, [0.5, y], duration=2).ended for y in (0.1, 0.37, 0.9)} == {ended}

@@ -9,7 +9,7 @@ import numpy as np
 
 from lyapswitch.core.expressions.calculus import jacobian
 from lyapswitch.core.expressions.formulas import Formula, oriented
-from lyapswitch.core.expressions.graph import Expr, Vector, number
+from lyapswitch.core.expressions.graph import Expr, Vector, linear_form, number
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.system import Switch, System
 from lyapswitch.core.taylor.tape import Tape
@@ -72,8 +72,9 @@ class Chart:
 
 
 def _with_room(system: System) -> Domain:
-    """A wall at which a `where` ends is moved out a little, or a motion that switches there would seem to leave."""
+    """A wall on a switching surface is moved out a little, or a motion that switches or slides there would leave."""
     domain, ends = system.domain, {atom.expr for mode in system.modes.values() for case in mode.where for atom in case}
+    ends |= {u / (side * k) for u in system.signs.values() for k in linear_form(u)[1].values() for side in (1, -1)}
     if domain.radius is not None or not ends or not ends & set(walls := domain.walls(system.y)):
         return domain
     sizes = np.repeat(domain.scale, 2).tolist()
