@@ -78,7 +78,7 @@ def noise_free(bench: Bench) -> None:
 
 def steps(bench: Bench) -> None:
     """The steps and CPU seconds in which the seeds' mean accuracy first reaches tuned Adam's final one."""
-    rows, needed = {}, {}
+    rows, needed, floors = {}, {}, []
     for problem in NETWORKS:
         adam = bench.run(methods.trial, problem, "Adam", bench.tune(problem, "Adam", TUNING_SEEDS))
         cosine = bench.scores(problem, "Adam, cosine", bench.tune(problem, "Adam, cosine", TUNING_SEEDS))
@@ -93,11 +93,13 @@ def steps(bench: Bench) -> None:
                 row |= {f"steps to {name}": count, f"seconds to {name}": np.append(times, np.inf)[first].round(2)}
             if method == "preconditioned":
                 row |= dict(runs[["deflated %", "floor"]].mean().round(1))
+                floors += list(runs.floor)
                 needed |= {(problem, name): row[f"steps to {name}"] for name in ("Adam", "cosine")}
     show(rows)
     for (problem, name), count in needed.items():
         half = PROBLEMS[problem].steps // 2
         judge(f"preconditioned reaches tuned {name} in {half} steps, {problem}", f"{count} steps", count <= half)
+    judge("each of its runs' last floor under 8", f"{min(floors):.1f} to {max(floors):.1f}", max(floors) < 8)
 
 
 def rates(bench: Bench) -> None:

@@ -134,7 +134,7 @@ def test_prediction_leaves_an_update_rule_that_makes_no_progress(task, monkeypat
     assert deflated < 0.25 if spoilt == "cut_sharpest" else deflated > 0.75
 
 
-@pytest.mark.parametrize(("effect", "least", "most"), [(0.01, 0.02, 0.04), (0.1, 0.85, 1), (-0.1, 0, 0.15)])
+@pytest.mark.parametrize(("effect", "least", "most"), [(0.01, 0.02, 0.04), (0.1, 0.99, 1), (-0.1, 0, 0.01)])
 def test_only_clear_evidence_changes_the_rule_and_a_tie_keeps_trying_both(effect, least, most):
     """Progress follows the prior, with noise of 0.04 a step, and `effect` more under the deflated rule."""
     random, preset = np.random.default_rng(0), Preconditioned()
@@ -144,6 +144,8 @@ def test_only_clear_evidence_changes_the_rule_and_a_tie_keeps_trying_both(effect
         controller.observe(z.tolist(), 1.0)
         z = preset.prior @ [*z, gain, 0] + [0, 0, 0, effect * deflated] + 0.04 * random.normal(size=4)
     assert least <= controller.history()["mode"][50:].str.endswith("deflated").mean() <= most
+    assert controller.model.certificate.verified
+    assert controller.model.certificate.floor < 8
 
 
 def test_the_cap_is_not_delayed(task, monkeypatch):

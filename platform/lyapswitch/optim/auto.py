@@ -125,6 +125,8 @@ class Auto(Preset):
     prior = np.array([[1 - LEAK, 0, 0, 1], [0, 1 - SMOOTH, 0, 0], [0, 0, 0.7, 0]])
     """z⁺ from z and the action, as the definitions alone suggest."""
     window = 400
+    shares: tuple[float, ...] = (0.85,)
+    """How much of the models' contraction the certificate may ask of V. Each share costs an SDP at every fit."""
     recency = 2.5
     """The newest iterate counts this many times, so the average weighs step k in proportion to k^(recency − 1)."""
 
@@ -259,11 +261,11 @@ class Auto(Preset):
 
     def fit(self, z: Array, modes: NDArray[np.int_]) -> SwitchedModel:
         models = auto_fit.fit_modes(z, modes, self.actions, self.prior)
-        centres = np.tile(self._centre(z, models), (2, 1))
+        centres = np.tile(self._centre(z, modes, models), (2, 1))
         centres[:, 0] = -ROCK, ROCK
-        return auto_fit.certified(models, centres, z)
+        return auto_fit.certified(models, centres, z, self.shares)
 
-    def _centre(self, z: Array, models: dict[str, AffineModel]) -> Array:
+    def _centre(self, z: Array, ran: NDArray[np.int_], models: dict[str, AffineModel]) -> Array:
         """Where the coordinates other than the excess should be: where they have been."""
         return z.mean(axis=0)
 

@@ -18,8 +18,6 @@ WIDTH = 6.0
 """The ellipsoid's radius, in residual standard deviations. It decides only which steps count as `covered`."""
 RISK = 0.25
 """The certificate's bound on the long-run chance that the state is outside the floor."""
-MU = 0.85
-"""The share of the models' contraction that the certificate asks of V."""
 
 
 def fit_modes(
@@ -62,7 +60,11 @@ def scale_of(z: Array) -> Array:
     return np.maximum(spread(z), 0.01)
 
 
-def certified(modes: dict[str, AffineModel], centres: Array, z: Array) -> SwitchedModel:
-    """The cycle through `centres`, with a certificate in expectation."""
-    mu = MU * (1 - contraction([next(iter(modes.values()))]) ** 2)
-    return SwitchedModel.around(modes, centres, scale_of(z), mu=mu, risk=RISK)
+def certified(modes: dict[str, AffineModel], centres: Array, z: Array, shares: Sequence[float]) -> SwitchedModel:
+    """The cycle through `centres`, with the certificate in expectation whose floor is the narrowest.
+
+    Each one tried asks of V one of those `shares` of the models' contraction.
+    """
+    offered = 1 - contraction([next(iter(modes.values()))]) ** 2
+    tried = [SwitchedModel.around(modes, centres, scale_of(z), mu=share * offered, risk=RISK) for share in shares]
+    return min(tried, key=lambda model: (not model.certificate.verified, model.certificate.floor))

@@ -74,6 +74,8 @@ class Controller:
         if self.model is None or z is None:
             return self.preset.default_mode(z, self.observed, self.calibrates)
         scores = self.model.scores(z, self.queued, (self.observed + 1) % len(self.model.cycle))
+        for mode in self.preset.beaten(self.model):
+            scores[mode] = np.inf
         limit = min(scores) + TIE
         best = [mode for mode, score in enumerate(scores) if not score > limit]
         return best[0 if self.observed % RETRY_EVERY else -1]

@@ -5,7 +5,7 @@ The state gains a fourth coordinate, by which the rules are compared:
     progress    the slope along the last step that the next batch finds, over the slope that the step's own batch found
 
 It is near 0 for a step that only fitted its own batch, and negative for one that overshot. The fitted models predict it
-under each rule. Where they differ, the centres lie above its mean, so V is lower under the rule that gains more.
+under each rule. Where they differ, the rule that gains more runs, and V chooses among its modes.
 Where they do not, the modes tie, and those in the eigenbasis come first.
 """
 
@@ -14,11 +14,13 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from lyapswitch.optim import averaged, reach, rules
 from lyapswitch.optim.affine import AffineModel, Array
 from lyapswitch.optim.auto import GAINS, SMOOTH, Auto
+from lyapswitch.optim.model import SwitchedModel
 from lyapswitch.optim.tensors import Slot, gather
 
 DEFLATED = {f"{name}_deflated": GAINS[name] for name in ("grow", "hold", "ease")}
@@ -41,6 +43,8 @@ class Preconditioned(Auto):
     actions = {name: (gain, float(name in DEFLATED)) for name, gain in (GAINS | DEFLATED).items()}  # noqa: RUF012
     mode_names = tuple(actions)
     prior = np.insert(np.insert(Auto.prior, [3, 4], 0, axis=1), 3, [0, 0, 0, 1 - SMOOTH, 0, 0], axis=0)
+    shares = (0.85, 0.75, 0.65)
+    """Where coupled coordinates decay at nearly the same rate, asking for most of that rate stretches the floor."""
     recency = 3.5
     """Faster progress outdates the early iterates sooner."""
 
@@ -100,6 +104,14 @@ class Preconditioned(Auto):
         other = f"{self.mode_names[mode]}_deflated"
         return self.mode_names.index(other) if observed % TRIAL_EVERY == 1 and other in DEFLATED else mode
 
-    def _centre(self, z: Array, models: dict[str, AffineModel]) -> Array:
-        """Progress lies above its mean by as much as a lasting change of rule would move it."""
-        return super()._centre(z, models) + abs(models["hold_deflated"].b - models["hold"].b) / SMOOTH
+    def beaten(self, model: SwitchedModel) -> list[int]:
+        """The modes of the rule that gains less, but for `damp`, which the other rule lacks."""
+        ahead = model.modes["hold_deflated"].b[-1] - model.modes["hold"].b[-1]
+        names = DEFLATED.keys() if ahead < 0 else GAINS.keys() if ahead > 0 else set()
+        return [self.mode_names.index(name) for name in names - {"damp", *model.cycle}]
+
+    def _centre(self, z: Array, ran: NDArray[np.int_], models: dict[str, AffineModel]) -> Array:
+        """Progress lies where the better rule alone would hold it. A centre beyond reach would widen the floor."""
+        centre, gains = super()._centre(z, ran, models), np.array([model.b[-1] for model in models.values()])
+        centre[-1] += (gains.max() - gains[ran].mean()) / SMOOTH
+        return centre

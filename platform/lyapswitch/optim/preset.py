@@ -40,6 +40,10 @@ class Preset(ABC):
     def default_mode(self, z: list[float] | None, observed: int, calibrating: bool) -> int:
         """The mode to run when there is no model, or no state yet."""
 
+    def beaten(self, model: SwitchedModel) -> list[int]:
+        """The modes that must not run, whatever their V. None is in the cycle, so the certificate covers the choice."""
+        return []
+
     @abstractmethod
     def fit_is_due(self, observed: int, age: int, missed: float) -> bool:
         """Whether to fit after `observed` steps. It is asked once in `REVIEW_EVERY` steps.
