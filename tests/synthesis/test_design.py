@@ -137,7 +137,7 @@ def test_a_target_away_from_the_origin_is_reached_without_overshoot():
 
 
 def test_a_disturbed_plant_gets_a_bound_and_nearly_all_that_can_be_held(monkeypatch):
-    """From |x| = 0.9 the input cannot outweigh the worst disturbance. LQR alone saturates far too late."""
+    """From |x| = 0.9 the input cannot outweigh the worst disturbance."""
     monkeypatch.setattr(growing, "ENOUGH", 0.25)
     keys = {"parameters": {"d": [-0.1, 0.1]}, "modes": {"m": {"dynamics": {"x": "x + u + d"}}}}
     result = design(ls.Problem(states=["x"], inputs={"u": [-1, 1]}, domain={"ball": 3}, **keys))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import lyapswitch as ls
+from lyapswitch.core.deadline import OutOfTimeError
 from lyapswitch.core.expressions.graph import ZERO, Op, apply, variable
 from lyapswitch.core.functions import storage
 from lyapswitch.core.functions.offset import Offset
@@ -19,6 +20,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.problem import EXAMPLES
 from lyapswitch.falsification import RunWitness
 from lyapswitch.falsification.confirm.courses import UNSAFE, Course, Stretch
+from lyapswitch.synthesis.safety import completion
 from safety_models import (
     BRAKING,
     FRICTION,
@@ -216,3 +218,18 @@ def test_remain_under_outages_and_a_disturbance():
     keys = {"parameters": {"d": [-0.1, 0.1]}, "domain": {"ball": 3}, "switching": "arbitrary", "remain": "abs(x) <= 1"}
     problem = ls.Problem(states=["x", "v"], modes=modes, initial={"up": "abs(x) <= 1.2 and abs(v) <= 0.3"}, **keys)
     assert ls.certify(problem, workers=0, timeout=30).certificate.time_bound > 0.5
+
+
+def test_a_time_bound_is_kept_if_the_search_for_a_shorter_one_runs_out_of_time(monkeypatch, tmp_path):
+    ranked, cut = completion.Completion._ranked, []
+
+    def hurried(self, *arguments):
+        if arguments[-1] is None:
+            return ranked(self, *arguments)
+        cut.append(arguments[0])
+        raise OutOfTimeError
+
+    monkeypatch.setattr(completion, "LOOSE", 0)
+    monkeypatch.setattr(completion.Completion, "_ranked", hurried)
+    certificate = reopened(answer(line("-x", "0.9 <= x <= 1", target="x <= 0.5")), tmp_path)
+    assert cut and certificate.time_bound >= math.log(2)

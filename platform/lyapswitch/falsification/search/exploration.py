@@ -42,6 +42,8 @@ def explore(atlas: Atlas, starts: np.ndarray, effort: Effort) -> Iterator[tuple[
     scale = system.domain.scale
     speeds = Tape([part for mode in system.modes.values() for part in mode.field])(system.points(starts))
     speeds = np.abs(speeds.reshape(len(starts), -1, system.n) / scale).max(axis=2)
+    if np.isnan(speeds).all():  # no field is defined at any start
+        return
     pace = np.nanmedian(np.abs(starts / scale).max(axis=1, keepdims=True) / (speeds + 1e-30))
     for k, y in enumerate(starts):
         runs = (passive(atlas, y, str(name), 100, 3000) for name in random.permutation(list(system.modes)))

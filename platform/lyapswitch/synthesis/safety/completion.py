@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from time import monotonic
 
 import numpy as np
 
+from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.expressions.graph import number, substitute
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment
@@ -34,6 +37,7 @@ MOST_CENTRED = 12  # functions
 STAGES = 8
 RATES = (4.0, 1.5, 0.4, 0.05)  # of a ranking function, times the longest time in which a run arrived
 LOOSE = 5  # a time bound more than this many times that longest time is worth a richer candidate
+BETTERING = 20.0  # the most seconds for each try at a shorter time bound
 BUDGET = 50_000  # boxes for one obligation of a first candidate in two variables; each stage doubles it
 
 
@@ -111,23 +115,31 @@ class Completion:
 
     def ranking(self, name: str, scope: Scope, frame: Frame, duration: float) -> Ranking | None:
         """Functions that bound the time spent in the scope. `frame` is that of the set at which it ends."""
-        samples = self.samples
         best: Ranking | None = None
-        wanted = samples.starts if self.question.initial else samples.labelled[0]
         for plan in self._following(scope.assignment, RANKINGS, 1):
-            hints = Hints(
-                samples.whole if plan.learner.neural else frame, samples.explorer.paces, samples.drawn, wanted=wanted
-            )
-            for factor in RATES[1:] if plan.learner.neural else RATES:
-                rate = float(f"{factor / duration:.3g}")
-                if best and rate < best.rate:
-                    break
-                family = self.learn(plan, name, barriers.ranking(scope, number(rate)), hints, rate)
-                if family and (ranking := self._timed(family, rate, scope)):
-                    best = ranking if best is None or ranking.time < best.time else best
-                    break
+            if best is None:
+                best = self._ranked(plan, name, scope, frame, duration, None)
+            else:  # a shorter time is not worth the proof in hand
+                with suppress(OutOfTimeError), until(monotonic() + min(check_time() / 3, BETTERING)):
+                    best = self._ranked(plan, name, scope, frame, duration, best)
             if best and (best.time <= LOOSE * duration or plan.learner.neural):
                 break
+        return best
+
+    def _ranked(
+        self, plan: Plan, name: str, scope: Scope, frame: Frame, duration: float, best: Ranking | None
+    ) -> Ranking | None:
+        """The plan's functions at the highest rate that serves, or `best` if that proves a shorter time."""
+        samples, neural = self.samples, plan.learner.neural
+        wanted = samples.starts if self.question.initial else samples.labelled[0]
+        hints = Hints(samples.whole if neural else frame, samples.explorer.paces, samples.drawn, wanted=wanted)
+        for factor in RATES[1:] if neural else RATES:
+            rate = float(f"{factor / duration:.3g}")
+            if best and rate < best.rate:
+                break
+            family = self.learn(plan, name, barriers.ranking(scope, number(rate)), hints, rate)
+            if family and (ranking := self._timed(family, rate, scope)):
+                return ranking if best is None or ranking.time < best.time else best
         return best
 
     def _timed(self, family: Family, rate: float, scope: Scope) -> Ranking | None:
