@@ -10,7 +10,7 @@ pip: # the dependencies in pyproject.toml, less Ray, which the cluster has
   - highspy>=1.16
   - jinja2>=3.1
   - matplotlib>=3.11
-  - numba>=0.68
+  - numba>=0.68,<0.69
   - numpy>=2.5
   - onnx>=1.24
   - pandas>=3.1
