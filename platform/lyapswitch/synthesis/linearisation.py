@@ -56,6 +56,11 @@ class Linearisation:
     def _decays(self) -> dict[str, float]:
         return {name: self._decay(matrix) for name, matrix in self.jacobians.items()}
 
+    @property
+    def speed(self) -> float:
+        """The largest size of any mode's eigenvalue."""
+        return max((np.abs(np.linalg.eigvals(a)).max() for a in self.jacobians.values()), default=0.0)
+
     def all_decay(self) -> bool:
         return all(decay > 1e-9 for decay in self._decays.values())
 

@@ -12,6 +12,7 @@ from lyapswitch.synthesis.controllers.stabilising import Design
 from lyapswitch.synthesis.loop import Loop
 from lyapswitch.synthesis.stability.bounded_region import TRAINED
 from lyapswitch.synthesis.stability.completion import Synthesis
+from lyapswitch.synthesis.stability.ultimate import radius_round
 
 ROOM = 4.0  # the hole's radius, over that of the regulator's bound
 WIDEST = 0.2  # the most that it may be, as a share of the distance to the edge
@@ -63,6 +64,5 @@ class BoundingDesign(Design):
 
 def _radius(certificate: Any) -> float:
     """Of a ball, in the system's norm, that holds the ultimate bound."""
-    system = certificate.system
-    corner = np.abs(np.transpose(list(certificate.ultimate.values())) - system.centre).max(axis=0)
-    return float(np.linalg.norm(corner if system.norm.euclidean else np.abs(system.norm.matrix) @ corner))
+    box = np.transpose(list(certificate.ultimate.values())) - certificate.system.centre
+    return radius_round(certificate.system, box)

@@ -6,11 +6,11 @@ import numpy as np
 
 from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.formulas import ALWAYS, both, closure, compare
-from lyapswitch.core.expressions.graph import ONE, ZERO, number
+from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment
+from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.core.proof.prover import Outcome
@@ -65,12 +65,15 @@ def clock_state(question: Stability) -> str:
     return ""
 
 
-def crossed_side(session: Session, assignment: FunctionAssignment, hole: float) -> str:
+def crossed_side(question: Stability, session: Session, dwell: Expr, hole: float) -> str:
     """Every region holds the hole. If a motion may leave the domain from there, no candidate is worth trying."""
-    system = assignment.system
+    system = question.system
+    if not system.domain.origin_on_a_side:
+        return ""
     ends = zip(system.states, system.domain.low, system.domain.high, strict=True)
     sides = ", ".join(state for state, *limits in ends if ZERO in limits)
-    for way, parts in assignment.departures if sides else ():
+    shared = FunctionAssignment(system, dwell, dict.fromkeys(locations(system, dwell), 0))
+    for way, parts in shared.departures:
         near = [replace(part, inner=number(hole / 2), outer=number(hole)) for part in parts]
         failures = session.prover.failures((Obligation("edge", way.mode, ONE, part) for part in near), LOOK)
         if any(len(failure.points) for failure in failures):

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-import numpy as np
-
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
 from lyapswitch.core.model.system import MAX_DWELL_STEPS
 from lyapswitch.core.proof.assignment import FunctionAssignment
@@ -78,8 +76,7 @@ def minimise_dwell_for_a_bound(synthesis: Synthesis) -> bool:
 
 def _doublings(synthesis: Synthesis) -> list[float]:
     """Times to try, from one step or the quickest mode's time constant."""
-    discrete, jacobians = synthesis.system.discrete, synthesis.loop.linearisation.jacobians
-    speed = max(np.abs(np.linalg.eigvals(matrix)).max() for matrix in jacobians.values())
+    discrete, speed = synthesis.system.discrete, synthesis.loop.linearisation.speed
     unit = 1.0 if discrete or speed < 1e-9 else 1 / speed
     return [unit * 2**k for k in range(8 if discrete else 14)]
 

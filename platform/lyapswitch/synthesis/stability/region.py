@@ -98,7 +98,7 @@ class Regions(Growth):
         system, best = self.synthesis.system, self.best
         if not best or best.share > SMALL or system.n > FEW_STATES or system.projection:
             return False
-        speed = max((np.abs(np.linalg.eigvals(a)).max() for a in self.loop.linearisation.jacobians.values()), default=0)
+        speed = self.loop.linearisation.speed
         duration, drawn = 300 if system.discrete else 1000 / speed if speed > 0 else 0, 0
         for start in system.domain.sample(RUNS, np.random.default_rng(0)) + system.centre:
             if any(best.contains(mode, [start])[0] for mode in system.modes):

@@ -14,7 +14,6 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import closure
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.sets import ClosedSet
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
@@ -193,11 +192,11 @@ class StabilitySolver(Solver):
 
     def _hopeless(self, dwell: Expr) -> str:
         """Why no candidate can do, if the system alone shows it."""
-        synthesis, shared = self.synthesis, dict.fromkeys(locations(self.system, dwell), 0)
+        synthesis = self.synthesis
         return (
             clock_state(self.question)
             or idle_reset(self.question, synthesis.random)
-            or crossed_side(self.session, FunctionAssignment(self.system, dwell, shared), synthesis.smallest_hole)
+            or crossed_side(self.question, self.session, dwell, synthesis.smallest_hole)
         )
 
     def _grow_round_the_bound(self) -> None:

@@ -12,6 +12,7 @@ from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.graph import ZERO, Expr, number
 from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.model.sets import Box, ClosedSet, as_box
+from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Condition
 from lyapswitch.core.proof.family import Family
@@ -43,6 +44,12 @@ def _degrees(assignment: FunctionAssignment) -> list[int]:
         return math.comb(assignment.system.n + degree, degree) * assignment.count * (3 if assignment.clocked else 1)
 
     return [degree for degree in (2, 4, 6) if weights(degree) <= MOST_WEIGHTS * (3 if degree == 2 else 1)]
+
+
+def radius_round(system: System, box: Box | np.ndarray) -> float:
+    """Of a ball about the origin, in the system's norm, that holds the box."""
+    corner = np.abs(box).max(axis=0)
+    return float(np.linalg.norm(corner if system.norm.matrix is None else np.abs(system.norm.matrix) @ corner))
 
 
 class UltimateBounds:
@@ -139,10 +146,7 @@ class UltimateBounds:
         box = self.box(family, 0.0)
         if not (np.diff(box, axis=0) < INFORMATIVE * 2 * system.domain.scale).any():
             return None
-        corners = np.abs(box).max(axis=0)
-        if system.norm.matrix is not None:
-            corners = np.abs(system.norm.matrix) @ corners
-        radius = 1.001 * float(np.linalg.norm(corners))
+        radius = 1.001 * radius_round(system, box)
         return StabilityCertificate(self.question, family, None, max(level, 1e-9), 0.0, radius, None, touching, box)
 
     def refinements(self, certificate: StabilityCertificate) -> Iterator[StabilityCertificate]:
