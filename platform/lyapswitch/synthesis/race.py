@@ -232,7 +232,7 @@ class Race:
         """Whether no better answer is sought."""
         question = self.problem.question
         if isinstance(question, Stability):
-            any_will_do = not (question.regional or question.may_grow)
+            any_will_do = question.whole_domain
         else:
             any_will_do = isinstance(question, Safety) and bool(question.initial)
         converges, share = found

@@ -123,7 +123,7 @@ def test_another_equilibrium_refutes_convergence_on_the_whole_domain():
     result = ls.certify(system(field, side=(-2, 2), **keys), workers=0)
     assert result.verdict == "refuted" and result.witness.replay()
     result = ls.certify(system(field, side=(-0.9, 0.9), **keys), workers=0)
-    assert result and "in the region alone" in result.reason
+    assert result.certificate.stability.everywhere and not result.reason
 
 
 def test_a_reset_is_refused():

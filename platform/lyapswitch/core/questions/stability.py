@@ -92,6 +92,11 @@ class Stability(Question):
         """Whether no `goal` is stated, so that a larger region may replace one that is proved on the whole domain."""
         return "goal" not in self.statement.source and not self.system.is_global
 
+    @property
+    def whole_domain(self) -> bool:
+        """Whether only conditions that hold on all the domain will do."""
+        return not (self.regional or self.may_grow)
+
     def as_typed(self) -> Self:
         """The question about the point that the user typed."""
         return self if self.system.origin == self.typed.origin else replace(self, system=self.typed, sliding=None)

@@ -57,6 +57,7 @@ MEANINGS = {
     "exit": "a motion can go on at the boundary of a mode's invariant",
     "step": "no step leads out of the region",
     "reach": "the region keeps within the bounds that sectors or neighbours assume",
+    "domain": "the conditions hold on all the domain",
     "cover": "some sequence of modes costs less than the terminal cost",
     "start": "a hold starts no higher than its sequence's cost",
     "duty": "no duty ratio is negative in the region",

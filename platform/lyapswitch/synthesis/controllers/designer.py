@@ -73,7 +73,7 @@ class Designer(Solver):
             reason = f"{REGION_ALONE if self.loops.regional else ''} {self.loops.reason}".strip()
             return f"{obstacle} {reason}".strip() if obstacle and best.columns().get("bound") else reason
         last = f"Of the last one tried: {self.loops.reason}" if self.loops.reason else ""
-        whole = isinstance(question, Stability) and not (question.regional or question.may_grow or obstacle)
+        whole = isinstance(question, Stability) and question.whole_domain and not obstacle
         advice = "`goal: region` asks only for the part of the domain that can be brought back." if whole else ""
         return " ".join(filter(None, ["No controller was found that could be proved.", obstacle, last, advice]))
 

@@ -11,9 +11,10 @@ from lyapswitch.checking.session import Session
 from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.questions.large.disturbances import Stage, disturbances_of
 from lyapswitch.core.questions.large.ellipsoids import matrices_of
+from lyapswitch.core.questions.large.sectors import Sectors
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.large.lmi import Inequality, Programme, Term
-from lyapswitch.synthesis.large.matrices import BUDGET, REACHES, sectors_within
+from lyapswitch.synthesis.large.matrices import BUDGET, REACHES, sectors_over_domain, sectors_within
 from lyapswitch.synthesis.large.quadratics import Quadratics, Solution
 from lyapswitch.synthesis.large.splits import decay_rate
 
@@ -96,8 +97,7 @@ def ultimate_bounds(question: Stability, session: Session) -> Iterator[Disturbed
     system, wait = question.system, question.system.dwell or ZERO
     lures, serves = matrices_of(system)[0], dict.fromkeys(system.modes, 0)
 
-    def plans(matrix: np.ndarray, share: float, level: float) -> Iterator[Absorbing]:
-        sectors = sectors_within(system, lures, matrix, share, PADDING)
+    def plans(sectors: dict[str, Sectors], level: float) -> Iterator[Absorbing]:
         if all(np.isfinite(own.spreads).all() for own in sectors.values()):
             yield from Absorbing(system, serves, wait, sectors, level=level).at_each_rate()
 
@@ -105,9 +105,12 @@ def ultimate_bounds(question: Stability, session: Session) -> Iterator[Disturbed
         return not session.prove("the ultimate bound", found.family, found.obligations(), BUDGET)
 
     def first() -> DisturbedCertificate | None:
-        for share in REACHES if any(lure.channels for lure in lures.values()) else REACHES[:1]:
+        shape, nonlinear = np.diag(system.domain.scale**-2.0), any(lure.channels for lure in lures.values())
+        narrowing = (sectors_within(system, lures, shape, share, PADDING) for share in REACHES)
+        whole = question.whole_domain or not nonlinear
+        for sectors in [sectors_over_domain(system, lures, PADDING)] if whole else narrowing:
             session.say("solving matrix inequalities for an absorbing set")
-            for plan in plans(np.diag(system.domain.scale**-2.0), share, ABSORBED):
+            for plan in plans(sectors, ABSORBED):
                 stage = plan.largest()
                 if stage and proved(found := DisturbedCertificate(question, wait, 1 - 1e-6, (stage,))):
                     return found
@@ -118,7 +121,7 @@ def ultimate_bounds(question: Stability, session: Session) -> Iterator[Disturbed
         yield (last := best)
         session.say("narrowing the ultimate bound")
         matrix, widths, best = last.stages[-1].matrix / last.limits[-1], np.abs(last.boxes[-1]).max(axis=0), None
-        for plan in plans(matrix, 1.01, 1.0):
+        for plan in plans(sectors_within(system, lures, matrix, 1.01, PADDING), 1.0):
             if plan.cheap and (stage := plan.smallest(np.linalg.inv(matrix), widths)):
                 found = replace(last, stages=(*last.stages, stage))
                 if np.mean(np.abs(found.boxes[-1]).max(axis=0) / widths) < WORTH_WHILE and proved(found):

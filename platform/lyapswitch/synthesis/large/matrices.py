@@ -14,6 +14,7 @@ from lyapswitch.core.model.system import MAX_DWELL_STEPS, System
 from lyapswitch.core.proof.parts import Computed
 from lyapswitch.core.questions.large.ellipsoids import MatrixProof, matrices_of
 from lyapswitch.core.questions.large.sectors import Sectors
+from lyapswitch.core.questions.large.structured import spans
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.synthesis.large.quadratics import Quadratics, Solution
 from lyapswitch.synthesis.large.slopes import estimate
@@ -39,6 +40,10 @@ def sectors_within(
         reaches = np.sqrt((C.T * np.linalg.solve(own, C.T)).sum(axis=0)) if len(C) else np.zeros(0)
         found[name] = estimate(system, lure, share * reaches, padding)
     return found
+
+
+def sectors_over_domain(system: System, lures: Mapping[str, Lure], padding: float) -> dict[str, Sectors]:
+    return {name: estimate(system, lure, spans(system.domain, lure.C), padding) for name, lure in lures.items()}
 
 
 class MatrixSearch:
@@ -144,11 +149,15 @@ class MatrixSearch:
             return
         shapes, start = {name: linear[0][k] / 1.05 for name, k in plan.serves.items()}, np.linalg.inv(linear[0][0])
         best, paddings = -math.inf, list(PADDINGS)
+        whole = self.question.whole_domain and not self.system.is_global
 
         def attempt(share: float, search: bool = True) -> MatrixProof | None:
             """A proof with that reach, if it is the best so far."""
             while paddings:
-                sectors = sectors_within(self.system, self.lures, shapes, share, paddings[0])
+                if whole:
+                    sectors = sectors_over_domain(self.system, self.lures, paddings[0])
+                else:
+                    sectors = sectors_within(self.system, self.lures, shapes, share, paddings[0])
                 if not all(np.isfinite(part.spreads).all() for part in sectors.values()):
                     break
                 solution = replace(plan, sectors=sectors).solve(search, start=start, search=search)
@@ -160,6 +169,9 @@ class MatrixSearch:
                 paddings.pop(0)
             return None
 
+        if whole:
+            yield from filter(None, [attempt(1.0)])
+            return
         shares = list(REACHES)
         if not plan.cheap or self.system.n > QUICK_FAILURE:  # failing is slow, so climb from what is at hand
             for k, share in enumerate(REACHES):

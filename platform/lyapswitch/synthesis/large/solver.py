@@ -21,11 +21,11 @@ from lyapswitch.checking.session import Session
 from lyapswitch.core.deadline import OutOfTimeError, check_time, until
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS
-from lyapswitch.core.expressions.graph import ZERO, Op, linear_form
+from lyapswitch.core.expressions.graph import ZERO
 from lyapswitch.core.model.reader import MAX_STATES
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
-from lyapswitch.core.questions.large.structured import StructuredProof, require_covered
+from lyapswitch.core.questions.large.structured import StructuredProof, is_linear, require_covered
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification import Depth
 from lyapswitch.reporting.measure import log_ball
@@ -49,6 +49,7 @@ SHAPING_SECONDS = 3.0  # more for each state, for an intersection
 CHEAP_DEGREE = 4
 GAIN = 0.5  # for each state: the most by which several functions are expected to raise an ellipsoid's log volume
 MOST_SPLITS = 3  # that are tried while there is no certificate; otherwise one
+ONLY_A_REGION = "`goal: domain` needs sectors that span the domain; `goal: region` allows narrower, and subsystems."
 
 
 class LargeSolver(StabilitySolver):
@@ -107,20 +108,16 @@ class LargeSolver(StabilitySolver):
             if n <= RIVALS and not self._settled and not system.subsystems:
                 with self._limited(RIVAL_SECONDS):
                     super().solve()
-            return self.beyond_the_region()
+            if n <= Solver.most_states and self._rests and self._caveat():
+                with self._limited(QUICK):
+                    self._refuted(Depth.THOROUGH)
+            return self._caveat()
         if n <= Solver.most_states:
             return super().solve()
         if self._refuted(Depth.THOROUGH):
             return ""
         check_time()
         return " ".join([f"With {n} states, only a proof by the system's structure is tried.", *self._obstacles])
-
-    def beyond_the_region(self) -> str:
-        """A proof by structure leaves out the rest of the domain: look there for a witness, and return the caveat."""
-        if self.system.n <= Solver.most_states and self._rests and not (self.question.regional or self._linear):
-            with self._limited(QUICK):
-                self._refuted(Depth.THOROUGH)
-        return self._caveat()
 
     def _attempt(self, plan: Plan) -> bool:
         if self._structure_due and plan.learner.neural and self.question.regional and not self._regions.finished:
@@ -152,9 +149,9 @@ class LargeSolver(StabilitySolver):
         return self._caveat() if self._structured and self.certificate is self._structured else reason
 
     def _caveat(self) -> str:
-        if self.question.regional or self._linear or self.system.is_global or self.certificate is not self._structured:
-            return ""
-        return REGION_ALONE
+        found = self._structured
+        alone = found and found is self.certificate and not (found.everywhere or self.question.regional)
+        return REGION_ALONE if alone else ""
 
     @contextmanager
     def _limited(self, seconds: float) -> Iterator[None]:
@@ -171,10 +168,6 @@ class LargeSolver(StabilitySolver):
     def _only_disturbed(self) -> bool:
         """Whether something moves x*, and no relay or invariant may undo that."""
         return not (self._rests or self.system.signs) and all(formula == ALWAYS for formula in self.system.formulas)
-
-    @cached_property
-    def _linear(self) -> bool:
-        return all(term.op is Op.VARIABLE for part in self.system.motions for term in linear_form(part)[1])
 
     @cached_property
     def _jacobians(self) -> np.ndarray:
@@ -245,7 +238,10 @@ class LargeSolver(StabilitySolver):
         from lyapswitch.synthesis.large.splits import splits
 
         system, given = self.system, self.system.subsystems
-        matrices_suffice = self._linear and not self.question.regional and not system.domain.origin_on_a_side
+        if self.question.whole_domain and not (system.is_global or is_linear(system)):
+            self._obstacles.append(ONLY_A_REGION)
+            return
+        matrices_suffice = is_linear(system) and not self.question.regional and not system.domain.origin_on_a_side
         if not given and (self.options.candidate != "auto" or matrices_suffice):
             return
         found = [given] if given else splits(self._jacobians, system.domain.scale, system.discrete)

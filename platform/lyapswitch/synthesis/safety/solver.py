@@ -85,13 +85,6 @@ class SafetySolver(Solver):
         if isinstance(self.witness, RunWitness) and question.title == "safety+reach":
             arrives = self.samples.explorer.margins["target"](self.witness.trajectory.states - self.system.centre) < 0
             return AFTER_ARRIVAL if arrives.any() else reason
-        if self.best and question.stability and not self.stability:  # convergence rests on a proof by structure
-            from lyapswitch.synthesis.large.solver import LargeSolver
-
-            solver = LargeSolver(question.stability, self.session, self.options)
-            reason = solver.beyond_the_region()
-            if solver.witness:
-                self.best, self.witness, reason = None, solver.witness, ""
         return reason
 
     def _decide(self) -> str:

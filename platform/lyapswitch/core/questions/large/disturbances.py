@@ -22,7 +22,7 @@ from lyapswitch.core.proof.family import stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed
 from lyapswitch.core.proof.reachable import Ranges, cells_of
 from lyapswitch.core.proof.walls import upper_bound
-from lyapswitch.core.questions.large.ellipsoids import OneQuadratic, matrices_of
+from lyapswitch.core.questions.large.ellipsoids import OneQuadratic, matrices_of, span_the_domain
 from lyapswitch.core.questions.large.sectors import Sectors
 from lyapswitch.core.questions.large.stays import ROUNDING, Stay, above
 from lyapswitch.core.questions.large.structured import as_lists, require_covered
@@ -134,6 +134,10 @@ class DisturbedProof(OneQuadratic):
     @property
     def matrix(self) -> np.ndarray:
         return self.stages[0].matrix
+
+    @property
+    def everywhere(self) -> bool:
+        return span_the_domain(self.system, self.stages[0].sectors)
 
     @functools.cached_property
     def limits(self) -> list[float]:

@@ -22,7 +22,7 @@ from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import computed
 from lyapswitch.core.questions.large.sectors import Sectors
 from lyapswitch.core.questions.large.stays import ROUNDING, Stay, above, gain, window
-from lyapswitch.core.questions.large.structured import StructuredProof, as_lists, room
+from lyapswitch.core.questions.large.structured import StructuredProof, as_lists, room, spans
 from lyapswitch.core.questions.stability import Stability, decay
 from lyapswitch.core.taylor.tape import bounds
 
@@ -49,6 +49,12 @@ def matrices_of(system: System) -> tuple[dict[str, Lure], list[Jump]]:
     return {name: lure_form(system, mode.field) for name, mode in system.modes.items()}, list(dict.fromkeys(jumps))
 
 
+def span_the_domain(system: System, sectors: Mapping[str, Sectors]) -> bool:
+    """Whether each mode's sectors reach over all the domain."""
+    lures = matrices_of(system)[0].items()
+    return all((spans(system.domain, lure.C) <= sectors[name].reaches).all() for name, lure in lures)
+
+
 @dataclass(frozen=True, eq=False)
 class MatrixProof(StructuredProof):
     """V is yᵀPy, with the P of `matrices` that `serves` the mode. `sectors` bound each mode's nonlinear terms."""
@@ -57,6 +63,10 @@ class MatrixProof(StructuredProof):
     matrices: tuple[np.ndarray, ...]
     serves: Mapping[str, int]
     sectors: Mapping[str, Sectors]
+
+    @property
+    def everywhere(self) -> bool:
+        return super().everywhere or span_the_domain(self.system, self.sectors)
 
     def obligations(self) -> list[Obligation]:
         with np.errstate(all="ignore"):

@@ -62,6 +62,10 @@ class InvarianceProof(OneQuadratic):
         if not any(map(system.active_at_origin, system.modes)):
             raise InputError("some mode must be able to be active at the equilibrium")
 
+    @property
+    def everywhere(self) -> bool:
+        return self.question.whole_domain
+
     def obligations(self) -> list[Obligation]:
         """Each names its own system, since a prover for the question as it was read has fewer states."""
         own = [local(self.system, [obligation]) for obligation in super().obligations()]
@@ -81,7 +85,8 @@ class InvarianceProof(OneQuadratic):
             except NoExpansionError, ZeroDivisionError:
                 yield computed("decrease", flow.mode, False)
                 continue
-            inside = both([flow.allowed, compare(flow.present.value(functions) - number(self.level), "<=")])
+            region = compare(flow.present.value(functions) - number(self.level), "<=")
+            inside = flow.allowed if self.everywhere else both([flow.allowed, region])
             for place in ClosedSet(inner=ZERO).cases(at(inside, renumbered)):
                 yield local(small, [Obligation("decrease", flow.mode, substitute([rate], renumbered)[0], place)])
 

@@ -8,14 +8,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from lyapswitch.core.arithmetic.matrices import Enclosure
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.graph import ZERO, Expr, Vector, dot, substitute
+from lyapswitch.core.expressions.graph import ZERO, Expr, Op, Vector, dot, linear_form, substitute
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
+from lyapswitch.core.proof.parts import computed
 from lyapswitch.core.proof.walls import is_lipschitz, never_positive
+from lyapswitch.core.questions.large.stays import ROUNDING
 from lyapswitch.core.questions.question import Proof, Question
 from lyapswitch.core.questions.stability import Stability
 from lyapswitch.core.taylor.tape import approximate, bounds
@@ -50,6 +53,19 @@ def room(domain: Domain) -> np.ndarray:
         return np.array([max(bounds(domain.radius - length(domain.middle))[0], 0.0)])
     (low, high), signs = domain.inner_box, orthant(domain)
     return np.minimum(np.where(signs > 0, np.inf, -low), np.where(signs < 0, np.inf, high))
+
+
+def spans(domain: Domain, rows: Enclosure) -> np.ndarray:
+    """Upper bounds of |row · y| on the domain."""
+    found = rows.size @ np.abs(domain.box).max(axis=0)
+    if domain.radius is not None:
+        found = np.minimum(found, np.sqrt(rows.row_squares()) * bounds(domain.radius + length(domain.middle))[1])
+    return found * ROUNDING
+
+
+@functools.lru_cache(maxsize=2)
+def is_linear(system: System) -> bool:
+    return all(term.op is Op.VARIABLE for part in system.motions for term in linear_form(part)[1])
 
 
 @functools.lru_cache(maxsize=2)
@@ -125,8 +141,14 @@ class StructuredProof(Proof):
         """The ultimate bound; 0 means that motions converge."""
         return 0.0
 
+    @property
+    def everywhere(self) -> bool:
+        """Whether the conditions hold on all the domain, and not in the region alone."""
+        return self.system.is_global or is_linear(self.system)
+
     def obligations(self) -> list[Obligation]:
-        return [*definedness(self.system), *continuation(self.system, self.wait)]
+        asked = [computed("domain", "", self.everywhere)] if self.question.whole_domain else []
+        return [*asked, *definedness(self.system), *continuation(self.system, self.wait)]
 
     def emptiness(self) -> None:
         """The equilibrium is in the region."""
