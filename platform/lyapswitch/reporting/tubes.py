@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lyapswitch.core.expressions.graph import ZERO, Expr, greatest, number
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.family import Family
 from lyapswitch.core.questions.large.tubes import TubeProof
 from lyapswitch.reporting.large import StructuredRegion
@@ -41,8 +41,7 @@ class TubeRegion(SafetyClaim, TubeProof):
     @cached_property
     def family(self) -> Family:  # type: ignore[override]
         """It holds the dwell time, and no function."""
-        dwell = self.system.dwell or ZERO
-        return Family(FunctionAssignment(self.system, dwell, dict.fromkeys(locations(self.system, dwell), 0)), [])
+        return Family(FunctionAssignment.shared(self.system, self.system.dwell or ZERO), [])
 
     def _value(self, mode: str) -> Expr:
         self.system.mode(mode)

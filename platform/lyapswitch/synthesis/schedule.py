@@ -83,8 +83,7 @@ def polynomials(assignments: Sequence[FunctionAssignment], *shapes: tuple[int, .
 
 def exact_plans(system: System, dwell: Expr, orders: Sequence[int]) -> list[Plan]:
     """A common function whose weights make terms cancel exactly, for each order of its decrease."""
-    relaxed = has_idle_resets(system, dwell)
-    assignment = FunctionAssignment(system, dwell, dict.fromkeys(locations(system, dwell), 0), relaxed=relaxed)
+    assignment = FunctionAssignment.shared(system, dwell, has_idle_resets(system, dwell))
     return [Plan(assignment, ExactLearner, (order,)) for order in orders if system.n <= MOST_EXACT or order == 2]
 
 

@@ -7,7 +7,7 @@ dwell times are handled once, for every question.
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
@@ -130,6 +130,11 @@ class FunctionAssignment:
                 own = clock(system, dwell, mode, mode in unlimited)
                 if own and not (shared and own.opens is ZERO):  # modes that can chatter gain nothing from a clock
                     self.clocks[mode] = own
+
+    @classmethod
+    def shared(cls, system: System, dwell: Expr, relaxed: bool = False) -> Self:
+        """One function serves every mode."""
+        return cls(system, dwell, dict.fromkeys(locations(system, dwell), 0), relaxed=relaxed)
 
     def _term(self, location: Location, reading: Expr = ONE, y: Vector | None = None) -> Term:
         return Term(self.serves[location], (*(y or self.system.y), reading if location.mode in self.clocks else ONE))

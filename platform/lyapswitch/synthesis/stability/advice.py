@@ -10,7 +10,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, number
 from lyapswitch.core.model.homogeneity import inhomogeneity
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.idle_resets import sampled_states
 from lyapswitch.core.proof.prover import Outcome
@@ -72,8 +72,7 @@ def crossed_side(question: Stability, session: Session, dwell: Expr, hole: float
         return ""
     ends = zip(system.states, system.domain.low, system.domain.high, strict=True)
     sides = ", ".join(state for state, *limits in ends if ZERO in limits)
-    shared = FunctionAssignment(system, dwell, dict.fromkeys(locations(system, dwell), 0))
-    for way, parts in shared.departures:
+    for way, parts in FunctionAssignment.shared(system, dwell).departures:
         near = [replace(part, inner=number(hole / 2), outer=number(hole)) for part in parts]
         failures = session.prover.failures((Obligation("edge", way.mode, ONE, part) for part in near), LOOK)
         if any(len(failure.points) for failure in failures):

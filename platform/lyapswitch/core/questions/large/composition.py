@@ -19,7 +19,7 @@ from lyapswitch.core.functions.polynomial import Polynomial
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.subsystems import Signal, Split, Subsystem, read_split, subsystem
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import Local, local, small_system
@@ -137,8 +137,7 @@ class CompositeProof(StructuredProof):
 
     @functools.cached_property
     def family(self) -> Family:
-        serves = dict.fromkeys(locations(self.system, self.wait), 0)
-        return Family(FunctionAssignment(self.system, self.wait, serves), [Maximum(self.split, self.forms)])
+        return Family(FunctionAssignment.shared(self.system, self.wait), [Maximum(self.split, self.forms)])
 
     def encode(self) -> dict[str, Any]:
         return super().encode() | {

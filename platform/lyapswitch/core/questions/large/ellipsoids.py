@@ -194,8 +194,7 @@ class OneQuadratic(StructuredProof):
 
     @functools.cached_property
     def family(self) -> Family:
-        serves = dict.fromkeys(locations(self.system, self.wait), 0)
-        return Family(FunctionAssignment(self.system, self.wait, serves), [Quadratic(self.matrix)])
+        return Family(FunctionAssignment.shared(self.system, self.wait), [Quadratic(self.matrix)])
 
     def highest_level(self) -> float:
         """That at which the ellipsoid still lies inside the domain; 0 if V is not shown to be positive definite."""

@@ -19,7 +19,7 @@ from lyapswitch.core.functions.storage import stored_array
 from lyapswitch.core.model.lure import Lure, lure_form
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.assignment import FunctionAssignment, locations
+from lyapswitch.core.proof.assignment import FunctionAssignment
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.family import Family, stored_dwell, stored_number
 from lyapswitch.core.proof.parts import Local, computed
@@ -193,8 +193,7 @@ class PostnikovProof(StructuredProof):
 
     @functools.cached_property
     def family(self) -> Family:
-        serves = dict.fromkeys(locations(self.system, self.wait), 0)
-        return Family(FunctionAssignment(self.system, self.wait, serves), [Greatest(self)])
+        return Family(FunctionAssignment.shared(self.system, self.wait), [Greatest(self)])
 
     def exported(self) -> list[Obligation]:
         """What the inequalities imply: within the walls, the greatest function is above each wall's, and falls."""
