@@ -234,6 +234,12 @@ SOUND = {
     "sliding inward in a spiral": pinched(-0.01),
     "a sliding spiral under a dwell time": pinched(0.1, dwell=0.01),
     "an orbit on an open boundary": polar("(R - 1)/5", "; -z", where=("z > 0",)),
+    "sliding through resets of a state that is left out": system(
+        *(f"{field}; 0" for field in SLIDERS),
+        where=("y >= 0", "y <= 0"),
+        switching=[switch | {"reset": {"z": 0}} for switch in HALF_TURNS],
+        converge=["x", "y"],
+    ),
     "sliding under a dwell time": load("sliding_unstable").replace(dwell=0.1),
 }
 

@@ -35,6 +35,13 @@ def test_each_refinement_is_checked(proved):
         assert false.check(workers=0).verdict == "refuted"
 
 
+def test_an_equilibrium_that_a_disturbance_shifts_refutes_only_a_given_exclude():
+    problem, own = single({"x": "d - x"}, parameters={"d": [-0.1, 0.2]}), {"m": "x^2"}
+    result = certify(problem, candidate=own)
+    assert result.verdict == "undecided" and "an ultimate bound only" in result.reason
+    assert certify(problem.replace(exclude=0.05), candidate=own).verdict == "refuted"
+
+
 def test_a_small_dead_zone_gets_a_bound(proved):
     problem = single({"x": "sat(x, -0.05, 0.05) - x"})
     low, high = proved(problem).ultimate["x"]

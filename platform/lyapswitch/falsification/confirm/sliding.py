@@ -31,7 +31,7 @@ def _switches(system: System, claim: Claim) -> list[Switch]:
     if len(claim.legs) != 2 or not admissible(system, claim.legs):
         return []
     switches = [system.switches[leg.switch or 0] for leg in claim.legs]
-    return [] if any(switch.reset for switch in switches) else switches
+    return [] if any(switch.reset or switch.resets_others for switch in switches) else switches
 
 
 def as_escape(tangent: Tangent, claim: Claim) -> tuple[Tangent, Claim] | None:

@@ -21,7 +21,7 @@ from lyapswitch.core.proof.family import Family
 from lyapswitch.core.proof.prover import UNLIMITED, Outcome
 from lyapswitch.core.questions.problem import Problem
 from lyapswitch.core.questions.stability import Stability, decay
-from lyapswitch.falsification import Depth, find_witness
+from lyapswitch.falsification import Depth, Witness, find_witness
 from lyapswitch.falsification.confirm.kinds import UNSTABLE
 from lyapswitch.importers.candidates import given_family, storable
 from lyapswitch.synthesis import schedule
@@ -67,6 +67,7 @@ class StabilitySolver(Solver):
         self._may_grow = self._may_fall_back = automatic and question.may_grow
         self._sought_region, self._begun = False, own_time()
         self._bound_attempts = 0 if self._rests else BOUND_ATTEMPTS
+        self._orbit: Witness | None = None  # the witness, if an ultimate bound may hold it, so that it refutes nothing
 
     @classmethod
     def prepared(cls, question: Stability) -> Stability:
@@ -82,8 +83,14 @@ class StabilitySolver(Solver):
         return self._regions.allowance.left if growing and not self._regions.finished else 0.0
 
     def solve(self) -> str:
-        reason = self._decide()
-        reason = self._bound_instead() or reason
+        try:
+            reason = self._decide()
+            reason = self._bound_instead() or reason
+        finally:
+            self.witness = None if self.witness is self._orbit else self.witness
+        if self._orbit and not self.certificate:
+            advice = "" if self._may_bound and not self.options.given else " The candidate `auto` looks for one."
+            return f"{self._orbit.description} So there can be an ultimate bound only, and none was found.{advice}"
         return weaker_question(self.question, self.witness) if self.witness else reason
 
     def _decide(self) -> str:
@@ -231,7 +238,8 @@ class StabilitySolver(Solver):
             self._learn(dwell)
         elif synthesis.bounded(dwell) and synthesis.best:
             low, high = np.array(synthesis.best.boxes[-1]) - self.witness.claim.start
-            synthesis.best = synthesis.best if (low <= 0).all() and (high >= 0).all() else None
+            if (low > 0).any() or (high < 0).any():
+                synthesis.best = self._orbit = None
         if not synthesis.best:
             self._turn_to(self.question)
         return synthesis.best is not None
@@ -285,14 +293,22 @@ class StabilitySolver(Solver):
             if not self.witness and depth not in self._searched:
                 self._searched.add(depth)
                 self.session.say("looking for a witness of instability")
-                self.witness = find_witness(
+                found = find_witness(
                     self._problem,
                     depth,
                     seed=self.options.seed,
                     deadline=self.session.deadline,
                     observations=self.observations,
                 )
+                self._orbit = found if found and found.kind not in UNSTABLE and self._asks_for_a_bound else None
+                self.witness = found
         return self.witness is not None
+
+    @property
+    def _asks_for_a_bound(self) -> bool:
+        """Whether something moves x*, and no `exclude` says how near to it motions must come."""
+        limited = "exclude" in self.question.statement.source
+        return not (self._rests or limited or self.question.sliding or self.synthesis.can_settle)
 
     def _resistance(self) -> str:
         session, synthesis = self.session, self.synthesis
