@@ -23,6 +23,7 @@ from lyapswitch.falsification.witness import Witness, read_claim
 from lyapswitch.simulation.trajectory import End, Piece, Trajectory
 
 MAX_PHASES, MOST_LISTED = 10_000, 12
+MOST_EXPONENT = 200  # of the growth in a trajectory, which ends there and so stays finite
 VARYING = "parameter cycle"
 
 
@@ -130,8 +131,10 @@ class SteeredWitness(RateWitness):
     def trajectory(self) -> Trajectory:
         """A run of the system itself. No proof rests on it."""
         run, system = self._slowed.trajectory, self._question.system
-        growth = self.rate**run.times if system.discrete else np.exp(self.rate * run.times)
-        return replace(run, states=system.centre + (run.states - system.centre) * growth[:, None])
+        exponents = run.times * (np.log(self.rate) if system.discrete else self.rate)
+        kept = exponents < MOST_EXPONENT
+        states = system.centre + (run.states[kept] - system.centre) * np.exp(exponents[kept, None])
+        return replace(run, times=run.times[kept], states=states, modes=run.modes[kept], sliding=run.sliding[kept])
 
     def to_json(self) -> str:
         legs = [leg._asdict() for leg in self.claim.legs]

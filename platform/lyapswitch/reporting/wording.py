@@ -63,11 +63,14 @@ def convergence(question: Stability) -> str:
     system, kind = question.system, "sliding equilibrium" if question.sliding else "equilibrium"
     if system.projection:
         return f"has {listed(list(system.projection.asked))} tend to zero"
-    typed = question.typed.origin == system.origin and "equilibrium" in question.statement.source
-    if typed or not system.centre.any():
+    as_typed = "equilibrium" in question.statement.source or not system.centre.any()
+    if as_typed and question.typed.origin == system.origin:
         return f"converges to the {kind}"
-    point = listed([f"{state} = {x:.7g}" for state, x in zip(system.states, system.centre, strict=True)])
-    return f"converges to the true {kind}, which is at about {point}"
+    return f"converges to the true {kind}, which is at about {origin_of(system)}"
+
+
+def origin_of(system: System) -> str:
+    return listed([f"{state} = {x:.7g}" for state, x in zip(system.states, system.centre, strict=True)])
 
 
 def every_trajectory(system: System, fate: str) -> str:

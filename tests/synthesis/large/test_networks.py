@@ -46,8 +46,9 @@ def test_a_switched_network_and_its_split():
         problem.replace(subsystems=[[name] for name in [*states, "p0"]])
 
 
-def test_a_given_split_is_used_and_exported():
-    certificate = certify(ring("-me + next^2", 3, goal="region", subsystems=[["x2"], ["x0"], ["x1"]])).certificate
+@pytest.mark.parametrize(("field", "goal"), [("-me + next^2", "region"), ("-me + next/2", "domain")])
+def test_a_given_split_is_used_and_exported(field, goal):
+    certificate = certify(ring(field, 3, goal=goal, subsystems=[["x2"], ["x0"], ["x1"]])).certificate
     assert list(certificate.slices) == [("x2",), ("x0",), ("x1",)]
     for script in smtlib.export(certificate.system, certificate.exported(), "ring").split("(reset)"):
         solver = z3.Solver()

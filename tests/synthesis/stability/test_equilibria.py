@@ -30,6 +30,10 @@ def test_modes_and_ranges_share_an_equilibrium_with_no_formula(typed, proved):
     assert certificate.bound == 0 and low <= np.arcsin(0.3) <= high < low + 1e-9
 
 
+def test_a_true_equilibrium_at_the_origin_is_named_too(proved):
+    assert proved(single({"x": "-x"}, equilibrium=[0.1])).claim().endswith("which is at about x = 0.")
+
+
 def test_a_rounded_equilibrium_of_a_map(proved):
     certificate = proved(single({"x": "cos(x)"}, 0.3, time="discrete", equilibrium=[0.74]))
     assert certificate.equilibrium == pytest.approx(brentq(lambda x: np.cos(x) - x, 0, 1))
@@ -38,6 +42,7 @@ def test_a_rounded_equilibrium_of_a_map(proved):
 def test_a_true_equilibrium_that_is_unstable_is_refuted(tmp_path):
     result = certify(single({"x": "v", "v": "0.3 - sin(x) - v"}, 0.5, equilibrium=[2.84, 0]))
     assert result.verdict == "refuted" and result.witness.kind == "linearisation"
+    assert "at about x = 2.8369" in result.summary()
     result.witness.save(tmp_path / "witness.json")
     assert ls.Witness.load(tmp_path / "witness.json").replay()
 

@@ -13,7 +13,7 @@ from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Vector, variable
 from lyapswitch.core.model.domain import Domain
 from lyapswitch.core.model.sets import ClosedSet
 from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.conditions import Obligation
+from lyapswitch.core.proof.conditions import Obligation, fact
 from lyapswitch.core.proof.prover import UNLIMITED, Outcome, Prover, Status
 
 MANY_STATES = 12  # above this, a ball is first relaxed to its box, so that an obligation reads only its own states
@@ -50,6 +50,8 @@ def unpacked(system: System, obligation: Obligation) -> list[tuple[System, Oblig
     """The obligation as plain ones, each with the system whose variables it reads."""
     if isinstance(obligation, Local) and obligation.system:
         return [(obligation.system, part) for part in obligation.parts]
+    if isinstance(obligation, Computed):
+        return [(system, fact(obligation.condition, obligation.failure is None))]
     return [(system, obligation)]
 
 

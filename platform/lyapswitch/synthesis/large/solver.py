@@ -35,7 +35,7 @@ from lyapswitch.synthesis.large.invariance import by_invariance
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
-from lyapswitch.synthesis.stability.advice import weaker_question
+from lyapswitch.synthesis.stability.advice import after_refutation
 from lyapswitch.synthesis.stability.solver import REGION_ALONE, StabilitySolver
 
 FEWEST = 4  # states for which structure is tried
@@ -96,7 +96,7 @@ class LargeSolver(StabilitySolver):
         if n <= FEW and not (system.subsystems or (n > FEWEST and self._only_disturbed)):
             return self._boxes_first()
         reason = self._structure_first()
-        return weaker_question(self.question, self.witness) if self.witness else reason
+        return after_refutation(self.question, self.witness) if self.witness else reason
 
     def _structure_first(self) -> str:
         system, n = self.system, self.system.n

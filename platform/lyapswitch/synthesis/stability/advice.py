@@ -20,6 +20,7 @@ from lyapswitch.core.questions.stability import Stability
 from lyapswitch.falsification import Witness
 from lyapswitch.falsification.confirm.kinds import UNSTABLE
 from lyapswitch.falsification.rate_witness import VARYING
+from lyapswitch.reporting.wording import origin_of
 from lyapswitch.synthesis.learners.sampling import Sampler
 
 ASK_FOR_A_SET = "To ask whether motions end up in some set, use `remain`."
@@ -120,7 +121,14 @@ def _remedies(question: Stability, outcome: Outcome | None) -> list[str]:
     return tries
 
 
-def weaker_question(question: Stability, witness: Witness) -> str:
+def after_refutation(question: Stability, witness: Witness) -> str:
+    """Which equilibrium is meant, if it is not the one that was typed, and what may still hold."""
+    moved = question.system.origin != question.typed.origin
+    place = f"The equilibrium meant is the true one, at about {origin_of(question.system)}. " if moved else ""
+    return place + _weaker_question(question, witness)
+
+
+def _weaker_question(question: Stability, witness: Witness) -> str:
     """What may still hold of a system that does not converge."""
     system = question.system
     if witness.kind == VARYING:

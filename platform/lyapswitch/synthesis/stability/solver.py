@@ -31,13 +31,13 @@ from lyapswitch.synthesis.own_time import own_time
 from lyapswitch.synthesis.schedule import Plan
 from lyapswitch.synthesis.solver import Solver
 from lyapswitch.synthesis.stability.advice import (
+    after_refutation,
     clock_state,
     crossed_side,
     distant_equilibrium,
     explain,
     idle_guards,
     idle_reset,
-    weaker_question,
 )
 from lyapswitch.synthesis.stability.bounded_region import BoundedRegions, bound_by_the_linearisations
 from lyapswitch.synthesis.stability.completion import CLOCKED_BUDGET, Synthesis
@@ -91,7 +91,7 @@ class StabilitySolver(Solver):
         if self._orbit and not self.certificate:
             advice = "" if self._may_bound and not self.options.given else " The candidate `auto` looks for one."
             return f"{self._orbit.description} So there can be an ultimate bound only, and none was found.{advice}"
-        return weaker_question(self.question, self.witness) if self.witness else reason
+        return after_refutation(self.question, self.witness) if self.witness else reason
 
     def _decide(self) -> str:
         question, system, session, synthesis = self.question, self.system, self.session, self.synthesis
