@@ -12,7 +12,7 @@ import lyapswitch as ls
 from lyapswitch.core.model.sets import satisfied
 from lyapswitch.core.taylor.tape import Tape
 
-x, y = sp.symbols("x y")
+x, y, k = sp.symbols("x y k")
 POINTS = np.random.default_rng(0).uniform(-2, 2, (200, 2))
 A = np.array([[-0.1, 1 / 3], [-2.0, -1.0]])
 
@@ -56,6 +56,8 @@ def test_a_jump_is_written_with_sign():
         "(1/2 - 3*sign(x)/2)",
         "-(1/2 - sign(x)/2)",
     ]
+    band = sp.Heaviside(sp.Abs(k * x + y) - k)
+    assert problem({"dynamics": [band, -y]}, parameters={k: [0, 1]}).system.signs
 
 
 def test_sympy_conditions():
@@ -82,6 +84,9 @@ def test_states_may_be_functions_of_time():
         (sp.Piecewise((x, x < 0), (5, x <= 0), (x / 2, True)), {}, "a value of its own"),
         (sp.Piecewise((1, x > 0), (0, True)), {"time": "discrete"}, "may jump"),
         (sp.Piecewise((1 / x, x > 0), (0, True)), {"time": "discrete"}, "may jump"),
+        (sp.Piecewise((x, k > 0), (-x, True)), {"parameters": {k: 0}}, "a whole region"),
+        (sp.Piecewise((x, k * y > 0), (-x, True)), {"parameters": {k: [-1, 0]}}, "a whole region"),
+        (sp.Piecewise((x, sp.Max(x - 2, 0) > 0), (-x, True)), {}, "a whole region"),
     ],
 )
 def test_what_sympy_cannot_bring(expression, keys, cause):

@@ -150,13 +150,13 @@ def _without_sympy(keys: Keys) -> Keys:
     states = [_placed(renamed[state.text()], state) if is_sympy(state) else state for state in states]
     keys = keys | {"states": replace(keys["states"], value=states)}
     names, continuous = _names(keys), not _is_discrete(keys)
+    parameters = set(map(normal, _entries(keys, "parameters")))
 
     def converted(node: Node, may_jump: bool) -> Node:
-        return _rewritten(
-            node,
-            renamed,
-            lambda leaf: _placed(to_text(leaf.original, leaf, names, may_jump), leaf) if is_sympy(leaf) else leaf,
-        )
+        def written(leaf: Node) -> Node:
+            return _placed(to_text(leaf.original, leaf, names, may_jump, parameters), leaf) if is_sympy(leaf) else leaf
+
+        return _rewritten(node, renamed, written)
 
     return {key: converted(node, continuous and key == "modes") for key, node in keys.items()}
 

@@ -16,18 +16,25 @@ MAX_COMPARISONS = 12  # in one Piecewise
 _RECIPROCALS = {"sec": "cos", "csc": "sin", "sech": "cosh", "csch": "sinh", "coth": "tanh"}
 
 
-def to_text(value: sympy.Basic, node: Node, names: Collection[str] = (), may_jump: bool = False) -> str:
+def to_text(
+    value: sympy.Basic,
+    node: Node,
+    names: Collection[str] = (),
+    may_jump: bool = False,
+    parameters: Collection[str] = (),
+) -> str:
     """The text that means what `value` does.
 
     Args:
         node: its place in the problem, for messages.
         names: the problem's own names. A function of time with one of them, such as q(t), is that variable.
         may_jump: whether a discontinuous Piecewise is allowed. It is written with `sign`, so solutions may slide.
+        parameters: those of the names that are parameters.
 
     Raises:
         InputError: for a term that a problem cannot hold.
     """
-    return ".inf" if value is sympy.oo else _Printer(node, names, may_jump).doprint(value)
+    return ".inf" if value is sympy.oo else _Printer(node, names, may_jump, parameters).doprint(value)
 
 
 def name_of(symbol: sympy.Basic) -> str:
@@ -36,9 +43,9 @@ def name_of(symbol: sympy.Basic) -> str:
 
 
 class _Printer(StrPrinter):
-    def __init__(self, node: Node, names: Collection[str], may_jump: bool) -> None:
+    def __init__(self, node: Node, names: Collection[str], may_jump: bool, parameters: Collection[str]) -> None:
         super().__init__()
-        self.node, self.names, self.may_jump = node, names, may_jump
+        self.node, self.names, self.may_jump, self.parameters = node, names, may_jump, parameters
 
     def _refuse(self, value: sympy.Basic) -> NoReturn:
         self.node.fail(f"SymPy's `{str(value)[:60]}` is not a real number or a function that a problem can hold")
@@ -117,10 +124,16 @@ class _Printer(StrPrinter):
         top, bottom = sympy.fraction(sympy.cancel(difference / gap))
         if not (bottom / sympy.denom(sympy.cancel(difference))).cancel().free_symbols:
             return top / bottom * sympy.Max(gap, 0, evaluate=False)
-        if not self.may_jump and difference.subs(quantity, threshold) != 0:
+        jumps = difference.subs(quantity, threshold) != 0
+        if jumps and not self.may_jump:
             self.node.fail(
                 f"the Piecewise may jump where {gap} = 0, which is allowed only in continuous-time dynamics; "
                 "write it as modes with `where`"
+            )
+        if jumps and _may_be_flat(gap, self.parameters):  # `sign` would allow both pieces all over that set
+            self.node.fail(
+                f"the Piecewise jumps where {gap} = 0, which may be a whole region and not a surface; compare a state "
+                "with its threshold, put in the parameters' values, or write modes with `where`"
             )
         return difference * (1 + sympy.Function("sign")(gap)) / 2
 
@@ -150,6 +163,20 @@ class _Printer(StrPrinter):
 
 def _is_time(argument: sympy.Basic, names: Collection[str]) -> bool:
     return isinstance(argument, sympy.Symbol) and argument.name not in names
+
+
+def _may_be_flat(gap: sympy.Expr, parameters: Collection[str]) -> bool:
+    """False only if, on each side of each kink, it has a term that no values of the parameters can cancel."""
+    if kinks := gap.atoms(sympy.Abs, sympy.Max, sympy.Min, sympy.sign, sympy.Heaviside):
+        kink = next(sympy.ordered(kinks))
+        sides = {sympy.Abs: (kink.args[0], -kink.args[0]), sympy.sign: (1, -1), sympy.Heaviside: (0, 1)}
+        return any(_may_be_flat(gap.subs(kink, side), parameters) for side in sides.get(kink.func, kink.args))
+    held = {symbol for symbol in gap.free_symbols if normal(symbol.name) in parameters}
+    terms: dict[sympy.Expr, sympy.Expr] = {}  # by their factors that read a state
+    for term in sympy.Add.make_args(sympy.expand(gap)):
+        _, factor = term.as_independent(*gap.free_symbols - held, sympy.Dummy(), as_Add=False)
+        terms[factor] = terms.get(factor, 0) + term
+    return all(term == 0 or term.free_symbols & held for term in terms.values())
 
 
 def _comparisons(value: sympy.Basic) -> list[Relational]:
