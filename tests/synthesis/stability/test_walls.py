@@ -24,3 +24,9 @@ def test_agents_that_keep_to_their_box_agree(leak, verdict):
     fields = {"a": f"b - a + b^2 - a^2 - {leak}", "b": f"a - b + a^2 - b^2 - {leak}"}
     problem = single(fields, {"a": [0.1, 0.9], "b": [0.1, 0.9]}, converge=["a - b"], equilibrium=[0.5, 0.5])
     assert certify(problem).verdict == verdict
+
+
+@pytest.mark.parametrize("low", [-1, 0])
+def test_a_network_is_trained_where_no_wall_can_be_crossed(low):
+    problem = single({"x": "-x"}).replace(domain={"box": {"x": [low, 1]}})
+    assert certify(problem, candidate="neural").certificate.bound == 0

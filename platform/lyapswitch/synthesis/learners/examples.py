@@ -114,7 +114,8 @@ def on_boundary(
 ) -> Rows:
     """Rows of V at samples of each condition's set. Conditions that share a set share its samples."""
     drawn: dict[ClosedSet, np.ndarray] = {}
-    parts = []
+    slots, vectors = np.zeros((0, 2)), np.zeros((0, 2, len(basis) + 1))
+    parts = [Rows(slots.astype(int), slots, vectors, vectors, np.zeros(0))]  # no motion may be able to leave
     for condition in conditions:
         examples = Examples(assignment, condition, basis, 0, random)
         if condition.where not in drawn:
