@@ -22,7 +22,8 @@ class TubeRegion(SafetyClaim, TubeProof):
     level, by_mode, functions_name = 1.0, False, "Proof"
 
     def theorem(self) -> str:
-        return (
+        first = "The motions are first enclosed in zonotopes, step by step. " if self.transient else ""
+        return first + (
             "Write each mode as one matrix and a remainder, which is bounded while the states keep within some limits. "
             "Suppose that the bounds which then follow, on all that is reachable from the region at each time, lie "
             "strictly within those limits. Then no motion ever reaches the limits, so the bounds hold, and they are "
@@ -35,7 +36,8 @@ class TubeRegion(SafetyClaim, TubeProof):
 
     @property
     def candidate(self) -> str:
-        parts = [self.method if self.limits is not None else "", self.stability.method if self.stability else ""]
+        parts = ["a flowpipe" if self.transient else "", self.method if self.limits is not None else ""]
+        parts.append(self.stability.method if self.stability else "")
         return ", then ".join(filter(None, parts))
 
     @cached_property

@@ -1,10 +1,14 @@
 """What `certify` needs of the code that answers one kind of question."""
 
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 from lyapswitch.checking.certificate import Certificate
 from lyapswitch.checking.session import Session
+from lyapswitch.core.deadline import OutOfTimeError, until
 from lyapswitch.core.questions.question import Question
 from lyapswitch.falsification import Observation, Witness
 from lyapswitch.synthesis.loop import Options
@@ -34,6 +38,17 @@ class Solver(ABC):
     def prepared(cls, question: Any) -> Question:
         """The question in the form in which it is best answered."""
         return question
+
+    @contextmanager
+    def limited(self, seconds: float) -> Iterator[None]:
+        """Leave the block after that long, or at the time limit."""
+        deadline = self.session.deadline
+        self.session.deadline = min(deadline, time.monotonic() + seconds)
+        try:
+            with suppress(OutOfTimeError), until(self.session.deadline):
+                yield
+        finally:
+            self.session.deadline = deadline
 
     @property
     def training_time(self) -> float:

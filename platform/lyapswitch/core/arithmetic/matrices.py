@@ -16,14 +16,17 @@ SERIES_TERMS = 18  # of exp(X) for ‖X‖ ≤ 1/2, after which the rest is belo
 ALLOWANCES = (1e-10, 1e-7, 1e-4, 1e-2)  # added in turn to an estimated eigenvalue, until it is proved
 
 
-def _above(radius: np.ndarray, operations: int = 4) -> np.ndarray:
+def rounded_up(radius: np.ndarray, operations: int = 4) -> np.ndarray:
     """An upper bound of a sum of products that are not negative, from its value in floating point."""
     return radius * (1 + (operations + 4) * 2 * UNIT) + TINY
 
 
 @dataclass(frozen=True, eq=False)
 class Enclosure:
-    """The real matrices that are within `radius` of `middle`, entry by entry. A NaN makes every test fail."""
+    """The real matrices that are within `radius` of `middle`, entry by entry. A NaN makes every test fail.
+
+    Sums, products and `exp` also take stacks of matrices, as NumPy does.
+    """
 
     middle: np.ndarray
     radius: np.ndarray
@@ -36,7 +39,13 @@ class Enclosure:
     @staticmethod
     def rounded(values: np.ndarray) -> Enclosure:
         """Numbers of which these are the nearest doubles."""
-        return Enclosure(values, _above(UNIT * np.abs(values)))
+        return Enclosure(values, rounded_up(UNIT * np.abs(values)))
+
+    @staticmethod
+    def between(ends: np.ndarray) -> Enclosure:
+        """Columns whose entries lie between `ends[0]` and `ends[1]`."""
+        middle = ends.mean(axis=0)
+        return Enclosure(middle[..., None], np.nextafter(np.abs(ends - middle).max(axis=0), math.inf)[..., None])
 
     @staticmethod
     def block(rows: list[list[Enclosure]]) -> Enclosure:
@@ -66,14 +75,20 @@ class Enclosure:
     @property
     def size(self) -> np.ndarray:
         """An upper bound of each entry's absolute value."""
-        return _above(np.abs(self.middle) + self.radius)
+        return rounded_up(np.abs(self.middle) + self.radius)
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The least and the greatest matrix, rounded outward."""
+        low, high = self.middle - self.radius, self.middle + self.radius
+        return np.array([np.nextafter(low, -math.inf), np.nextafter(high, math.inf)])
 
     def __neg__(self) -> Enclosure:
         return Enclosure(-self.middle, self.radius)
 
     def __add__(self, other: Enclosure) -> Enclosure:
         middle = self.middle + other.middle
-        return Enclosure(middle, _above(self.radius + other.radius + UNIT * np.abs(middle)))
+        return Enclosure(middle, rounded_up(self.radius + other.radius + UNIT * np.abs(middle)))
 
     def __sub__(self, other: Enclosure) -> Enclosure:
         return self + -other
@@ -81,14 +96,14 @@ class Enclosure:
     def __mul__(self, factors: np.ndarray | float) -> Enclosure:
         """Entry by entry, with exact factors that NumPy broadcasts."""
         middle = self.middle * factors
-        return Enclosure(middle, _above(self.radius * np.abs(factors) + UNIT * np.abs(middle)))
+        return Enclosure(middle, rounded_up(self.radius * np.abs(factors) + UNIT * np.abs(middle)))
 
     def __matmul__(self, other: Enclosure) -> Enclosure:
-        terms = len(other)
-        radius = np.abs(self.middle) @ _above(other.radius + (terms + 2) * UNIT * np.abs(other.middle))
+        terms = self.middle.shape[-1]
+        radius = np.abs(self.middle) @ rounded_up(other.radius + (terms + 2) * UNIT * np.abs(other.middle))
         if self.radius.any():
             radius += self.radius @ other.size
-        return Enclosure(self.middle @ other.middle, _above(radius, terms))
+        return Enclosure(self.middle @ other.middle, rounded_up(radius, terms))
 
     def __pow__(self, exponent: int) -> Enclosure:
         if exponent < 2:
@@ -99,22 +114,23 @@ class Enclosure:
     def norm(self) -> float:
         """An upper bound of the largest sum over a row or a column, and so of the spectral norm."""
         size = self.size
-        return float(_above(np.concatenate([size.sum(axis=0), size.sum(axis=1)]), sum(size.shape)).max(initial=0.0))
+        sums = np.concatenate([size.sum(axis=-2), size.sum(axis=-1)], axis=-1)
+        return float(rounded_up(sums, sum(size.shape)).max(initial=0.0))
 
     def row_squares(self) -> np.ndarray:
         """An upper bound of each row's squared length."""
-        return _above(np.square(self.size).sum(axis=1), self.middle.shape[1])
+        return rounded_up(np.square(self.size).sum(axis=1), self.middle.shape[1])
 
     def exp(self) -> Enclosure:
         """The matrix exponential, by Taylor's series and squaring."""
         squarings = max(0, math.frexp(self.norm())[1] + 1)
-        small, identity = self * math.ldexp(1.0, -squarings), Enclosure.exact(np.eye(len(self)))
+        small, identity = self * math.ldexp(1.0, -squarings), Enclosure.exact(np.eye(self.middle.shape[-1]))
         result = identity
         for k in range(SERIES_TERMS, 0, -1):
             product = small @ result
             quotient = product.middle / k
-            result = identity + Enclosure(quotient, _above(product.radius / k + UNIT * np.abs(quotient)))
-        return Enclosure(result.middle, _above(result.radius + 1e-21)) ** (1 << squarings)
+            result = identity + Enclosure(quotient, rounded_up(product.radius / k + UNIT * np.abs(quotient)))
+        return Enclosure(result.middle, rounded_up(result.radius + 1e-21)) ** (1 << squarings)
 
     def positive(self) -> bool:
         """True only if yᵀMy > 0 for every y ≠ 0 and every M that is enclosed.

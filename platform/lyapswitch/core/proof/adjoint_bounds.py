@@ -31,15 +31,9 @@ class Inclusion(NamedTuple):
     discrete: bool
 
 
-def _highest(values: Enclosure) -> np.ndarray:
-    return np.nextafter(values.middle + values.radius, math.inf)
-
-
 def _support(rows: Enclosure, box: np.ndarray) -> np.ndarray:
     """Upper bounds of −row·y and of row·y on the box, as two rows."""
-    middle = box.mean(axis=0)
-    values = rows @ Enclosure(middle[:, None], np.nextafter(np.abs(box - middle).max(axis=0), math.inf)[:, None])
-    return np.hstack([_highest(-values), _highest(values)]).T
+    return (rows @ Enclosure.between(box)).ends[..., 0] * [[-1.0], [1.0]]
 
 
 def _sum(*terms: np.ndarray) -> np.ndarray:
@@ -99,8 +93,8 @@ def support_bounds(
             slopes = (Enclosure.exact(SLOPE) @ every.reshape(4, m * n)).reshape(4 * m, n)
             gains = _sum(np.nextafter(forced(every) * step, math.inf), _support(every @ A * step - slopes, box))
             free, gained = _mixed(RAISED, _support(every, start)), _mixed(INTEGRAL, gains)
-            found.append(_sum(total, _highest(free + gained).max(axis=0).reshape(2, m)))
-            total = _sum(total, _highest(gained[-1]).reshape(2, m))
+            found.append(_sum(total, (free + gained).ends[1].max(axis=0).reshape(2, m)))
+            total = _sum(total, gained[-1].ends[1].reshape(2, m))
         times.append(times[-1] + step)
         path = points[-1]
     found.append(_sum(total, _support(Enclosure.exact(path), box)))

@@ -57,14 +57,18 @@ class Ranges:
         return Boxes(np.fmax(low[:, :k], low[:, -k:]), np.fmin(high[:, :k], high[:, -k:]))
 
 
-def cells_of(box: np.ndarray, variables: int) -> Boxes:
-    """The box, cut into about CELLS parts along the variables in that bit mask."""
-    read = [bool(variables >> k & 1) for k in range(box.shape[1])]
-    counts = np.where(read, int(CELLS ** (1 / sum(read)) + 1e-9), 1)
-    edges = [np.linspace(low, high, count + 1) for low, high, count in zip(*box, counts, strict=True)]
+def cells_of(box: np.ndarray, variables: int, most: int = CELLS) -> Boxes:
+    """The box, or each of a stack, cut into at `most` so many parts along the variables in that bit mask."""
+    read = [bool(variables >> k & 1) for k in range(box.shape[-1])]
+    return grid(box, np.where(read, int(most ** (1 / sum(read)) + 1e-9), 1))
+
+
+def grid(box: np.ndarray, counts: np.ndarray) -> Boxes:
+    """The box, or each of a stack, cut into so many equal parts along each variable."""
+    edges = [np.linspace(box[0, ..., k], box[1, ..., k], count + 1, axis=-1) for k, count in enumerate(counts)]
     strides = np.cumprod(counts) // counts
     places = list(zip(edges, np.arange(counts.prod()) // strides[:, None] % counts[:, None], strict=True))
-    return Boxes(*(np.column_stack([own[k + side] for own, k in places]) for side in (0, 1)))
+    return Boxes(*(np.stack([own[..., k + side] for own, k in places], axis=-1) for side in (0, 1)))
 
 
 def parameter_box(system: System) -> Boxes:

@@ -123,11 +123,14 @@ def _solve(system: System, equations: Sequence[Expr], reach: float, share: Expr 
     unknowns = [*system.y, share] if share else list(system.y)
     scale = np.append(system.domain.scale, np.ones(system.width - system.n))
     on_walls = {i: ZERO for i in range(system.n) if ZERO in (system.domain.low[i], system.domain.high[i])}
-    for fixed in [on_walls, {}] if on_walls else [{}]:
+    origin = np.where(np.arange(system.width) < system.n, 0.0, 0.5)
+    tries = [(on_walls, origin), ({}, origin)] if on_walls else [({}, origin)]
+    if reach == np.inf and (middle := system.domain.box.mean(axis=0)).any():
+        tries.append(({}, np.append(middle, origin[system.n :])))
+    for fixed, start in tries:
         try:
             values, rest = _eliminated(equations, fixed, sum(x.free for x in unknowns))
             free = [x.data for x in unknowns if x.data not in values]
-            start = np.where(np.arange(system.width) < system.n, 0.0, 0.5)
             if (found := _enclosed(rest, free, start, scale, np.abs(np.resize(system.centre, system.width)))) is None:
                 continue
             solution = substitute([values.get(x.data, x) for x in unknowns], found)

@@ -58,6 +58,7 @@ MEANINGS = {
     "step": "no step leads out of the region",
     "reach": "the region keeps within the bounds that sectors or neighbours assume",
     "domain": "the conditions hold on all the domain",
+    "flowpipe": "the sets that hold the motions, step after step, miss the unsafe set",
     "cover": "some sequence of modes costs less than the terminal cost",
     "start": "a hold starts no higher than its sequence's cost",
     "duty": "no duty ratio is negative in the region",

@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ from lyapswitch.checking.kinds.large import (
     Structured,
 )
 from lyapswitch.checking.session import Session
-from lyapswitch.core.deadline import OutOfTimeError, check_time, until
+from lyapswitch.core.deadline import check_time
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.expressions.graph import ZERO
@@ -106,10 +106,10 @@ class LargeSolver(StabilitySolver):
         self._by_structure()
         if self._structured:
             if n <= RIVALS and not self._settled and not system.subsystems:
-                with self._limited(RIVAL_SECONDS):
+                with self.limited(RIVAL_SECONDS):
                     super().solve()
             if n <= Solver.most_states and self._rests and self._caveat():
-                with self._limited(QUICK):
+                with self.limited(QUICK):
                     self._refuted(Depth.THOROUGH)
             return self._caveat()
         if n <= Solver.most_states:
@@ -139,7 +139,7 @@ class LargeSolver(StabilitySolver):
 
     def _boxes_first(self) -> str:
         left, reason, self._structure_due = check_time(), None, True
-        with self._limited(left - min(RIVAL_SECONDS, left / 5)):
+        with self.limited(left - min(RIVAL_SECONDS, left / 5)):
             reason = super().solve()
         reason = self.session.out_of_time() if reason is None else reason
         converges = self._structured or (self.synthesis.best and not self.synthesis.best.bound)
@@ -152,17 +152,6 @@ class LargeSolver(StabilitySolver):
         found = self._structured
         alone = found and found is self.certificate and not (found.everywhere or self.question.regional)
         return REGION_ALONE if alone else ""
-
-    @contextmanager
-    def _limited(self, seconds: float) -> Iterator[None]:
-        """Leave the block after that long, or at the time limit."""
-        deadline = self.session.deadline
-        self.session.deadline = min(deadline, time.monotonic() + seconds)
-        try:
-            with suppress(OutOfTimeError), until(self.session.deadline):
-                yield
-        finally:
-            self.session.deadline = deadline
 
     @property
     def _only_disturbed(self) -> bool:
@@ -223,7 +212,7 @@ class LargeSolver(StabilitySolver):
         """Keep the best of them. If there is a certificate already, they get only so much time for `each` state."""
         roundest = log_ball(self.system.n) - self.system.n * math.log(2)  # the largest ellipsoid's share of a box
         seconds = RIVAL_SECONDS + each * self.system.n if self._structured else math.inf
-        with suppress(OutOfTimeError), until(min(self.session.deadline, time.monotonic() + seconds)):
+        with self.limited(seconds):
             for found in proofs:
                 assert isinstance(found, MatrixCertificate | PostnikovCertificate | CompositeCertificate)
                 best = self._structured

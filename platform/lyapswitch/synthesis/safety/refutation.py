@@ -42,7 +42,11 @@ class Refuter:
         """A witness, or None, which proves nothing. Each effort, from 0 to 2, is made once."""
         if effort in self._tried or self.solve is None or not self.question.initial:
             return None
-        self._tried.add(effort)
+        found = self._found(effort, observations)
+        self._tried.add(effort)  # only now, since a time limit may have cut it short
+        return found
+
+    def _found(self, effort: int, observations: list[Observation]) -> Witness | None:
         self.session.say("looking for a trajectory that fails")
         evolution = self._evolution = self._evolution or Evolution(self.explorer, self.samples.starts)
         runs, problem = self.samples.runs, Problem(self.question)

@@ -1,5 +1,6 @@
 """What simulation tells the learners: which states a region must hold or miss, and how long runs take."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -97,6 +98,20 @@ class Samples:
             explorer.horizon *= LONGER
             runs = [self._run(*pick, explorer.ticks) for pick in picks]
         return runs
+
+    def later_ends(self) -> Iterator[tuple[float, np.ndarray]]:
+        """Where the runs end, and about when; and the same each time that they have gone on for as long again."""
+        runs, time = self.runs, 0.0
+        for count in itertools.count(1):
+            time += max(run.path.times[-1] for run in runs)
+            if count.bit_count() == 1:
+                yield time, np.array([run.path.states[-1] for run in runs])
+            runs = [
+                self._run(run.path.modes[-1], run.path.states[-1], count, self.explorer.ticks)
+                if run.path.ended is End.DURATION
+                else run
+                for run in runs
+            ]
 
     def _moving(self, run: Motion) -> bool:
         tail = run.path.states[run.path.times >= 0.6 * run.path.times[-1]]

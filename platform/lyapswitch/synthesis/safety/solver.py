@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look for a witness
 FENCING = (2, 4)  # the stages after which several barriers are tried together
 BOUNDING = 3  # the stage before which the reachable states are bounded, unless there are many
+TURNS = ((2.0, 8.0), (15.0, 90.0))  # from four to eight states: seconds for functions, and then for those bounds
+BOUNDING_SECONDS = 30.0  # given to them otherwise, while functions may still serve
 BY_BOUNDS_ALONE = "With so many states, only bounds on the reachable states are tried, with the default settings."
 AFTER_ARRIVAL = (
     "It meets the target first, but `unsafe` and the domain's edge count for all time. To ask only until arrival, "
@@ -94,8 +96,19 @@ class SafetySolver(Solver):
         require_starts(question, session, self.samples)
         boxes_serve = self.system.n <= Solver.most_states
         self.refuter = Refuter(self.samples, session, self._subproblem if boxes_serve else lambda *_: None)
-        if self.system.n > FEW and (self._refuted(0) or self._bounded() or self._refuted(1) or not boxes_serve):
+        seconds = BOUNDING_SECONDS if boxes_serve else math.inf
+        if self.system.n > FEW and (self._refuted(0) or self._bounded(seconds) or self._refuted(1) or not boxes_serve):
             return "" if self.best or self._refuted(2) else f"{BY_BOUNDS_ALONE} {self._obstacle}"
+        for first, second in TURNS if question.initial and 3 < self.system.n <= FEW else ():
+            if self._may_bound and not self._obstacle:
+                with self.limited(first):
+                    return self._by_functions()
+                if self.best or self._refuted(0) or self._bounded(second):
+                    return ""
+        return self._by_functions()
+
+    def _by_functions(self) -> str:
+        question = self.question
         if question.stability and self._converges("quadratic" if question.initial else self.options.candidate):
             return self._shortfall
         if not self.witness and (self.stability or not question.stability):
@@ -109,16 +122,19 @@ class SafetySolver(Solver):
         check_time()
         return self._resistance()
 
-    def _bounded(self) -> bool:
-        """Try, once, to bound all that is reachable from a box. Says whether that gave a certificate."""
+    def _bounded(self, seconds: float) -> bool:
+        """Try to bound all that is reachable from a box, unless that has failed. Says whether it did."""
         if self._may_bound and not self._obstacle:
             from lyapswitch.synthesis.safety.tubes import by_reachable_bounds
 
-            try:
-                self.best = by_reachable_bounds(self.question, self.session, self.options)
-                self._obstacle = "They were too wide: try a smaller `initial`, or more room round it."
-            except InputError as error:
-                self._obstacle = f"They do not apply: {error}."
+            with self.limited(seconds):
+                try:
+                    self.best = by_reachable_bounds(self.question, self.session, self.options, self.samples)
+                    self._obstacle = "They were too wide: try a smaller `initial`, or more room round it."
+                except InputError as error:
+                    self._obstacle = f"They do not apply: {error}."
+            if not self.best:
+                check_time()
         return self.best is not None
 
     def _prepare(self, dwell: Expr | None) -> None:
@@ -171,7 +187,7 @@ class SafetySolver(Solver):
             self.completion.stage = stage
             if not self.best and stage in EFFORTS and self._refuted(EFFORTS[stage]):
                 return False
-            if stage == BOUNDING and question.initial and self._bounded():
+            if stage == BOUNDING and question.initial and self._bounded(BOUNDING_SECONDS):
                 return True
             if stage == 1 and question.initial and (fences := conserved_fences(choices[0], self.completion)):
                 tries = [plan for k in (0, 1) for plan in plans(choices[0], BARRIERS, k, self.options.candidate)]

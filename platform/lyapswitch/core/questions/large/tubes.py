@@ -4,155 +4,56 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from lyapswitch.core.arithmetic.matrices import Enclosure
 from lyapswitch.core.errors import InputError
-from lyapswitch.core.expressions.formulas import ALWAYS, NEVER, Atom, Formula, closed, closure, contradictory
-from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, combine, linear_form, number, variable
+from lyapswitch.core.expressions.formulas import ALWAYS, Atom, Formula, closed, closure, contradictory
+from lyapswitch.core.expressions.graph import ONE, ZERO, number, variable
 from lyapswitch.core.functions.storage import stored_array
-from lyapswitch.core.model.lure import Form, Lure, form_rows
 from lyapswitch.core.model.sets import ClosedSet, as_box, inside
-from lyapswitch.core.model.system import System
-from lyapswitch.core.proof.adjoint_bounds import Inclusion, support_bounds
 from lyapswitch.core.proof.conditions import Obligation
 from lyapswitch.core.proof.continuation import continuation
 from lyapswitch.core.proof.definedness import definedness
 from lyapswitch.core.proof.family import stored_number
-from lyapswitch.core.proof.parts import computed, small_system
-from lyapswitch.core.proof.reachable import Boxes, Ranges, SetTest, cells_of
-from lyapswitch.core.proof.walls import never_positive, outflow
+from lyapswitch.core.proof.parts import computed
+from lyapswitch.core.proof.reachable import Boxes, Ranges
 from lyapswitch.core.questions.large.composition import CompositeProof
-from lyapswitch.core.questions.large.disturbances import forcing
-from lyapswitch.core.questions.large.ellipsoids import matrices_of
-from lyapswitch.core.questions.large.structured import StructuredProof, require_known_keys
+from lyapswitch.core.questions.large.flowpipes import Transient, flowpipe
+from lyapswitch.core.questions.large.outputs import Outputs, hull, outputs_of
+from lyapswitch.core.questions.large.structured import StructuredProof
 from lyapswitch.core.questions.question import Proof
 from lyapswitch.core.questions.safety import Safety
 
 MAX_STAGES = 16
 
 
-@lru_cache(maxsize=4096)
-def _remainder(function: Expr, width: int) -> Ranges:
-    """Of φ(v) − m·v, where the slopes m follow the `width` variables v."""
-    linear = sum((variable(k) * variable(width + k) for k in range(width)), ZERO)
-    return Ranges([function - linear], width, 2 * width)
-
-
-def _linearised(function: Expr, box: np.ndarray) -> tuple[np.ndarray, list[float]]:
-    """Slopes for a nonlinear term on a box of its variables, and the proved ends of what they leave."""
-    cells, ranges = cells_of(box, function.free), _remainder(function, box.shape[1])
-    middles, (middle, half) = np.mean(cells, axis=0), np.nan_to_num([box.mean(axis=0), np.ptp(box, axis=0) / 2])
-    values = np.nan_to_num(ranges(Boxes(middles, middles), Boxes(0 * box[:1], 0 * box[:1])).low[:, 0])
-    units = np.where(half > 0, half, 1.0)
-    slopes = np.linalg.lstsq(np.nan_to_num(middles - middle) / units, values - values.mean(), 1e-6)[0] / units
-    low, high = ranges(cells, Boxes(slopes[None], slopes[None]))
-    return slopes, [low.min(), high.max()]
-
-
-class _Mode:
-    """f = A·y + B·φ(C·y, p) + `direct`·p + `others`·(δ, 1), with each |δ_k| ≤ 1. `ports` number C's rows as outputs."""
-
-    def __init__(self, system: System, lure: Lure, ports: list[int]) -> None:
-        self.lure, self.ports, self.parameters = lure, ports, system.box[:, system.n : system.clock.data]
-        p = [variable(k) for k in range(system.n, system.clock.data)]
-        weights = [[linear_form(offset)[1].get(one, Fraction(0)) for one in p] for offset in lure.offsets]
-        rests = [offset - combine(zip(row, p, strict=True)) for offset, row in zip(lure.offsets, weights, strict=True)]
-        self.direct, self.others = Enclosure.rounded(np.array(weights, float)), forcing(system, rests)
-
-    def within(self, known: np.ndarray) -> tuple[Enclosure, Enclosure, np.ndarray]:
-        """A matrix M, and a G and a box of u, such that f = M·y + G·u while the outputs keep to those bounds."""
-        lure, channels = self.lure, self.lure.channels
-        on_ports = np.zeros((len(channels), len(self.ports)))
-        on_parameters, ends = np.zeros((len(channels), self.parameters.shape[1])), np.zeros((2, len(channels)))
-        for k, (function, own) in enumerate(channels):
-            box = np.hstack([known[:, [self.ports[j] for j in own]], self.parameters])
-            slopes, ends[:, k] = _linearised(function, box)
-            on_ports[k, own], on_parameters[k] = np.split(slopes, [len(own)])
-        G = Enclosure.block([[lure.B, self.direct + lure.B @ Enclosure.exact(on_parameters), *self.others]])
-        box = np.hstack([ends, self.parameters, np.outer([-1, 1], np.ones(len(self.others[0].T))), np.ones((2, 1))])
-        return lure.A + lure.B @ Enclosure.exact(on_ports) @ lure.C, G, box
-
-
-class Outputs:
-    """The linear forms that are bounded: the states, the nonlinear terms' arguments, and those in the question's sets.
-
-    Bounds on them are two rows, the low ends and the high ends; several such pairs lie along a middle axis.
-    """
-
-    def __init__(self, question: Safety) -> None:
-        self.system = system = question.system
-        require_known_keys(question)
-        if system.dwell is None or any(switch.reset for switch in system.switches):
-            raise InputError("a bound on the reachable states allows no reset, and no `dwell: minimize`")
-        self._numbers: dict[Form, int] = {((i, Fraction(1)),): i for i in range(system.n)}
-        lures = matrices_of(system)[0].values()
-        self._modes = [_Mode(system, lure, list(map(self._number, lure.forms))) for lure in lures]
-        sets = [question.unsafe or NEVER, question.target or NEVER, question.remain or NEVER]
-        sets = [tuple(tuple(map(self._in_outputs, case)) for case in formula) for formula in sets]
-        self.rows = Enclosure.rounded(form_rows(list(self._numbers), system.n))
-        space = small_system((ZERO,) * len(self.rows), (ONE,) * len(self.rows), ())
-        self.unsafe, self.target, self.remain = (SetTest(space, formula) for formula in sets)
-
-    def _number(self, form: Form) -> int:
-        return self._numbers.setdefault(form, len(self._numbers))
-
-    def _in_outputs(self, atom: Atom) -> Atom:
-        """The atom with its linear part as one variable, which follows the states."""
-        terms = sorted((t.data, weight) for t, weight in linear_form(atom.expr)[1].items() if t.op is Op.VARIABLE)
-        if len(terms) < 2:
-            return atom
-        lead = terms[0][1]
-        output = variable(self._number(tuple((state, weight / lead) for state, weight in terms)))
-        return atom._replace(expr=atom.expr - combine((weight, variable(i)) for i, weight in terms) + output * lead)
-
-    def bounds(self, start: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `support_bounds`, for the motions from the box `start` that keep to the domain and the bounds `known`."""
-        system, known = self.system, known.copy()
-        states = known[:, : system.n] = known[:, : system.n].clip(*system.domain.box)
-        modes = [mode.within(known) for mode in self._modes]
-        nominal = Enclosure.exact(np.mean([M.middle for M, _, _ in modes], axis=0))
-        inputs = [(Enclosure.block([[M - nominal, G]]), np.hstack([states, box])) for M, G, box in modes]
-        inclusion = Inclusion(nominal, inputs, states, system.discrete)
-        return support_bounds(inclusion, self.rows, start, system.domain.scale)
-
-    def stays(self, whole: np.ndarray) -> bool:
-        """Whether no motion leaves the domain while it keeps to those bounds."""
-        system, walls = self.system, self.system.domain.walls(self.system.y)
-        clear = Ranges(walls, 0, system.n)(Boxes(*whole[:, None, : system.n])).high[0] < 0
-        if clear.all():
-            return True
-        fields = [mode.field for mode in system.modes.values()]
-        if system.discrete:
-            after = (pair for field in fields for pair in zip(clear, system.domain.walls(field), strict=True))
-            return all(far or never_positive(system, wall) for far, wall in after)
-        within = tuple(Atom(wall, "<") for wall, far in zip(walls, clear, strict=True) if far)
-        return not any(any(outflow(system, field, ALWAYS, within)) for field in fields)
-
-
-outputs_of = lru_cache(maxsize=1)(Outputs)
-
-
-def hull(tube: np.ndarray) -> np.ndarray:
-    """The bounds that hold at all times."""
-    return np.array([tube[0].min(axis=0), tube[1].max(axis=0)])
-
-
 class Tube(NamedTuple):
-    """Each of the `bounds` holds from its one of the `times` to the next, and the last holds for ever."""
+    """Each of the `bounds` holds from its one of the `times` to the next, and the last holds for ever.
+
+    If there is one time more, the question is settled for every motion by then.
+    """
 
     times: np.ndarray
     bounds: np.ndarray
+
+    @property
+    def ended(self) -> bool:
+        return len(self.times) > self.bounds.shape[1]
 
     def extended(self, outputs: Outputs) -> Tube:
         """With the last bounds as the start of another stage."""
         last = self.bounds[:, -1]
         times, bounds = outputs.bounds(last[:, : outputs.system.n], last)
         bounds = np.array([np.fmax(bounds[0], last[0]), np.fmin(bounds[1], last[1])])
-        return Tube(np.append(self.times[:-1], self.times[-1] + times), np.hstack([self.bounds[:, :-1], bounds]))
+        return self.then(Tube(times, bounds))
+
+    def then(self, rest: Tube) -> Tube:
+        """With that in place of the last bounds."""
+        times = np.append(self.times[:-1], self.times[-1] + rest.times)
+        return Tube(times, np.hstack([self.bounds[:, :-1], rest.bounds]))
 
     def arrival(self, question: Safety) -> float:
         """A time by which every motion has met the target, or else is in `remain` for good. ∞ if none is proved.
@@ -160,18 +61,31 @@ class Tube(NamedTuple):
         With both sets, no motion may meet the target until it is in `remain` for good.
         """
         outputs, boxes = outputs_of(question), Boxes(*self.bounds)
-        there, away, _ = outputs.target(boxes)
+        tests = *outputs.target(boxes)[:2], outputs.remain(boxes)[0]
+        there, away, inside = (np.append(test, True) if self.ended else test for test in tests)
         if question.remain is not None:
-            settled = np.logical_and.accumulate(outputs.remain(boxes)[0][::-1])[::-1]
+            settled = np.logical_and.accumulate(inside[::-1])[::-1]
             there = settled if question.target is None else there & (settled | away).all()
         return float(self.times[there].min(initial=math.inf))
 
 
+def followed(question: Safety, start: np.ndarray, transient: Transient) -> Tube | None:
+    """The transient's bounds, which miss `unsafe`, and last those at its end. None if they cannot be proved."""
+    pipe = flowpipe(question, as_box(start), transient.cuts, transient.step)
+    if not pipe.reaches(transient.steps):
+        return None
+    during = pipe.during[: transient.steps]
+    ended = pipe.closed and len(during) == len(pipe.during)
+    bounds = during if ended else [*during, pipe.after[len(during) - 1]]
+    return Tube(pipe.step * np.arange(len(during) + 1), np.stack(bounds, axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class TubeProof(Proof):
-    """Motions from the box `start` keep strictly within the outputs' `limits`, and arrive within `time`.
+    """After any `transient`, motions from the box `start` keep strictly within the outputs' `limits`.
 
-    After that many `stages` they are in the region of `stability`. With none, and no `limits`, they start there.
+    They arrive within `time`, and after that many `stages` are in the region of `stability`. There are no `limits`
+    if the transient settles the question, or if only convergence is asked and the motions are in that region already.
     """
 
     method = "reachable bounds"
@@ -182,6 +96,7 @@ class TubeProof(Proof):
     stages: int
     time: float | None = None
     stability: StructuredProof | None = None
+    transient: Transient | None = None
 
     def __post_init__(self) -> None:
         question, system = self.question, self.system
@@ -189,25 +104,39 @@ class TubeProof(Proof):
             raise InputError("there must be a 'stability' certificate exactly when the problem asks for convergence")
         if (self.time is None) != (question.destination is None):
             raise InputError("a 'time' goes with `target` or `remain`")
-        if self.limits is None and question.title != "stability":
+        if self.limits is None and not self.transient and question.title != "stability":
             raise InputError("the certificate lacks its 'limits'")
         if system.dwell is None:
             raise InputError(f"the method '{self.method}' does not go with `dwell: minimize`")
-        if self.stability and self.limits is not None and (system.timed or system.average or system.dwell is not ZERO):
+        later = self.limits is not None or self.transient
+        if self.stability and later and (system.timed or system.average or system.dwell is not ZERO):
             raise InputError("under a dwell time, a motion must start in the region of 'stability'")
         (low, high), (least, most) = self.start, system.domain.inner_box
         if not (np.maximum(low, least) < np.minimum(high, most)).all():
             raise InputError("'start' must be a box that overlaps the domain")
 
     @cached_property
-    def tube(self) -> Tube:
-        if self.limits is None:
-            return Tube(np.zeros(1), self.start[:, None])
+    def _head(self) -> Tube | None:
+        """The bounds until the `limits` apply."""
+        if self.transient:
+            return followed(self.question, self.start, self.transient)
+        return Tube(np.zeros(1), self.start[:, None])
+
+    @cached_property
+    def _tail(self) -> Tube | None:
+        """And from then on, with the times counted from there."""
+        if self.limits is None or not self._head or self._head.ended:
+            return None
         outputs = outputs_of(self.question)
-        tube = Tube(*outputs.bounds(self.start, self.limits))
+        tube = Tube(*outputs.bounds(self._head.bounds[:, -1, : self.system.n], self.limits))
         for _ in range(self.stages - 1):
             tube = tube.extended(outputs)
         return tube
+
+    @property
+    def tube(self) -> Tube | None:
+        head, tail = self._head, self._tail
+        return head.then(tail) if head and tail and self.transient else tail or head
 
     def obligations(self) -> list[Obligation]:
         with np.errstate(all="ignore"):
@@ -220,15 +149,22 @@ class TubeProof(Proof):
         ]
 
     def _facts(self) -> Iterator[tuple[str, Any]]:
-        question, tube = self.question, self.tube
+        question, tube, tail = self.question, self.tube, self._tail
+        if not tube:
+            yield "flowpipe", False
+            return
         if self.stability:
             yield "approach", is_attracted(self.stability, tube.bounds[:, -1])
-        if self.limits is None:
+        if not (self.transient or tail):
             return
-        outputs, whole = outputs_of(question), hull(tube.bounds)
-        yield "limits", (self.limits[0] < whole[0]).all() and (whole[1] < self.limits[1]).all()
-        yield "unsafe", outputs.unsafe(Boxes(*tube.bounds))[1].all()
-        yield "edge", not (question.confined or self.stability) or outputs.stays(whole)
+        outputs = outputs_of(question)
+        if tail and self.limits is not None:
+            low, high = hull(tail.bounds)
+            yield "limits", (self.limits[0] < low).all() and (high < self.limits[1]).all()
+            yield "unsafe", outputs.unsafe(Boxes(*tail.bounds))[1].all()
+        else:
+            yield "flowpipe", tube.ended or question.title == "stability"
+        yield "edge", not (question.confined or self.stability) or outputs.stays(hull(tube.bounds))
         if self.time is not None:
             yield "time", tube.arrival(question) * (1 if self.system.discrete else 1 + 1e-9) <= self.time
 
@@ -246,7 +182,8 @@ class TubeProof(Proof):
     def encode(self) -> dict[str, Any]:
         boxes = {"start": self.start.tolist(), "limits": None if self.limits is None else self.limits.tolist()}
         stability = self.stability and self.stability.encode()
-        return {"method": self.method, **boxes, "stages": self.stages, "time": self.time, "stability": stability}
+        counts = {"stages": self.stages, "transient": self.transient and self.transient._asdict()}
+        return {"method": self.method, **boxes, **counts, "time": self.time, "stability": stability}
 
     @classmethod
     def decode(cls, question: Safety, data: dict[str, Any]) -> Self:
@@ -259,9 +196,9 @@ class TubeProof(Proof):
         if limits is not None:
             limits = stored_array(limits, "limits", 2, len(outputs_of(question).rows))
         time = None if data.get("time") is None else stored_number(data, "time")
-        return cls(
-            question, stored_array(data.get("start"), "start", 2, question.system.n), limits, stages, time, stability
-        )
+        transient = None if data.get("transient") is None else Transient.decode(question.system, data["transient"])
+        start = stored_array(data.get("start"), "start", 2, question.system.n)
+        return cls(question, start, limits, stages, time, stability, transient)
 
 
 def holding(question: Safety, box: np.ndarray) -> list[Obligation]:
