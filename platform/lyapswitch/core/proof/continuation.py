@@ -29,7 +29,8 @@ from lyapswitch.core.proof.walls import keeps_to_its_box, never_positive, upper_
 from lyapswitch.core.taylor.tape import bounds
 
 
-def continuation(system: System, dwell: Expr, but_dead_ends: bool = False) -> list[Obligation]:
+@functools.lru_cache(maxsize=4)
+def continuation(system: System, dwell: Expr, but_dead_ends: bool = False) -> tuple[Obligation, ...]:
     """The obligations under which every motion goes on; if `but_dead_ends`, every one that avoids the `dead_ends`."""
     but_dead_ends = but_dead_ends and not system.is_global  # a global claim leaves out no start
     obligations: list[Obligation] = []
@@ -39,7 +40,7 @@ def continuation(system: System, dwell: Expr, but_dead_ends: bool = False) -> li
     if walled := [mode for mode in system.modes.values() if mode.where != ALWAYS]:
         obligations += _exits(system, walled, _prompt_switches(system, dwell, but_dead_ends))
     obligations += _ranges(system)
-    return list(dict.fromkeys(obligations))
+    return tuple(dict.fromkeys(obligations))
 
 
 def dead_ends(system: System, mode: Mode) -> Iterator[tuple[str, ClosedSet, bool]]:

@@ -200,6 +200,8 @@ class SafetySolver(Solver):
                     return True
             if question.initial and stage in FENCING and self._fenced(choices[-1], 3):
                 return True
+            if question.initial and not stage and choices[-1].count > 1 and self._fenced(choices[0], 0):
+                return True  # shared planes cost far less than a function for each mode
             if self.best and stage + 1 >= GROWING_STAGES:
                 break
         return self.best is not None
