@@ -45,6 +45,14 @@ def test_the_exponential_is_enclosed_tightly(size):
     assert found.radius.max() < 1e-9 * np.abs(found.middle).max()
 
 
+@pytest.mark.parametrize("huge", [1e300, 1e308])
+def test_a_huge_matrix_in_a_stack_gives_no_false_exponential(huge):
+    stack = np.zeros((2, 3, 3))
+    stack[0, 0, 0], stack[1, :2, 2] = 100, huge
+    with np.errstate(all="ignore"):
+        assert not Enclosure.exact(stack).exp().ends[1, 0, 0, 0] < np.exp(100)
+
+
 def test_definiteness_is_never_claimed_wrongly_and_seldom_missed():
     random = np.random.default_rng(0)
     for least in [*np.linspace(-3e-16, 3e-16, 41), -1e-10, 1e-10]:

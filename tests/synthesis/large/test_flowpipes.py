@@ -12,7 +12,7 @@ from lyapswitch.checking.certificate import decode
 from lyapswitch.checking.session import Session
 from lyapswitch.core.arithmetic.matrices import Enclosure
 from lyapswitch.core.arithmetic.zonotopes import Zonotopes
-from lyapswitch.core.questions.large.flowpipes import Flowpipe
+from lyapswitch.core.questions.large.flowpipes import Flowpipe, Transient
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.safety.solver import SafetySolver
 
@@ -64,6 +64,13 @@ def test_either_side_of_the_highest_peak(name):
     found = followed(problem(field, **keys, unsafe=f"x >= {1.1 * peak}"))
     assert found.transient and "flowpipe" in found.candidate
     assert holds(found) and not holds(found, unsafe=f"x >= {0.9999 * peak}")
+
+
+def test_a_piece_that_has_left_a_ball_is_closed():
+    """The motion leaves at x = √2, and is in the box round the ball until x = 2."""
+    keys = {"domain": {"ball": 2}, "initial": "x == 0 and v == 0", "outside": "ignore"}
+    found = followed(problem({"x": "1", "v": "1"}, **keys, unsafe="x >= 1.6"))
+    assert found.transient and not holds(found, unsafe="x >= 1.414")
 
 
 def test_a_transient_that_is_cut_short_proves_nothing():
@@ -120,3 +127,10 @@ def test_a_malformed_transient_is_refused(change):
     data["transient"] |= change
     with pytest.raises(ls.InputError, match=next(iter(change))):
         decode(data)
+
+
+def test_pieces_that_would_fill_the_memory_are_refused():
+    system = problem({f"x{k}": "1" for k in range(20)}, unsafe="x0 >= 1").question.system
+    assert Transient.decode(system, {"cuts": [512] + [1] * 19, "step": 1, "steps": 1}).step == 1
+    with pytest.raises(ls.InputError, match="at most 655"):
+        Transient.decode(system, {"cuts": [4096] + [1] * 19, "step": 1, "steps": 1})

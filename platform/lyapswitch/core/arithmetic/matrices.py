@@ -122,8 +122,10 @@ class Enclosure:
         return rounded_up(np.square(self.size).sum(axis=1), self.middle.shape[1])
 
     def exp(self) -> Enclosure:
-        """The matrix exponential, by Taylor's series and squaring."""
-        squarings = max(0, math.frexp(self.norm())[1] + 1)
+        """The matrix exponential, by Taylor's series and squaring. It is NaN if the norm is too large to scale."""
+        if not (norm := self.norm()) < 1 / TINY:
+            return self * math.nan
+        squarings = max(0, math.frexp(norm)[1] + 1)
         small, identity = self * math.ldexp(1.0, -squarings), Enclosure.exact(np.eye(self.middle.shape[-1]))
         result = identity
         for k in range(SERIES_TERMS, 0, -1):

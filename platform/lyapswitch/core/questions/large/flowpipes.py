@@ -13,11 +13,13 @@ from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS
 from lyapswitch.core.model.sets import Box
 from lyapswitch.core.model.system import System
+from lyapswitch.core.proof.family import stored_number
 from lyapswitch.core.proof.reachable import Boxes, SetTest, grid
 from lyapswitch.core.questions.large.outputs import hull, outputs_of
 from lyapswitch.core.questions.safety import Safety
 
 MAX_PIECES, MAX_STEPS = 4096, 20_000
+MAX_ENTRIES = 1 << 18  # the pieces times the square of the states, which sets the memory
 CELLS = 16  # into which a nonlinear term's box is cut
 GUESSES = 4  # at the bounds that hold during a step
 MARGIN = 0.06  # of their width, by which the first guess is widened
@@ -32,13 +34,14 @@ class Transient(NamedTuple):
 
     @staticmethod
     def decode(system: System, data: Any) -> Transient:
-        cuts, step, steps = (data.get(key) if isinstance(data, dict) else None for key in Transient._fields)
+        cuts, steps = (data.get(key) if isinstance(data, dict) else None for key in ("cuts", "steps"))
         whole = isinstance(cuts, list) and len(cuts) == system.n and all(type(k) is int and k > 0 for k in cuts)
-        if not (cuts and whole and math.prod(cuts) <= MAX_PIECES):
-            raise InputError(f"'cuts' must have a count for each state, whose product is at most {MAX_PIECES}")
+        most = min(MAX_PIECES, MAX_ENTRIES // system.n**2)
+        if not (cuts and whole and math.prod(cuts) <= most):
+            raise InputError(f"'cuts' must have a count for each state, whose product is at most {most}")
         if type(steps) is not int or not 0 < steps <= MAX_STEPS:
             raise InputError(f"'steps' must be a whole number from 1 to {MAX_STEPS}")
-        if type(step) is not float or not 1e-100 < step < 1e100:
+        if not 1e-100 < (step := stored_number(data, "step")) < 1e100:
             raise InputError("'step' must be a positive number")
         return Transient(tuple(cuts), step, steps)
 
@@ -61,7 +64,7 @@ class Flowpipe:
         self._swept = 0 * self._now  # how far the last step's bounds reached beyond those at its start
         self._wheres = [SetTest(system, mode.where) for mode in system.modes.values()]
         self._switches = []
-        for switch in system.switches:
+        for switch in () if system.arbitrary else system.switches:
             reads_parameters = any(atom.expr.free >> system.n for case in switch.guard for atom in case)
             test = SetTest(system, ALWAYS if reads_parameters else switch.guard)
             self._switches.append((names.index(switch.source), names.index(switch.target), test))
@@ -80,16 +83,15 @@ class Flowpipe:
         return True
 
     def _advance(self) -> bool:
-        question, outputs, n = self.question, self.outputs, self.system.n
+        question, outputs = self.question, self.outputs
         if not (found := self._step()):
             return False
         sets, now, during, active = found
-        boxes, (low, high) = Boxes(*during), self.system.domain.box
         if not outputs.unsafe(Boxes(*outputs.in_the_domain(during)))[1].all():
             return False
-        closed = outputs.target(boxes)[0] if question.title == "reach" else np.zeros(len(active), bool)
+        closed = outputs.target(Boxes(*during))[0] if question.title == "reach" else np.zeros(len(active), bool)
         if not (question.confined or question.stability):
-            closed |= ((now[1, :, :n] < low) | (now[0, :, :n] > high)).any(axis=1)
+            closed |= (outputs.walls(now).low > 0).any(axis=1)
         self.during.append(hull(during))
         self.after.append(hull(now if closed.all() else now[:, ~closed]))
         self.sets, self._active = sets.only(~closed), active[~closed]
@@ -119,7 +121,7 @@ class Flowpipe:
 
     def _modes_within(self, known: np.ndarray) -> np.ndarray:
         """Those that any chain of switches may lead to, and whose `where` may hold."""
-        boxes, reached = Boxes(*known[..., : self.system.n]), self._active.copy()
+        boxes, reached = Boxes(*known[..., : self.system.n]), self._active | self.system.arbitrary
         allowed = [(source, target, ~test(boxes)[1]) for source, target, test in self._switches]
         for _ in self._wheres:
             for source, target, may in allowed:

@@ -99,6 +99,7 @@ class Outputs:
         self.rows = Enclosure.rounded(form_rows(list(self._numbers), system.n))
         space = small_system((ZERO,) * len(self.rows), (ONE,) * len(self.rows), ())
         self.unsafe, self.target, self.remain = (SetTest(space, formula) for formula in sets)
+        self._walls = Ranges(system.domain.walls(system.y), 0, system.n)
 
     def _number(self, form: Form) -> int:
         return self._numbers.setdefault(form, len(self._numbers))
@@ -111,6 +112,10 @@ class Outputs:
         lead = terms[0][1]
         output = variable(self._number(tuple((state, weight / lead) for state, weight in terms)))
         return atom._replace(expr=atom.expr - combine((weight, variable(i)) for i, weight in terms) + output * lead)
+
+    def walls(self, known: np.ndarray) -> Boxes:
+        """For each of a stack of bounds, the ranges of the domain's walls, which are positive outside it."""
+        return self._walls(Boxes(*known[..., : self.system.n]))
 
     def in_the_domain(self, known: np.ndarray) -> np.ndarray:
         """Those bounds, for a motion that keeps to the domain."""
@@ -130,7 +135,7 @@ class Outputs:
     def stays(self, whole: np.ndarray) -> bool:
         """Whether no motion leaves the domain while it keeps to those bounds."""
         system, walls = self.system, self.system.domain.walls(self.system.y)
-        clear = Ranges(walls, 0, system.n)(Boxes(*whole[:, None, : system.n])).high[0] < 0
+        clear = self.walls(whole[:, None]).high[0] < 0
         if clear.all():
             return True
         fields = [mode.field for mode in system.modes.values()]
