@@ -87,6 +87,14 @@ def test_the_time_to_a_target_is_not_understated():
     assert not holds(found, initial="0 <= x <= 0.5")
 
 
+def test_a_network_of_many_kinks_is_followed_to_its_target():
+    """Together the neurons are −(x + v), and each reads a combination of its own."""
+    policy = " + ".join(f"relu({k}*v - x) - relu(x - {k}*v)" for k in range(-8, 1))
+    keys = {"inputs": {"u": [-5, 5]}, "controller": {"u": f"({policy})/9 + 3*v"}, "target": "x <= 0"}
+    found = followed(problem({"x": "v", "v": "u"}, **keys, initial="1 <= x <= 1.01 and v == 0"))
+    assert 4 * math.pi / math.sqrt(27) < found.time_bound < 4 and holds(found)
+
+
 def test_convergence_from_a_start_far_outside_the_region_of_a_quadratic():
     swing = {"d": "w", "w": "-sin(d) - w"}
     found = followed(problem(swing, initial="2.9 <= d <= 2.91 and w == 0", side=(-7, 7)))

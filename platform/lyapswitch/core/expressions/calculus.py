@@ -2,13 +2,15 @@
 
 import functools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, dot, fold, linear_form, number, rebuild
 from lyapswitch.core.expressions.operators import slope
 
 
-def derivative(roots: Sequence[Expr], direction: Mapping[int, Expr]) -> list[Expr]:
+def derivative(
+    roots: Sequence[Expr], direction: Mapping[int, Expr], slope: Callable[[Expr], Expr] = slope
+) -> list[Expr]:
     """Each root's rate of change when variable i changes at the rate `direction[i]`."""
 
     def rule(node: Expr, rates: list[Expr]) -> Expr:

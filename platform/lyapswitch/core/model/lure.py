@@ -74,13 +74,15 @@ def indices(mask: int) -> list[int]:
     return found
 
 
-def lure_form(system: System, field: Vector) -> Lure:
+def lure_form(system: System, field: Vector, combined: bool = True) -> Lure:
     """Split a field or a reset. Terms of a row that have the same arguments make one channel, which rows may share.
+
+    The arguments are the linear combinations of the states that a term reads or, if not `combined`, those states.
 
     Raises:
         InputError: if it has too many nonlinear terms, or one has too many arguments.
     """
-    n, states, forms = system.n, (1 << system.n) - 1, _Forms(system)
+    n, states, forms = system.n, (1 << system.n) - 1, _Forms(system, combined)
     matrix, offsets = np.zeros((len(field), n)), []
     columns: dict[tuple[tuple[Form, ...], Expr], np.ndarray] = {}
     for row, part in enumerate(field):
@@ -132,8 +134,8 @@ def form_rows(forms: list[Form], n: int) -> np.ndarray:
 class _Forms:
     """Gives each linear combination of the states a variable of its own, numbered after the system's."""
 
-    def __init__(self, system: System) -> None:
-        self.n, self.first = system.n, system.n + len(system.ranges)
+    def __init__(self, system: System, combined: bool) -> None:
+        self.n, self.first, self.combined = system.n, system.n + len(system.ranges), combined
         self.numbers: dict[Form, int] = {}
         self.forms: list[Form] = []
 
@@ -156,7 +158,7 @@ class _Forms:
             return node
         if node.op is Op.VARIABLE:
             return self._named([(node.data, Fraction(1))])
-        if node.op is Op.SUM or node.op is Op.AFFINE:
+        if self.combined and (node.op is Op.SUM or node.op is Op.AFFINE):
             constant, weights = coefficients(node)
             terms = list(zip(weights, node.args, args, strict=True))
             linear = self._named((old.data, weight) for weight, old, _ in terms if self._is_state(old))

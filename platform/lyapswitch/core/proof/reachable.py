@@ -1,13 +1,15 @@
 """Boxes that hold every motion from each of many boxes, for any course of the parameters."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from lyapswitch.core.expressions.calculus import derivative
 from lyapswitch.core.expressions.formulas import Formula
-from lyapswitch.core.expressions.graph import ONE, Expr, Vector, dot, substitute, unknown, variable
+from lyapswitch.core.expressions.graph import ONE, Expr, Op, Vector, apply, dot, substitute, unknown, variable
+from lyapswitch.core.expressions.operators import slope
 from lyapswitch.core.model.system import System
 from lyapswitch.core.taylor.tape import Tape
 
@@ -26,19 +28,31 @@ def _widened(centre: np.ndarray, radius: np.ndarray) -> np.ndarray:
     return radius + PAD * (np.abs(centre) + radius)
 
 
+def _either_way() -> Expr:
+    return 2 * unknown() - 1
+
+
+@lru_cache(maxsize=4096)
+def _any_slope(node: Expr) -> Expr:
+    """Its enclosure holds the node's slope; for |u| that is the sign of u, and all of [−1, 1] next to the kink."""
+    if node.op is not Op.ABS:
+        return slope(node)
+    return apply(Op.TANH, 2**50 * node.args[0] + 100 * _either_way()) + _either_way() / 2**50
+
+
 class Ranges:
     """Bounds of the roots over boxes in `width` variables: the tighter of the plain and the mean-value enclosure.
 
-    The mean-value form is taken in the first `n` variables. Across a kink it is NaN, and the plain one serves.
+    The mean-value form is taken in the first `n` variables.
     """
 
     def __init__(self, roots: Sequence[Expr], n: int, width: int) -> None:
-        offsets, others = ([variable(width + i) * (2 * unknown() - 1) for i in range(width)] for _ in range(2))
+        offsets, others = ([variable(width + i) * _either_way() for i in range(width)] for _ in range(2))
         anywhere = {i: variable(i) + offset for i, offset in enumerate(others)}
         forms = substitute(roots, anywhere)
-        slopes = [derivative(roots, {i: ONE}) for i in range(n)]
+        slopes = [derivative(roots, {i: ONE}, _any_slope) for i in range(n)]
         self._count = len(roots)
-        if any(slope.free for column in slopes for slope in column):
+        if any(entry.free for column in slopes for entry in column):
             centres = substitute(roots, {i: anywhere[i] for i in range(n, width)})
             rows = zip(*(substitute(column, anywhere) for column in slopes), strict=True)
             forms += [centre + dot(row, offsets[:n]) for centre, row in zip(centres, rows, strict=True)]

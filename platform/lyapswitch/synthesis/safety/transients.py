@@ -41,19 +41,25 @@ def _grids(question: Safety, start: np.ndarray, step: float) -> Iterator[tuple[t
         yield tuple(cuts.tolist()), 1.0 if system.discrete else step / divisor
 
 
+def is_endless(question: Safety) -> bool:
+    """Whether neither arriving nor leaving the domain can settle the question for a motion."""
+    return bool(question.stability) or (question.confined and question.title != "reach")
+
+
 def through_the_transient(
     samples: Samples, start: np.ndarray, duration: float, ending: Callable[[Transient], TubeCertificate | None]
 ) -> TubeCertificate | None:
     """The first certificate that `ending` makes of a flowpipe from that box. The runs settle within `duration`."""
     question, scale = samples.question, samples.system.domain.scale
-    duration = samples.duration if question.title == "reach" else duration
+    if question.title == "reach":
+        duration = max(min(samples.explorer.arrival(run), run.path.times[-1]) for run in samples.runs) or duration
     for cuts, step in dict.fromkeys(_grids(question, start, _first_step(samples, duration))):
         pipe, steps, most = flowpipe(question, as_box(start), cuts, step), 8, min(3 * duration / step, MAX_STEPS)
+        earliest = duration / 4 / step if is_endless(question) else most
         while pipe.reaches(steps):
             if question.confined and not outputs_of(question).stays(hull(np.stack(pipe.during, axis=1))):
                 break
-            may_end = pipe.closed or steps * step > duration / 4
-            if may_end and (found := ending(Transient(cuts, step, len(pipe.during)))):
+            if (pipe.closed or steps >= earliest) and (found := ending(Transient(cuts, step, len(pipe.during)))):
                 return found
             if pipe.closed or steps >= most or (np.diff(pipe.after[-1], axis=0)[0, : len(scale)] > 4 * scale).any():
                 break

@@ -19,7 +19,7 @@ from lyapswitch.synthesis.line_search import bisect
 from lyapswitch.synthesis.loop import Options
 from lyapswitch.synthesis.safety.extents import box_round
 from lyapswitch.synthesis.safety.samples import Samples
-from lyapswitch.synthesis.safety.transients import through_the_transient
+from lyapswitch.synthesis.safety.transients import is_endless, through_the_transient
 
 ROUNDS = 12  # in which the limits are widened
 WIDENING = 0.04  # of a limit's width, in the first round
@@ -108,10 +108,9 @@ def _from_initial(question: Safety, stability: Structured | None, samples: Sampl
     start = _initial_box(question)
     if (found := _certificate(question, start, stability)) or not (samples and samples.runs):
         return found
-    endless = question.stability or (question.confined and question.title != "reach")
     for duration, ends in itertools.islice(samples.later_ends(), DOUBLINGS):
         rest = _padded(question, hull(np.array([ends, ends])))
-        if not endless or (stability and is_attracted(stability, rest)) or _enclosed(question, rest):
+        if not is_endless(question) or (stability and is_attracted(stability, rest)) or _enclosed(question, rest):
             ending = functools.partial(_certificate, question, start, stability)
             return through_the_transient(samples, start, duration, ending)
     return None

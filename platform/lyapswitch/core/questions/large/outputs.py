@@ -9,7 +9,7 @@ from lyapswitch.core.arithmetic.matrices import Enclosure
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.expressions.formulas import ALWAYS, NEVER, Atom
 from lyapswitch.core.expressions.graph import ONE, ZERO, Expr, Op, combine, linear_form, variable
-from lyapswitch.core.model.lure import Form, Lure, form_rows
+from lyapswitch.core.model.lure import Form, Lure, form_rows, lure_form
 from lyapswitch.core.model.system import System
 from lyapswitch.core.proof.adjoint_bounds import Inclusion, support_bounds
 from lyapswitch.core.proof.parts import small_system
@@ -92,7 +92,10 @@ class Outputs:
         if system.dwell is None or any(switch.reset for switch in system.switches):
             raise InputError("a bound on the reachable states allows no reset, and no `dwell: minimize`")
         self._numbers: dict[Form, int] = {((i, Fraction(1)),): i for i in range(system.n)}
-        lures = matrices_of(system)[0].values()
+        try:
+            lures = list(matrices_of(system)[0].values())
+        except InputError:  # as for a network, which reads a combination for each neuron
+            lures = [lure_form(system, mode.field, combined=False) for mode in system.modes.values()]
         self.modes = [_Mode(system, lure, list(map(self._number, lure.forms))) for lure in lures]
         sets = [question.unsafe or NEVER, question.target or NEVER, question.remain or NEVER]
         sets = [tuple(tuple(map(self._in_outputs, case)) for case in formula) for formula in sets]
