@@ -12,7 +12,7 @@ from pydoc_data.topics import topics
 
 import torch
 import torch.nn.functional as F
-from benchmarks.optimizer.problems import Batch, Problem, accuracy, images
+from benchmarks.optimizer.problems import Batch, Problem, accuracy, images, train
 from torch import Tensor, nn
 
 CONTEXT = 32
@@ -106,6 +106,54 @@ class Arm(Regression):
     sample = staticmethod(_arm)
 
 
+class LargeTargets(Regression):
+    """Friedman's function times 10,000."""
+
+    @staticmethod
+    def sample(count: int, seed: int, noise: float) -> Batch:
+        x, y = _friedman(count, seed, noise)
+        return x, 1e4 * y
+
+
+class Factors(nn.Module):
+    """The product of a row's and a column's embedding, which start near zero."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Embedding.from_pretrained(0.01 * torch.randn(800, 16), freeze=False)
+
+    def forward(self, pairs: Tensor) -> Tensor:
+        rows, columns = self.table(pairs).unbind(1)
+        return (rows * columns).sum(dim=1, keepdim=True)
+
+
+class Ratings(Regression):
+    """Entries of a 500 by 300 matrix of rank 3."""
+
+    @staticmethod
+    def sample(count: int, seed: int, noise: float) -> Batch:
+        generator = torch.Generator().manual_seed(2)
+        factors = torch.randn(800, 3, generator=generator)
+        generator.manual_seed(seed)
+        pairs = torch.stack([torch.randint(*ends, (count,), generator=generator) for ends in ((0, 500), (500, 800))], 1)
+        return pairs, (factors[pairs].prod(dim=1).sum(dim=1) + 0.3 * noise * torch.randn(count, generator=generator))[
+            :, None
+        ]
+
+
+def other_arm() -> nn.Module:
+    """A small network that Adam has trained on the arm, with the inputs in reverse order."""
+    network, (x, y) = regressor(8, nn.ReLU), _arm(20_000, 2, 1.0)
+    train(
+        Problem(loss=F.mse_loss),
+        network,
+        torch.optim.Adam(network.parameters(), 0.01),
+        _samples(x.flip(1), y, 64, 0),
+        None,
+    )
+    return network
+
+
 @cache
 def _docstrings() -> tuple[Batch, Batch]:
     """The first lines of docstrings in the standard library, labelled by their package. A fifth are for testing."""
@@ -196,6 +244,9 @@ HELD_OUT = {
 """No constant of the optimizer was chosen on these."""
 SEEN = {
     "Friedman": Regression(regressor, loss=F.mse_loss, usual=8.0),
+    "large targets": LargeTargets(regressor, loss=F.mse_loss, usual=256.0),
+    "embeddings": Ratings(Factors, loss=F.mse_loss, batch=128, usual=8.0),
+    "small transfer": Arm(other_arm, loss=F.mse_loss, usual=4.0),
     "MiniLM": FineTuning(Pretrained, usual=1 / 16),
 }
 """Some were chosen on these."""

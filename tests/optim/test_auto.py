@@ -181,6 +181,29 @@ def test_parameters_that_start_at_zero_reach_an_optimum_of_any_size(size):
     assert minimise(lambda: ((w - target) / size).square().mean(), [w], 1e6, 300) < 1e-4
 
 
+def test_a_gradient_that_grows_on_the_way_downhill_raises_no_alarm():
+    w = nn.Parameter(torch.ones(3))
+    assert minimise(lambda: (w.prod() / 1e5 - 1).square(), [w], 1e6, 60) < 0.5
+
+
+@pytest.mark.parametrize("preset", ["auto", "preconditioned"])
+def test_embeddings_that_start_near_zero_find_their_factors(preset):
+    torch.manual_seed(0)
+    matrix = torch.randn(300, 2) @ torch.randn(2, 200)
+    rows, columns = (nn.Parameter(0.01 * torch.randn(size, 16)) for size in matrix.shape)
+
+    def loss():
+        i, j = torch.randint(300, (64,)), torch.randint(200, (64,))
+        return ((rows[i] * columns[j]).sum(dim=1) - matrix[i, j]).square().mean()
+
+    optimizer = SwitchedOptimizer([rows, columns], 1e3, preset=preset, mode="hold")
+    for _ in range(700):
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+    assert (rows @ columns.T - matrix).square().mean() < 0.1 * matrix.square().mean()
+
+
 def test_layers_of_very_different_scale(task):
     network = task.network()
     with torch.no_grad():

@@ -37,6 +37,37 @@ def test_a_trained_majority_speaks_for_all_and_a_minority_for_itself():
     assert pretrained([structured(), torch.randn(64, 64), torch.randn(64)]) == [True, False, False]
 
 
+def test_slight_signs_count_only_beside_a_clear_one():
+    torch.manual_seed(0)
+    slight = [torch.randn(64, 64) + 0.17 * torch.randn(64, 4) @ torch.randn(4, 64) for _ in range(2)]
+    assert pretrained(slight) == [False] * 2
+    assert pretrained([*slight, structured()]) == [True] * 3
+
+
+@pytest.mark.parametrize(("count", "growth"), [(1, 1.6), (20, 1)])
+def test_only_a_small_trained_network_comes_to_take_longer_steps(count, growth):
+    torch.manual_seed(0)
+    matrices = [nn.Parameter(torch.randn(8, 1) * torch.randn(2048)) for _ in range(count)]
+    optimizer, scales = SwitchedOptimizer(matrices, 1e3, mode="hold"), []
+    for _ in range(50):
+        for matrix in matrices:
+            matrix.grad = torch.randn_like(matrix)
+        optimizer.step()
+        scales.append(optimizer.state[matrices[0]]["scale"])
+    assert scales[-1] / scales[0] == pytest.approx(growth, rel=0.1)
+
+
+def test_trained_and_random_weights_have_the_same_entries_in_their_state():
+    """`torch.distributed.checkpoint` loads only those that a fresh optimizer has."""
+    torch.manual_seed(0)
+    matrices = [nn.Parameter(structured()), nn.Parameter(torch.randn(64, 64))]
+    optimizer = SwitchedOptimizer(matrices)
+    sum(matrices).sum().backward()
+    optimizer.step()
+    trained, random = optimizer.state.values()
+    assert trained.keys() == random.keys() and trained["pretrained"] and not random["pretrained"]
+
+
 def test_a_fresh_optimizer_with_a_high_ceiling_keeps_what_a_network_has_learnt(task):
     def fine_tuned(network):
         optimizer = SwitchedOptimizer(network.parameters(), 1e3)

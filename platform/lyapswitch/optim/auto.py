@@ -61,6 +61,8 @@ STRETCHED = 0.2
 """The share of its target that a tensor must use before its reach is boosted."""
 ALARM, CAUTION = 0.5, 6.0
 """Each unit of surge beyond `ALARM` and twice the jitter shortens the wanted step by a factor of exp(CAUTION)."""
+DOWNHILL_FROM, DOWNHILL_TO = 0.8, 0.9
+"""Between these alignments the alarm fades out: a gradient that grows and keeps its direction is a steeper slope."""
 FAST, SLOW = 0.3, 0.02
 """The newest gradient's weight in the two running means of log ‖g‖."""
 
@@ -179,8 +181,7 @@ class Auto(Preset):
         full = step * min(1.0, (state["age"] + 1) / WARM_UP)
         target, weight = full * own_reach / math.sqrt(1 + state["age"] / HORIZON), full * full
         rate = gain * target
-        blend = (ceiling / rate - BLEND_FROM) / (BLEND_TO - BLEND_FROM) if rate else 1.0
-        blend = min(1.0, max(0.0, blend))
+        blend = reach.ramp(ceiling / rate, BLEND_FROM, BLEND_TO) if rate else 1.0
         release = self.recency * weight / (state["averaged"] + self.recency * weight)
         momentum = MOMENTUM * min(1.0, state["age"] / HORIZON)
         plan = averaged.Plan(rate, CAP * target * root, ceiling, blend, release, momentum)
@@ -224,6 +225,7 @@ class Auto(Preset):
         memory.haste = min(MAX_HASTE, max(0.0, memory.haste + HASTE_RATE * (memory.alignment - HASTE_ABOVE)))
         quiet *= math.exp(-memory.haste)
         alarm = CAUTION * max(0.0, surge - ALARM - 2 * memory.jitter)
+        alarm *= 1 - reach.ramp(memory.alignment, DOWNHILL_FROM, DOWNHILL_TO)
         change = min(RECOVERY, ANNEAL_RATE * (memory.alignment - ANNEAL_UNDER))
         if alarm and memory.alignment < 0:
             change -= BURST

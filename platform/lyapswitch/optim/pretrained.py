@@ -10,7 +10,8 @@ from torch import Tensor
 
 LEAST_SIDE, ROWS, COLUMNS = 8, 256, 2048
 """A matrix with a side under the first shows too little. A large one is sampled down to the other two."""
-SIGNIFICANT = 8.0
+SIGNIFICANT, SUGGESTIVE = 8.0, 4.0
+"""A matrix over the first is trained. Beside such a one, the second counts towards a majority: small ones show less."""
 
 
 def resemblance(matrix: Tensor) -> Tensor:
@@ -30,6 +31,7 @@ def pretrained(weights: Sequence[Tensor]) -> list[bool]:
     If most matrices show training, all tensors count: a trained network has vectors, and matrices that look random.
     """
     matrices = {i: tensor.flatten(1) for i, tensor in enumerate(weights) if tensor.ndim > 1}
-    scores = {i: resemblance(matrix) for i, matrix in matrices.items() if min(matrix.shape) >= LEAST_SIDE}
+    scores = {i: resemblance(matrix).item() for i, matrix in matrices.items() if min(matrix.shape) >= LEAST_SIDE}
     trained = {i for i, score in scores.items() if score > SIGNIFICANT}
-    return [i in trained or 2 * len(trained) > len(scores) for i in range(len(weights))]
+    most = bool(trained) and 2 * sum(score > SUGGESTIVE for score in scores.values()) > len(scores)
+    return [most or i in trained for i in range(len(weights))]

@@ -25,10 +25,18 @@ LIFT = 4.0
 """A tensor that is smaller than the median one has its scale raised towards that, by at most this factor."""
 GENTLE = 0.015
 """The share of their size that is the scale of pretrained weights, which hold what a longer step would erase."""
+LEVERAGE, THAW_RATE = 10.0, 0.01
+"""While steps do not overshoot, that share grows by `THAW_RATE` a step to `LEVERAGE` / Σ √(a matrix's columns).
+
+A step's effect on the outputs grows with that sum, so a small network bears longer steps. A large one stays `GENTLE`.
+"""
 BOOST_RATE, BOOST_ABOVE, FADE_UNDER, MAX_BOOST = 0.2, 0.5, -0.15, 30.0
 """The boost grows while the alignment is above `BOOST_ABOVE`, and fades while it is under `FADE_UNDER`."""
-SMALL, SMALL_RATE = 0.03, 0.1
-"""A scale under `SMALL` is more often a way to start near zero than a unit, so any positive alignment boosts it."""
+SMALL, OUTGROWN, SMALL_RATE = 0.03, 0.6, 0.1
+"""Any positive alignment boosts a reach that is under `SMALL`, or under `OUTGROWN` of what the weights have grown.
+
+Such a scale is more often a way to start near zero than a unit.
+"""
 SPRINT_RATE, SPRINT_UNDER = 0.4, 0.05
 """The boost's growth while the gradient hardly bends: while ‖g − its running mean‖² / ‖g‖² is under `SPRINT_UNDER`."""
 TRIM_RATE, TRIM_LEAK, MAX_TRIM = 0.012, 0.002, 2.0
@@ -39,6 +47,11 @@ MODERATE = 0.3
 def clip(value: float, limit: float) -> float:
     """`value`, brought within ±limit."""
     return limit if value > limit else -limit if value < -limit else value
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 under `low`, 1 over `high`, and linear between them."""
+    return 0.0 if value < low else 1.0 if value > high else (value - low) / (high - low)
 
 
 def start(slots: Sequence[Slot]) -> None:
@@ -55,16 +68,18 @@ def start(slots: Sequence[Slot]) -> None:
     known = [scale for scale in (*sizes, *(slot.state.get("scale", 0.0) for slot in slots)) if scale > 0]
     median = statistics.median(known) if known else 0.0
     trained = pretrained([slot.weights for slot in new])
+    leverage = sum(math.sqrt(slot.weights[0].numel()) for slot in slots if slot.weights.ndim > 1)
+    thaw = max(0.0, math.log(LEVERAGE / max(LEVERAGE, leverage) / GENTLE))  # what log(scale) has yet to gain
     for slot, size, varies, gentle in zip(new, sizes, ranges, trained, strict=True):
         state = slot.state
         state.update(dict.fromkeys(("boost", "trim", "drive", "power", "alignment", "mass", "mean_square"), 0.0))
-        state.update(size=size, origin=0.0 if varies else size, bend=4 * SPRINT_UNDER)
+        state.update(size=size, origin=0.0 if varies else size, bend=4 * SPRINT_UNDER, pretrained=gentle, thaw=0.0)
         if known:
             state["scale"] = max(size, min(median, LIFT * size)) if varies and size else min(size, median) or median
         else:
             state.update(scale=LEAST_SCALE, boost=math.log(FIRST_REACH / LEAST_SCALE))
         if gentle:
-            state.update(scale=GENTLE * state["scale"], origin=size, pretrained=True)
+            state.update(scale=GENTLE * state["scale"], origin=size, thaw=thaw)
 
 
 def reach(state: State) -> float:
@@ -102,7 +117,7 @@ def adapt(state: State, latest: float, overall: float, present: float, at_ceilin
     """
     mean = state["alignment"]
     change = BOOST_RATE * (max(0.0, min(1.0, mean, latest + 0.2) - BOOST_ABOVE) + min(0.0, mean - FADE_UNDER))
-    if present < SMALL and not state.get("pretrained"):
+    if present < max(SMALL, OUTGROWN * (state["size"] - state["origin"])) and not state.get("pretrained"):
         change = max(change, SMALL_RATE * min(MODERATE, mean))
     if state["bend"] < SPRINT_UNDER:
         change = SPRINT_RATE
@@ -111,6 +126,9 @@ def adapt(state: State, latest: float, overall: float, present: float, at_ceilin
     if state["boost"] and (grown := state["size"] - state["origin"]) > state["scale"]:
         kept = min(state["boost"], math.log(grown / state["scale"]))
         state.update(scale=state["scale"] * math.exp(kept), boost=state["boost"] - kept)
+    if state.get("thaw") and mean > FADE_UNDER and stretched and not at_ceiling:
+        thawed = min(state["thaw"], THAW_RATE)
+        state.update(scale=state["scale"] * math.exp(thawed), thaw=state["thaw"] - thawed)
     lead = clip(mean, MODERATE) - clip(overall, MODERATE)
     change = 0.0 if at_ceiling and lead > 0 else TRIM_RATE * lead
     state["trim"] = clip((1 - TRIM_LEAK) * state["trim"] + change, MAX_TRIM)

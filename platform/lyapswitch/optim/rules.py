@@ -11,11 +11,14 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from lyapswitch.optim import kernels
+from lyapswitch.optim.reach import ramp
 from lyapswitch.optim.tensors import Slot
 
 RANK, POWER, SHIFT = 8, 0.45, 0.003
 """Each of the `RANK` leading directions is shortened by (the last one's eigenvalue / its own)^POWER."""
 SKETCH_EVERY, SKETCH_WEIGHT, EARLY = 8, 0.12, 100
+FADE_FROM, FADE_TO = 0.1, 0.2
+"""Between these alignments of a tensor, the reshaping fades out."""
 MAX_SIDE = 1024
 """A longer side of a matrix is not rotated, since its basis takes the square in memory and the cube in time."""
 COVARIANCE_WEIGHT, SECOND_WEIGHT = 0.02, 0.01
@@ -75,6 +78,15 @@ def _sketched(slot: Slot) -> Tensor:
     return slot.gradient if slot.state["age"] < EARLY else slot.state["exp_avg"]
 
 
+def _strength(slot: Slot) -> float:
+    """How much of a rule's reshaping applies, from 0 to 1.
+
+    Where steps still fall short after the first ones, the gradient is largest along the way downhill, and not along
+    sharp directions. A table of embeddings that is leaving zero is an example.
+    """
+    return 1.0 if slot.state["age"] < EARLY else 1 - ramp(slot.state["alignment"], FADE_FROM, FADE_TO)
+
+
 def follow_sharpest(slot: Slot, skip: Tensor | None) -> None:
     """Learn the few sharpest directions, a row of the basis each."""
     state = slot.state
@@ -83,7 +95,7 @@ def follow_sharpest(slot: Slot, skip: Tensor | None) -> None:
         _learn(state["sketch"], state["basis"] @ G.T @ G, SKETCH_WEIGHT, skip)
         basis, eigenvalues = _orthonormalise(state["sketch"].T, state["basis"].T, SHIFT)
         _learn(state["basis"], basis.T, 1.0, skip)
-        _learn(state["cuts"], (eigenvalues.min() / eigenvalues).pow_(POWER).sub_(1), 1.0, skip)
+        _learn(state["cuts"], (eigenvalues.min() / eigenvalues).pow_(POWER * _strength(slot)).sub_(1), 1.0, skip)
 
 
 def cut_sharpest(slot: Slot, direction: Tensor) -> None:
@@ -103,7 +115,7 @@ def deflate(slot: Slot, direction: Tensor | np.ndarray, skip: Tensor | None) -> 
         basis, cuts = kernels.view(state["basis"]), kernels.view(state["cuts"])
         if _sketch_is_due(state["age"]):
             g, sketch = _sketched(slot).numpy().ravel(), kernels.view(state["sketch"])
-            kernels.follow_sharpest(g, basis, sketch, cuts, SKETCH_WEIGHT, SHIFT, POWER)
+            kernels.follow_sharpest(g, basis, sketch, cuts, SKETCH_WEIGHT, SHIFT, POWER * _strength(slot))
         kernels.cut_sharpest(direction, basis, cuts)
 
 
@@ -148,7 +160,7 @@ def in_eigenbasis(slot: Slot, rotated: Tensor, direction: Tensor) -> None:
     """
     second = slot.state["rotated_sq"]
     damping = min(1.0, max(LEAST_DAMPING, second.numel() / FULLY_DAMPED))
-    scaled = rotated.div_((second + damping * second.mean()).sqrt_()).nan_to_num_(0, 0, 0)
+    scaled = rotated.div_((second + damping * second.mean()).pow_(_strength(slot) / 2)).nan_to_num_(0, 0, 0)
     scaled.mul_((vector_norm(direction) / vector_norm(scaled)).nan_to_num_(0, 0, 0).neg_())
     left, right = (None if (basis := slot.state.get(f"{side}_basis")) is None else basis.T for side in SIDES)
     _matrix(direction).copy_(_rotate(scaled, left, right))
