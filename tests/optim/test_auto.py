@@ -196,7 +196,7 @@ def test_embeddings_that_start_near_zero_find_their_factors(preset):
         i, j = torch.randint(300, (64,)), torch.randint(200, (64,))
         return ((rows[i] * columns[j]).sum(dim=1) - matrix[i, j]).square().mean()
 
-    optimizer = SwitchedOptimizer([rows, columns], 1e3, preset=preset, mode="hold")
+    optimizer = SwitchedOptimizer([rows, columns], 1e3, preset=preset)
     for _ in range(700):
         optimizer.zero_grad()
         loss().backward()
