@@ -9,17 +9,20 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import networks
 import numpy as np
 import psutil
+import transients
 from loopback import loopback_only
 from networks import linear
 from scipy import linalg
 
 import lyapswitch as ls
+from lyapswitch.core.questions.large.flowpipes import flowpipe
 from lyapswitch.core.questions.problem import EXAMPLES
 
 
@@ -145,6 +148,11 @@ ROWS = [
     Row("an epidemic in 50 towns, unstable", partial(networks.epidemic, 50, 1.01), verdict="refuted"),
     Row("side: a reservoir of 40 neurons", partial(networks.reservoir, 40, 0.8), 60, side),
     Row("a reservoir of 40 neurons, unstable", partial(networks.reservoir, 40, 1.01), verdict="refuted"),
+    Row("flowpipe: Laub-Loomis, radius 0.01", partial(transients.laub_loomis, 0.01, 4.5)),
+    Row("flowpipe: Laub-Loomis, radius 0.1", partial(transients.laub_loomis, 0.1, 5)),
+    Row("flowpipe: coupled oscillators", transients.coupled_oscillators),
+    Row("flowpipe: five machines after a fault", partial(transients.after_a_fault, 5)),
+    Row("flowpipe: twenty machines after a fault", partial(transients.after_a_fault, 20)),
 ]
 
 
@@ -160,7 +168,8 @@ def report(row):
     problem, reading = timed(row.make)
     result, certifying = timed(partial(ls.certify, problem, workers=0, candidate=candidate))
     wall, cpu, found = time.perf_counter() - wall, reading + certifying, result.certificate
-    checked, checking = timed(lambda: found is None or found.check(workers=0).verdict == "certified")
+    flowpipe.cache_clear()  # the check, of a copy, then reuses nothing of the search
+    checked, checking = timed(lambda: found is None or bool(replace(found).check(workers=0)))
     drawing = f"{timed(result.plot)[1]:.1f}" if problem.system.n >= 100 and found else ""
     figure = row.measure(found) if found and row.measure else 0
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 EFFORTS = {1: 0, 3: 1, 5: 2}  # before each of these stages, how hard to look for a witness
 FENCING = (2, 4)  # the stages after which several barriers are tried together
 BOUNDING = 3  # the stage before which the reachable states are bounded, unless there are many
-TURNS = ((2.0, 8.0), (15.0, 90.0))  # from four to eight states: seconds for functions, and then for those bounds
+TURNS = ((2.0, 20.0), (15.0, 90.0))  # from four to eight states: seconds for functions, and then for those bounds
 BOUNDING_SECONDS = 30.0  # given to them otherwise, while functions may still serve
 BY_BOUNDS_ALONE = "With so many states, only bounds on the reachable states are tried, with the default settings."
 AFTER_ARRIVAL = (

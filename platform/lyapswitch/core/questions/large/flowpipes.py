@@ -144,4 +144,4 @@ class Flowpipe:
         return A, Enclosure.between(ends[..., 0])
 
 
-flowpipe = lru_cache(maxsize=1)(Flowpipe)
+flowpipe = lru_cache(maxsize=4)(Flowpipe)  # a search that was cut short goes on where it stopped
