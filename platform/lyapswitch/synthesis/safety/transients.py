@@ -12,7 +12,7 @@ from lyapswitch.core.questions.large.outputs import hull, outputs_of
 from lyapswitch.core.questions.safety import Safety
 from lyapswitch.synthesis.safety.samples import Samples
 
-LADDER = ((1, 0), (2, 4), (4, 7), (8, 9))  # a divisor of the first step, and how often the pieces are doubled
+LADDER = ((1, 0), (2, 4), (2, 7), (4, 7), (8, 9))  # a divisor of the first step, and how often the pieces are doubled
 MOST_ENTRIES = 60_000  # the pieces times the square of the states
 FEWEST_STEPS = 40  # in a simulated run's time
 LONGER = 1.4  # the factor on the time, between one try at ending the flowpipe and the next
