@@ -80,6 +80,13 @@ def test_a_transient_that_is_cut_short_proves_nothing():
     assert "'flowpipe'" in short.check(workers=0).reason and not holds(found, outside="unsafe")
 
 
+def test_the_picture_shows_the_bounds_up_to_the_peak():
+    field, keys, peak = LIMITS["overshoot"]
+    axes = followed(problem(field, **keys, unsafe="x >= 3")).plot().axes[0]
+    (swept,) = (patch for patch in axes.patches if patch.get_zorder() == 2.1)
+    assert peak < swept.get_path().get_extents().x1 < 3
+
+
 def test_the_time_to_a_target_is_not_understated():
     """From 0.4, x reaches 2 at the time 2."""
     found = followed(problem({"x": "x^2"}, initial="0.4 <= x <= 0.5", target="x >= 2"))

@@ -1,9 +1,10 @@
-"""What a panel shows of a safety question: its sets."""
+"""What a panel shows of a safety question: its sets, and any bounds on the reachable states."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 
 from lyapswitch.core.expressions.formulas import Formula, either
 from lyapswitch.core.model.sets import inside
@@ -28,7 +29,7 @@ def _shadow(formula: Formula, view: View) -> Formula:
 
 def overlay(canvas: Canvas, axes: Axes, view: View, question: Safety, proof: SafetyProof | None, mode: str) -> None:
     system = question.system
-    domain = inside(system, system.y)
+    domain, note = inside(system, system.y), " (projected)" if system.n > 2 else ""
     sets = {
         "remain": question.remain,
         "unsafe": question.unsafe,
@@ -38,13 +39,17 @@ def overlay(canvas: Canvas, axes: Axes, view: View, question: Safety, proof: Saf
     for name, formula in sets.items():
         shown = sum(1 << state for state in view.states)
         if name == "unsafe" and formula:  # a case that reads no state of this plane would cover it all
-            formula = tuple(case for case in formula if any(atom.expr.free & shown for atom in case)) or formula
+            formula = tuple(case for case in formula if any(atom.expr.free & shown for atom in case))
         if formula:
             (colour, alpha, dashes), drawn = STYLES[name], _shadow(either((case + domain,) for case in formula), view)
             patch = PathPatch(view.below(view.margin(drawn)))
-            label = name if system.n <= 2 else f"{name} (projected)"
-            canvas.patch(axes, patch, label, facecolor=to_rgba(colour, alpha), lw=0, zorder=2.2)
+            canvas.patch(axes, patch, name + note, facecolor=to_rgba(colour, alpha), lw=0, zorder=2.2)
             canvas.line(axes, view.outline(drawn), color=colour, lw=1.3, ls=dashes, zorder=2.3)
+    if tube := getattr(proof, "tube", None):
+        low, high = tube.bounds[..., view.states] + system.centre[view.states]
+        corners = np.where([[[0, 0]], [[1, 0]], [[1, 1]], [[0, 1]]], high, low).swapaxes(0, 1)
+        swept = PathPatch(Path.make_compound_path_from_polys(corners))
+        canvas.patch(axes, swept, f"reachable bounds{note}", facecolor=to_rgba(INK, 0.3), lw=0, zorder=2.1)
     if question.stability and system.n > 1:
         canvas.line(axes, system.centre[view.states][None], marker="+", color=INK, ms=5, mew=0.8, zorder=5)
 
