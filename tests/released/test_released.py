@@ -69,6 +69,21 @@ def test_a_witness_still_replays(name, tmp_path):
     assert len(opened.trajectory.times)
 
 
+@pytest.mark.parametrize(
+    ("rate", "point", "refutes"),
+    [("-(x - 1)*(x - 2)*(x - 4)", "4", True), ("(x^2 - 2)*(4 - x)", "4", True), ("2 - x^3", "1.259921", False)],
+)
+def test_a_witness_keeps_its_place_when_the_true_equilibrium_is_found(rate, point, refutes, tmp_path):
+    """The release measured `point` from the origin. The true equilibrium itself refutes nothing."""
+    problem = {"states": ["x"], "domain": {"box": {"x": ["-0.5", "6"]}}, "modes": {"a": {"dynamics": [rate]}}}
+    stored = json.loads((STORED / "witnesses/equilibrium.json").read_text()) | {"problem": problem, "point": [point]}
+    (tmp_path / "old.json").write_text(json.dumps(stored))
+    ls.Witness.load(tmp_path / "old.json").save(tmp_path / "again.json")
+    for witness in map(ls.Witness.load, (tmp_path / "old.json", tmp_path / "again.json")):
+        assert witness.problem.question.system.centre.any() and f"x = {point}" in witness.description
+        assert witness.trajectory.states[0] == pytest.approx([float(point)]) and witness.replay() == refutes
+
+
 def test_a_killed_run_carries_on_from_its_checkpoint(tmp_path, capsys):
     out = copied("checkpoint", tmp_path)
     (checkpoint,) = out.glob("checkpoint-*")

@@ -85,7 +85,7 @@ def describe(tangent: Tangent, claim: Claim, proved: bool) -> str:
             growth = downward(value.real * (1 - 1e-12), digits)
     y = _state(tangent, claim)[1] if claim.point else np.ones(system.n)
     y = np.where(np.abs(y) < 1e-9 * np.abs(y).max(), 0.0, y)
-    digits = 5 + int(np.clip(np.log10(np.abs(system.centre).max() / np.abs(y).max() + 1), 0, 10))
+    digits = 5 + int(np.clip(np.log10(np.abs(system.centre).max() / np.abs(y).max(initial=1e-300) + 1), 0, 10))
     return (SENTENCES[claim.kind] if proved else OBSERVATIONS[claim.kind] + UNPROVED).format(
         mode=claim.legs[0].mode,
         last=claim.legs[-1].mode,

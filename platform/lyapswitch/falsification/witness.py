@@ -14,7 +14,8 @@ from lyapswitch.core import documents
 from lyapswitch.core.errors import InputError
 from lyapswitch.core.model.system import System
 from lyapswitch.core.questions.problem import Problem
-from lyapswitch.core.taylor.tape import bounds
+from lyapswitch.core.questions.stability import Stability
+from lyapswitch.core.taylor.tape import approximate, bounds
 from lyapswitch.falsification import description
 from lyapswitch.falsification.confirm.kinds import CONFIRMATIONS, confirmed, held, is_defined
 from lyapswitch.falsification.confirm.safety import instability_refutes
@@ -25,7 +26,7 @@ from lyapswitch.results.files import write_text
 from lyapswitch.results.reading import read_json
 from lyapswitch.simulation.trajectory import Trajectory
 
-FORMAT, VERSION = "lyapswitch witness", 1
+FORMAT, VERSION = "lyapswitch witness", 2
 MAX_LEGS, MAX_BYTES = 200, 100_000_000
 
 
@@ -107,14 +108,27 @@ class Witness(Evidence):
     @classmethod
     def load(cls, path: str | Path) -> Witness:
         """The witness in a file, read as data. It is not trusted until `replay` confirms it."""
-        content = read_json(path, "witness", VERSION, MAX_BYTES)
+        content = read_json(path, "witness", VERSION, MAX_BYTES, {1: lambda old: old | {"from_typed": True}})
         if reader := cls.readers.get(str(content.get("kind"))):
             return reader(content, str(path))
         keys = documents.wrap(content, str(path)).mapping(required=("kind", "parameters", "legs", "point", "problem"))
         problem = Problem(keys["problem"], content.get("name") or "")
         problem.system.require_closed()
         claim = read_claim(problem, keys, content)
+        if content.get("from_typed"):
+            claim = _from_true_equilibrium(problem, claim)
         return cls(problem, claim, {name: stored_number(node) for name, node in keys["parameters"].mapping().items()})
+
+
+def _from_true_equilibrium(problem: Problem, claim: Claim) -> Claim:
+    """Version 1 measured a state from the equilibrium as typed. A direction stays as it is."""
+    question = problem.question
+    is_state = claim.point and claim.kind.endswith(("equilibrium", "periodic point", "closed orbit"))
+    if not is_state or not isinstance(question, Stability) or question.system.origin == question.typed.origin:
+        return claim
+    parts = zip(claim.exact, question.typed.origin, question.system.origin, strict=True)
+    point = [y + typed - true for y, typed, true in parts]
+    return claim._replace(point=tuple(str(approximate(y) if y.rational is None else y.rational) for y in point))
 
 
 def read_claim(problem: Problem, keys: Mapping[str, documents.Node], content: Mapping[str, Any]) -> Claim:

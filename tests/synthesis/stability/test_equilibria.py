@@ -34,6 +34,12 @@ def test_a_true_equilibrium_at_the_origin_is_named_too(proved):
     assert proved(single({"x": "-x"}, equilibrium=[0.1])).claim().endswith("which is at about x = 0.")
 
 
+def test_an_equilibrium_is_found_where_newtons_method_cannot_start_at_the_origin():
+    problem = single({"x": "2 - x*y", "y": "x - y"}, {"x": [-0.5, 6], "y": [-0.5, 6]})
+    system = problem.question.system
+    assert system.centre == pytest.approx([2**0.5] * 2) and system.rests(system.motions)
+
+
 def test_a_rounded_equilibrium_of_a_map(proved):
     certificate = proved(single({"x": "cos(x)"}, 0.3, time="discrete", equilibrium=[0.74]))
     assert certificate.equilibrium == pytest.approx(brentq(lambda x: np.cos(x) - x, 0, 1))
