@@ -102,7 +102,9 @@ class SafetySolver(Solver):
         for first, second in TURNS if question.initial and 3 < self.system.n <= FEW else ():
             if self._may_bound and not self._obstacle:
                 with self.limited(first):
-                    return self._by_functions()
+                    reason = self._by_functions()
+                    if self.best or self.witness:  # a failure is not final: the search plans by the time that it has
+                        return reason
                 if self.best or self._refuted(0) or self._bounded(second):
                     return ""
         return self._by_functions()

@@ -62,7 +62,7 @@ def _certificate(
     question: Safety, start: np.ndarray, stability: Structured | None, transient: Transient | None = None
 ) -> TubeCertificate | None:
     """One for that box of starts, which is likely to be proved."""
-    head = followed(question, start, transient) if transient else None
+    head = transient and followed(question, start, transient)
     later = head.bounds[:, -1, : question.system.n] if head else start
 
     def with_time(tube: Tube, limits: np.ndarray | None, stages: int) -> TubeCertificate | None:
