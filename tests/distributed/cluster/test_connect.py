@@ -88,7 +88,10 @@ def test_ctrl_c_or_a_kill_leaves_no_process(moment, sent):
             time.sleep(0.05)
         family = parent.children(recursive=True)
         driver.send_signal(sent)
-        driver.wait(60)
+        try:
+            driver.wait(60)
+        finally:
+            driver.kill()  # or leaving the block would wait for ever
         assert not survivors(family, seconds=10)
         assert (b"KeyboardInterrupt" in driver.stderr.read()) == (sent == signal.SIGINT)
 

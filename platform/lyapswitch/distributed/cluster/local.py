@@ -30,7 +30,7 @@ def _running(cpus: int, mark: dict[str, str], options: dict[str, Any]) -> Iterat
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         try:
-            with private_settings(), mock.patch.dict(os.environ, mark):
+            with _uninterrupted(), private_settings(), mock.patch.dict(os.environ, mark):
                 # Naming the accelerators skips their detection, which on a TPU host asks the metadata server.
                 ray.init("local", num_cpus=cpus, num_gpus=0, resources={"TPU": 0}, include_dashboard=False, **options)
         finally:
@@ -40,6 +40,22 @@ def _running(cpus: int, mark: dict[str, str], options: dict[str, Any]) -> Iterat
         _stop(started)
         if on_terminate is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold a Ctrl-C back until the block ends. One that lands in Ray's compiled start-up can deadlock it."""
+    handler, held = signal.getsignal(signal.SIGINT), list[int]()
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _stop(started: set[psutil.Process]) -> None:
